@@ -1,0 +1,1 @@
+"""What the components share: settings, schemas, runs, the codec, stores and rules."""

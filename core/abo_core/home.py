@@ -1,0 +1,40 @@
+"""Where things lie in the home folder."""
+
+import hashlib
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from abo_core.errors import InputError
+
+MAX_RETAILER_LENGTH = 100
+
+
+@dataclass(frozen=True)
+class Home:
+    root: Path
+    retailer: str
+
+    def __post_init__(self) -> None:
+        if not (0 < len(self.retailer) <= MAX_RETAILER_LENGTH and self.retailer.isprintable()):
+            raise InputError(
+                f"retailer {self.retailer!r}: expected 1 to {MAX_RETAILER_LENGTH} printable "
+                "characters"
+            )
+
+    @property
+    def store(self) -> Path:
+        return self.root / "store.sqlite"
+
+    @property
+    def folder(self) -> Path:
+        """The retailer's own folder. No two names share one, even where case is ignored."""
+        name = self.retailer
+        if not re.fullmatch(r"[a-z0-9][a-z0-9_-]*", name):
+            readable = re.sub(r"[^a-z0-9]+", "-", name.lower())
+            name = f"{readable}~{hashlib.sha256(name.encode()).hexdigest()[:16]}"
+        return self.root / "retailers" / name
+
+    @property
+    def runs(self) -> Path:
+        return self.folder / "runs"

@@ -1,0 +1,103 @@
+"""A run: what training writes and publishing reads. `docs/formats.md` describes the files."""
+
+import json
+from collections.abc import Iterator
+from datetime import datetime
+from functools import cached_property
+from pathlib import Path
+
+import polars as pl
+from pydantic import BaseModel
+
+from abo_core.errors import AboError, InputError
+from abo_core.names import Placement
+
+RUN_FORMAT = 1
+MANIFEST = "manifest.json"
+
+# Products are numbered from 0 in the order of their ids. Other tables refer to these numbers.
+PRODUCT_SCHEMA = pl.Schema(
+    {
+        "item": pl.Int32(),
+        "item_id": pl.String(),
+        "title": pl.String(),
+        "category": pl.String(),
+        "brand": pl.String(),
+        "family_id": pl.String(),
+        "price": pl.Float64(),
+        "url": pl.String(),
+        "image_url": pl.String(),
+        "family": pl.Int32(),  # the lowest item of the family, given or inferred
+        "adult": pl.Boolean(),
+        "recommendable": pl.Boolean(),
+    }
+)
+_RANKED = {"others": pl.List(pl.Int32()), "scores": pl.List(pl.Float32())}
+# One row for every product in each placement, even if its list is empty, in the order of `item`.
+# Each family id has a row too, with `for_family` set and one of its members as `item`.
+LIST_SCHEMA = pl.Schema(
+    {"item": pl.Int32(), "for_family": pl.Boolean(), **_RANKED, "sources": pl.List(pl.UInt8())}
+)
+# The popular products of each category and its parents. The category "" is the whole shop.
+FILL_SCHEMA = pl.Schema({"category": pl.String(), "adult": pl.Boolean(), **_RANKED})
+
+
+class Counts(BaseModel):
+    products: int
+    with_events: int
+    with_lists: int  # products whose default placement is not empty
+
+
+class Verdict(BaseModel):
+    """Training's judgement of the run's quality against the live run's."""
+
+    passed: bool = True
+    reason: str = ""
+
+
+class Manifest(BaseModel):
+    format: int = RUN_FORMAT
+    run_id: str
+    retailer: str
+    created_at: datetime
+    newest_event: datetime
+    list_length: int
+    counts: Counts
+    sources: list[str]  # what the numbers in a list's `sources` stand for
+    weights: dict[Placement, dict[str, float]]
+    verdict: Verdict = Verdict()
+
+
+class Run:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        try:
+            fields = json.loads((folder / MANIFEST).read_bytes())
+        except (FileNotFoundError, NotADirectoryError):
+            raise InputError(f"{folder}: not a finished run, it has no {MANIFEST}") from None
+        if fields["format"] > RUN_FORMAT:
+            raise AboError(f"{folder}: run format {fields['format']} needs a newer abo")
+        self.manifest = Manifest.model_validate(fields)
+
+    def parts(self, table: str) -> list[Path]:
+        """The files of `products`, `fills`, `lists/PLACEMENT` or `candidates/MODEL`."""
+        return sorted((self.folder / table).glob("*.parquet"))
+
+    def scan(self, table: str) -> pl.LazyFrame:
+        return pl.scan_parquet(self.parts(table), glob=False)
+
+    def batches(self, table: str, rows: int = 50_000) -> Iterator[pl.DataFrame]:
+        for part in self.parts(table):
+            scan = pl.scan_parquet(part, glob=False)
+            for start in range(0, scan.select(pl.len()).collect().item(), rows):
+                yield scan.slice(start, rows).collect()
+
+    @cached_property
+    def item_ids(self) -> pl.Series:
+        """Each product's id, at the position of its number."""
+        return self.scan("products").select("item", "item_id").sort("item").collect()["item_id"]
+
+
+def finished_runs(runs: Path) -> list[Path]:
+    """Oldest first. The manifest is written last, so a folder without one is unfinished."""
+    return sorted(manifest.parent for manifest in runs.glob(f"*/{MANIFEST}"))

@@ -1,0 +1,44 @@
+"""The columns of events and catalog, as every source delivers them to training."""
+
+import polars as pl
+
+from abo_core.names import EVENTS
+
+EVENT_TYPE = pl.Enum(EVENTS)
+
+EVENT_SCHEMA = pl.Schema(
+    {
+        "user_id": pl.String(),
+        "session_id": pl.String(),
+        "order_id": pl.String(),
+        "item_id": pl.String(),
+        "timestamp": pl.Datetime("us"),  # UTC
+        "event": EVENT_TYPE,
+        "quantity": pl.Float32(),
+        "price": pl.Float64(),
+        "retailer": pl.String(),
+    }
+)
+
+CATALOG_SCHEMA = pl.Schema(
+    {
+        "item_id": pl.String(),
+        "title": pl.String(),
+        "description": pl.String(),
+        "category": pl.String(),  # levels joined by CATEGORY_SEPARATOR
+        "brand": pl.String(),
+        "creator": pl.String(),
+        "publisher": pl.String(),
+        "family_id": pl.String(),
+        "colour": pl.String(),
+        "size": pl.String(),
+        "price": pl.Float64(),
+        "available": pl.Boolean(),
+        "adult": pl.Boolean(),
+        "image_url": pl.String(),
+        "url": pl.String(),
+        "retailer": pl.String(),
+    }
+)
+
+CATEGORY_SEPARATOR = " > "

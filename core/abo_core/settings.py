@@ -1,0 +1,135 @@
+"""Settings: defaults, then `abo.toml`, then `ABO_*` variables, then arguments."""
+
+import os
+import re
+import tomllib
+from collections.abc import Mapping
+from datetime import datetime, timedelta
+from pathlib import Path
+from typing import Annotated, Any, Literal, TypeVar
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+from abo_core.errors import InputError
+from abo_core.names import DEFAULT_RETAILER, MAX_LIST_LENGTH, Placement
+
+DEFAULT_FILE = Path("abo.toml")
+_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+
+
+def _duration(value: object) -> object:
+    if isinstance(value, timedelta):
+        return value
+    if match := re.fullmatch(r"(\d{1,6}(?:\.\d+)?) ?([smhdw])", str(value).strip().lower()):
+        return timedelta(**{_UNITS[match[2]]: float(match[1])})
+    raise ValueError("expected a number and a unit, such as 90m, 36h or 2d")
+
+
+def _comma_separated(value: object) -> object:
+    return value.split(",") if isinstance(value, str) else value
+
+
+Duration = Annotated[timedelta, BeforeValidator(_duration)]
+Names = Annotated[tuple[str, ...], BeforeValidator(_comma_separated)]
+Weight = Annotated[float, Field(ge=0, le=1000)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True
+    )
+
+
+class InputSettings(Section):
+    date_order: Literal["day_first", "month_first"] | None = None
+    now: datetime | None = None
+    window_days: int | None = Field(None, ge=1, le=3650)
+    max_products_per_day: int | None = Field(None, ge=2, le=10_000)
+    max_data_age: Duration | None = None
+
+
+class RuleSettings(Section):
+    block_items: Names = ()
+    block_brands: Names = ()
+    block_categories: Names = ()
+    drop_service_lines: bool = True
+    keep_items: Names = ()
+    cross_category_shoppers: int = Field(2, ge=1)
+
+
+class EngineSettings(Section):
+    memory_gb: float = Field(8, gt=0)
+    partitions: int | None = Field(None, ge=1, le=10_000)
+
+
+class PublishSettings(Section):
+    keep_runs: int = Field(3, ge=1)
+
+
+class ServeSettings(Section):
+    host: str = "127.0.0.1"
+    port: int = Field(8000, ge=0, le=65535)
+    workers: int | None = Field(None, ge=1, le=256)
+
+
+class Settings(Section):
+    home: Path = Path(".abo")
+    retailer: str = DEFAULT_RETAILER
+    list_length: int = Field(21, ge=1, le=MAX_LIST_LENGTH)
+    input: InputSettings = InputSettings()
+    models: dict[str, dict[str, Any]] = {}  # each model checks its own table
+    weights: dict[Placement, dict[str, Weight]] = {}
+    rules: RuleSettings = RuleSettings()
+    engine: EngineSettings = EngineSettings()
+    publish: PublishSettings = PublishSettings()
+    serve: ServeSettings = ServeSettings()
+
+
+S = TypeVar("S", bound=Section)
+
+
+def validate(section: type[S], values: Mapping[str, Any], prefix: str = "") -> S:
+    try:
+        return section.model_validate(values)
+    except ValidationError as error:
+        first = error.errors()[0]
+        name = prefix + ".".join(str(part) for part in first["loc"] if part != "[key]")
+        if first["type"] == "extra_forbidden":
+            raise InputError(f"unknown setting {name}") from None
+        reason = first["msg"].removeprefix("Value error, ")
+        raise InputError(f"setting {name} = {first['input']!r}: {reason}") from None
+
+
+def load_settings(config: str | Path | None = None, **arguments: Any) -> Settings:
+    """Arguments are named as variables are: `serve__port` is `port` under `[serve]`."""
+    values = _read_file(config or os.environ.get("ABO_CONFIG"))
+    variables = {
+        name[4:].lower(): value
+        for name, value in os.environ.items()
+        if name.startswith("ABO_") and value
+        if name[4:].lower().split("__")[0] in Settings.model_fields
+    }
+    for name, value in [*variables.items(), *arguments.items()]:
+        if value is not None:
+            _set(values, name.split("__"), value)
+    return validate(Settings, values)
+
+
+def _read_file(config: str | Path | None) -> dict[str, Any]:
+    if config is None and not DEFAULT_FILE.exists():
+        return {}
+    path = Path(config or DEFAULT_FILE)
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def _set(values: dict[str, Any], path: list[str], value: Any) -> None:
+    for section in path[:-1]:
+        values = values.setdefault(section, {})
+        if not isinstance(values, dict):
+            raise InputError(f"setting {section} must be a table")
+    values[path[-1]] = value

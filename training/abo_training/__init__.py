@@ -1,0 +1,1 @@
+"""From events and a catalog to a run."""
