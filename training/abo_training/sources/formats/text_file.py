@@ -1,0 +1,34 @@
+"""What the line-based formats share: gzip, UTF-8 and a guess at the number of rows."""
+
+import gzip
+from pathlib import Path
+from typing import TextIO
+
+from abo_training.sources.piece import Piece
+
+MAX_ROW_BYTES = 8 << 20
+_SAMPLE = 1 << 16
+_USUAL_GZIP_RATIO = 5
+
+
+class TextFile(Piece):
+    path: Path
+
+    @property
+    def estimated_rows(self) -> int:
+        with self.reading(), self.open() as text:
+            sample = text.read(_SAMPLE)
+            lines = len(sample.splitlines())
+            if len(sample) < _SAMPLE:
+                return lines
+            size = self.path.stat().st_size * (_USUAL_GZIP_RATIO if self.is_gzip() else 1)
+            return max(lines, size * lines // len(sample.encode()))
+
+    def is_gzip(self) -> bool:
+        with self.path.open("rb") as file:
+            return file.read(2) == b"\x1f\x8b"
+
+    def open(self) -> TextIO:
+        if self.is_gzip():
+            return gzip.open(self.path, "rt", encoding="utf-8-sig")
+        return self.path.open(encoding="utf-8-sig")

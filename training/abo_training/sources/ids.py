@@ -1,0 +1,58 @@
+"""Ids: text, exactly as given."""
+
+import polars as pl
+
+from abo_core.names import MAX_ID_BYTES
+from abo_training.sources.columns import Column
+from abo_training.sources.text import MISSING, as_text, null_where
+
+_PLACEHOLDER_WORDS = (
+    *("(not set)", "(none)", "(null)", "none", "nil", "undefined", "unknown", "-"),
+    *("guest", "anonymous", "anon", "00000000-0000-0000-0000-000000000000"),
+)
+# Listing the usual spellings is ten times as fast as lowering every id.
+_PLACEHOLDERS = sorted(
+    {
+        spell(word)
+        for word in (*MISSING, *_PLACEHOLDER_WORDS)
+        for spell in (str, str.lower, str.upper, str.title, str.capitalize)
+    }
+)
+
+
+def read_ids(values: pl.Series, column: Column) -> pl.Series:
+    ids = _whole_numbers(values, column) if values.dtype.is_float() else values
+    if ids.dtype == pl.Boolean and ids.count():
+        raise column.bad_type(ids, "text or whole numbers")
+    ids = as_text(ids, column)
+    if (too_long := ids.str.len_bytes() > MAX_ID_BYTES).any():
+        raise column.bad_value(ids.filter(too_long)[0], f"is over {MAX_ID_BYTES} bytes long")
+    if (ids < "!").any():  # only then can one be blank
+        ids = null_where(ids, ids.str.strip_chars() == "")
+    return ids
+
+
+def read_item_ids(values: pl.Series, column: Column) -> pl.Series:
+    ids = read_ids(values, column)
+    if values.dtype == pl.String and (rounded := ids.str.contains(r"^\d[.,]\d+E\+\d\d$")).any():
+        raise column.bad_value(
+            ids.filter(rounded)[0], "was rounded by a spreadsheet; export the ids as text"
+        )
+    return ids
+
+
+def read_group_ids(values: pl.Series, column: Column) -> pl.Series:
+    """For ids that tie rows together, where a placeholder would make one giant group."""
+    ids = read_ids(values, column)
+    return null_where(ids, ids.is_in(_PLACEHOLDERS))
+
+
+def _whole_numbers(values: pl.Series, column: Column) -> pl.Series:
+    numbers = values.fill_nan(None)
+    exact_below = 2 ** (53 if values.dtype == pl.Float64 else 24)
+    inexact = (numbers != numbers.floor()) | (numbers.abs() >= exact_below)
+    if inexact.any():
+        raise column.bad_value(
+            numbers.filter(inexact)[0], "is a float that may have lost digits; store ids as text"
+        )
+    return numbers.cast(pl.Int64)

@@ -1,0 +1,53 @@
+"""One file or table of a source. A format is a subclass that delivers flat columns as they are."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import ClassVar
+from zlib import error as ZlibError
+
+import polars as pl
+
+from abo_core.errors import InputError
+
+BATCH_ROWS = 1_000_000
+
+
+@dataclass(eq=False)
+class Piece(ABC):
+    name: str
+    path: Path | None
+
+    damaged: ClassVar[str] = "is damaged or cut off"
+    local_numbers: ClassVar[bool] = False  # whether 1.234 may mean more than a thousand
+
+    @property
+    @abstractmethod
+    def estimated_rows(self) -> int: ...
+
+    @abstractmethod
+    def column_names(self) -> list[str]: ...
+
+    @abstractmethod
+    def frames(self, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
+        """The named columns in batches of bounded size. May be called more than once."""
+
+    def error(self, problem: str) -> InputError:
+        return InputError(f"{self.name}: {problem}")
+
+    @contextmanager
+    def reading(self) -> Iterator[None]:
+        """Replaces the libraries' messages, which run to many lines and can quote user ids."""
+        try:
+            yield
+        except UnicodeDecodeError:
+            raise self.not_utf8() from None
+        except OSError as error:
+            raise self.error(error.strerror or self.damaged) from None
+        except (EOFError, ZlibError, pl.exceptions.PolarsError, pl.exceptions.PanicException):
+            raise self.error(self.damaged) from None
+
+    def not_utf8(self) -> InputError:
+        return self.error('is not UTF-8 text; save it as UTF-8 ("CSV UTF-8" in a spreadsheet)')

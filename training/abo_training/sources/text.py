@@ -1,0 +1,43 @@
+"""Cells as text, whatever type they were stored with."""
+
+import polars as pl
+
+from abo_training.sources.columns import Column
+
+# What databases, spreadsheets and data frames write for a value that is not there.
+MISSING = ("", "null", "NULL", "\\N", "N/A", "n/a", "#N/A", "NaN", "nan", "<NA>")
+# These could be a brand or a size, but not a time, a number or a flag.
+MISSING_VALUE = (*MISSING, "NA", "None", "none", "NaT", "-", "–", "—")
+
+
+def as_text(values: pl.Series, column: Column) -> pl.Series:
+    dtype = values.dtype
+    if dtype == pl.String:
+        return values
+    if not values.count():
+        return pl.repeat(None, len(values), dtype=pl.String, eager=True)
+    if dtype.is_float() or dtype.is_decimal():
+        numbers = values.fill_nan(None) if dtype.is_float() else values
+        return numbers.cast(pl.String).str.replace(r"\.0+$", "")
+    if dtype.is_integer() or dtype in (pl.Categorical, pl.Enum, pl.Boolean, pl.Binary):
+        try:
+            return values.cast(pl.String)
+        except pl.exceptions.PolarsError:
+            pass  # bytes that are not text
+    raise column.bad_type(values, "text or numbers")
+
+
+def trimmed(values: pl.Series, column: Column, missing: tuple[str, ...] = MISSING) -> pl.Series:
+    text = as_text(values, column).str.strip_chars()
+    return null_where(text, text.is_in(missing))
+
+
+def null_where(values: pl.Series, unwanted: pl.Series) -> pl.Series:
+    return values.set(unwanted.fill_null(False), None) if unwanted.any() else values
+
+
+def first_unread(given: pl.Series, read: pl.Series) -> object | None:
+    if read.null_count() == given.null_count():
+        return None
+    value: object = given.filter(given.is_not_null() & read.is_null())[0]
+    return value
