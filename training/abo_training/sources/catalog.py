@@ -16,6 +16,8 @@ from abo_training.sources.numbers import NumberReader
 from abo_training.sources.piece import Piece
 from abo_training.sources.text import null_where, trimmed
 
+_TOTAL_LABELS = ("Total", "TOTAL", "Totals", "Subtotal", "Grand total", "Grand Total", "Sum")
+
 
 def read_catalog(piece: Piece, settings: InputSettings) -> Iterator[Batch]:
     columns = find_columns(piece, CATALOG_COLUMNS, ("item_id",))
@@ -26,6 +28,9 @@ def read_catalog(piece: Piece, settings: InputSettings) -> Iterator[Batch]:
         batch.drop(batch.rows["item_id"].is_null(), "no item_id")
         for name, read in readers.items():
             batch.put(name, read(batch.rows[name]))
+        if piece.maybe_from_spreadsheet and "title" in columns:
+            is_total = batch.rows["item_id"].is_in(_TOTAL_LABELS) & batch.rows["title"].is_null()
+            batch.drop(is_total, "a row of totals")
         batch.conform(CATALOG_SCHEMA)
         yield batch
 

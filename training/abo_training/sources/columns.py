@@ -1,12 +1,13 @@
 """Which of a piece's columns is which of ours."""
 
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 import polars as pl
 
 from abo_core.errors import InputError
-from abo_training.sources.aliases import count_known_columns, simplify
+from abo_training.sources.aliases import simplify
 from abo_training.sources.piece import Piece
 
 _EXAMPLE_LENGTH = 40
@@ -63,10 +64,11 @@ def read_columns(piece: Piece, columns: Mapping[str, Column]) -> Iterator[pl.Dat
 
 
 def _choose(piece: Piece, ours: str, rivals: list[str]) -> str:
+    simple = {simplify(name) for name in rivals}
     best = (
         [name for name in rivals if name == ours]
         or [name for name in rivals if simplify(name) == simplify(ours)]
-        or rivals
+        or [name for name in rivals if simplify(name) + "id" not in simple]  # product, product_id
     )
     if len(best) > 1:
         raise piece.error(
@@ -77,7 +79,7 @@ def _choose(piece: Piece, ours: str, rivals: list[str]) -> str:
 
 
 def _describe(names: list[str]) -> str:
-    if not count_known_columns(names):  # perhaps a row of data, with a user id in it
-        return "none of its column names is known; is the header missing?"
+    if any(re.search(r"\d{4}|\d[-/:.]\d|@", name) for name in names):  # it may hold a user id
+        return "its first row looks like data; is the header missing?"
     more = ", ..." * (len(names) > _NAMES_SHOWN)
     return "its columns are " + ", ".join(map(example, names[:_NAMES_SHOWN])) + more

@@ -9,18 +9,12 @@ from abo_core.settings import InputSettings
 from abo_training.sources.aliases import EVENT_COLUMNS, EVENT_NAMES, simplify
 from abo_training.sources.batch import Batch
 from abo_training.sources.columns import Column, example, find_columns, read_columns
-from abo_training.sources.ids import read_group_ids, read_ids, read_item_ids
+from abo_training.sources.ids import prefer_certain_ids, read_group_ids, read_ids, read_item_ids
 from abo_training.sources.numbers import NumberReader
 from abo_training.sources.piece import Piece
-from abo_training.sources.text import as_text, null_where
+from abo_training.sources.text import as_text
 from abo_training.sources.times import TimeReader
 
-# These can be real ids, so they give way only to another id on the same row.
-_DOUBTFUL_IDS = {
-    "order_id": ["NA"],
-    "session_id": ["NA"],
-    "user_id": ["NA", "0", "-1", "0.0", "-1.0"],
-}
 _VISITOR_IDS = ("user_id", "session_id", "order_id")
 _MAX_NAMED_UNKNOWN_TYPES = 10
 
@@ -28,7 +22,8 @@ _MAX_NAMED_UNKNOWN_TYPES = 10
 def read_events(piece: Piece, settings: InputSettings) -> Iterator[Batch]:
     columns = find_columns(piece, EVENT_COLUMNS, ("item_id",), ("timestamp",), _VISITOR_IDS)
     read_times = TimeReader(columns["timestamp"], settings.date_order)
-    numbers = {n: NumberReader(columns[n]) for n in ("quantity", "price") if n in columns}
+    numeric = {name: columns[name] for name in ("quantity", "price") if name in columns}
+    numbers = {name: NumberReader(column, *numeric.values()) for name, column in numeric.items()}
     unknown_types: set[str] = set()
     for rows in read_columns(piece, columns):
         batch = Batch(rows)
@@ -75,11 +70,7 @@ def _read_types(batch: Batch, column: Column, unknown_types: set[str]) -> None:
 
 
 def _read_visitors(batch: Batch, columns: dict[str, Column]) -> None:
-    ids = {n: read_group_ids(batch.rows[n], columns[n]) for n in _DOUBTFUL_IDS if n in columns}
-    for name, values in ids.items():
-        if (doubtful := values.is_in(_DOUBTFUL_IDS[name])).any():
-            for other in ids.keys() - {name}:
-                ids[name] = null_where(ids[name], doubtful & ids[other].is_not_null())
-        batch.put(name, ids[name])
+    ids = {n: read_group_ids(batch.rows[n], columns[n]) for n in _VISITOR_IDS if n in columns}
+    batch.rows = batch.rows.with_columns(**prefer_certain_ids(ids))
     nobody = batch.rows.select(pl.all_horizontal(pl.col(list(ids)).is_null())).to_series()
     batch.drop(nobody, "no user_id, session_id or order_id")

@@ -18,6 +18,9 @@ _PLACEHOLDERS = sorted(
         for spell in (str, str.lower, str.upper, str.title, str.capitalize)
     }
 )
+# Either a placeholder or a real id. The least telling column gives way first.
+_DOUBTFUL = {"order_id": ["NA"], "session_id": ["NA"], "user_id": ["NA", "0", "-1", "0.0", "-1.0"]}
+_ROUNDED = r"^\d[.,]\d+E\+\d\d$"
 
 
 def read_ids(values: pl.Series, column: Column) -> pl.Series:
@@ -34,7 +37,7 @@ def read_ids(values: pl.Series, column: Column) -> pl.Series:
 
 def read_item_ids(values: pl.Series, column: Column) -> pl.Series:
     ids = read_ids(values, column)
-    if values.dtype == pl.String and (rounded := ids.str.contains(r"^\d[.,]\d+E\+\d\d$")).any():
+    if column.piece.maybe_from_spreadsheet and (rounded := ids.str.contains(_ROUNDED)).any():
         raise column.bad_value(
             ids.filter(rounded)[0], "was rounded by a spreadsheet; export the ids as text"
         )
@@ -45,6 +48,16 @@ def read_group_ids(values: pl.Series, column: Column) -> pl.Series:
     """For ids that tie rows together, where a placeholder would make one giant group."""
     ids = read_ids(values, column)
     return null_where(ids, ids.is_in(_PLACEHOLDERS))
+
+
+def prefer_certain_ids(ids: dict[str, pl.Series]) -> dict[str, pl.Series]:
+    """Removes each doubtful id whose row has another id to go by."""
+    ids = dict(ids)
+    for name, spellings in _DOUBTFUL.items():
+        if name in ids and (doubtful := ids[name].is_in(spellings)).any():
+            for other in ids.keys() - {name}:
+                ids[name] = null_where(ids[name], doubtful & ids[other].is_not_null())
+    return ids
 
 
 def _whole_numbers(values: pl.Series, column: Column) -> pl.Series:

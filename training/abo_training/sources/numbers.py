@@ -1,5 +1,6 @@
 """Prices and quantities, with either decimal mark and with or without a currency."""
 
+from collections.abc import Iterator
 from functools import cached_property
 
 import polars as pl
@@ -20,8 +21,10 @@ _EITHER_WAY = r"^-?[1-9]\d{0,2}[.,]\d{3}$"
 class NumberReader:
     """Reads one column. Its other values decide whether 1,234 is above or below a thousand."""
 
-    def __init__(self, column: Column) -> None:
+    def __init__(self, column: Column, *witnesses: Column) -> None:
+        """The witnesses are asked for the decimal mark if the column itself does not show it."""
         self._column = column
+        self._witnesses = dict.fromkeys((column, *witnesses))
 
     def __call__(self, values: pl.Series) -> pl.Series:
         numbers = values.cast(pl.Float64) if values.dtype.is_numeric() else self._parse(values)
@@ -50,16 +53,23 @@ class NumberReader:
 
     @cached_property
     def _decimal_mark(self) -> str | None:
-        always_a_point = True
-        for values in self._column.batches():
-            spellings = trimmed(values, self._column, MISSING_VALUE).drop_nulls().unique()
-            readings = _readings(spellings)
-            point, comma = readings["."].is_not_null(), readings[","].is_not_null()
-            for_point, for_comma = (point & ~comma).sum(), (comma & ~point).sum()
-            if for_point != for_comma:
-                return "." if for_point > for_comma else ","
-            always_a_point &= spellings.str.contains(".", literal=True).all()
-        return "." if always_a_point or not self._column.piece.local_numbers else None
+        if mark := next(filter(None, map(_evident_mark, self._witnesses)), None):
+            return mark
+        # Thousands would show on the large values only; three decimals show on all.
+        always_a_point = all(some.str.contains(r"\.").all() for some in _spellings(self._column))
+        return "." if always_a_point or not self._column.piece.maybe_from_spreadsheet else None
+
+
+def _spellings(column: Column) -> Iterator[pl.Series]:
+    return (trimmed(some, column, MISSING_VALUE).drop_nulls().unique() for some in column.batches())
+
+
+def _evident_mark(column: Column) -> str | None:
+    for readings in map(_readings, _spellings(column)):
+        point, comma = readings.count().row(0)
+        if point != comma:
+            return "." if point > comma else ","
+    return None
 
 
 def _readings(spellings: pl.Series) -> pl.DataFrame:

@@ -21,7 +21,8 @@ class Piece(ABC):
     path: Path | None
 
     damaged: ClassVar[str] = "is damaged or cut off"
-    local_numbers: ClassVar[bool] = False  # whether 1.234 may mean more than a thousand
+    # Spreadsheets round long ids, and may write a thousand as 1.000.
+    maybe_from_spreadsheet: ClassVar[bool] = False
 
     @property
     @abstractmethod

@@ -12,6 +12,7 @@ import polars as pl
 from abo_training.sources.aliases import count_known_columns
 from abo_training.sources.formats.text_file import MAX_ROW_BYTES, TextFile
 from abo_training.sources.piece import BATCH_ROWS
+from abo_training.sources.text import null_where
 
 _SEPARATORS = ",;\t|"
 _HEADER_SEARCH_LINES = 50
@@ -28,7 +29,7 @@ class _Layout:
 
 
 class DelimitedFile(TextFile):
-    local_numbers = True
+    maybe_from_spreadsheet = True
 
     def column_names(self) -> list[str]:
         return self._layout.names
@@ -58,7 +59,7 @@ class DelimitedFile(TextFile):
                 raise self.error("is empty")
             number, separator = max(
                 ((n, s) for n, line in enumerate(top) for s in _SEPARATORS if s in line + ","),
-                key=lambda place: count_known_columns(_split(top[place[0]], place[1])),
+                key=lambda place: _likeness_to_header(top[place[0]], place[1]),
             )
             below = (line for part in (top[number + 1 :], lines) for line in part)
             first_row = next((line for line in below if not _is_filler(line)), None)
@@ -114,11 +115,7 @@ class DelimitedFile(TextFile):
                         yield pl.DataFrame(block.select(list(wanted))).rename(wanted), block.nbytes
         except pa.ArrowInvalid as error:
             if ragged:
-                row = ragged[0]
-                raise self.error(
-                    f"row {row.number} has {row.actual_columns} fields but the header has "
-                    f"{row.expected_columns}; the file may be cut off, or a value may need quotes"
-                ) from None
+                raise self.error(_describe_ragged(ragged[0], layout.separator)) from None
             if "UTF8" in str(error):
                 raise self.not_utf8() from None
             raise self.error(
@@ -136,19 +133,43 @@ class DelimitedFile(TextFile):
         return last.rstrip()
 
 
+def _describe_ragged(row: Any, separator: str) -> str:
+    if row.actual_columns < row.expected_columns:
+        cause = "the file may be cut off"
+    elif f'{separator} "' in row.text:
+        cause = "remove the spaces before opening quotes"
+    else:
+        cause = f"a value that holds {separator!r} needs quotes"
+    fields = f"{row.actual_columns} fields, not the header's {row.expected_columns}"
+    return f"row {row.number} has {fields}; {cause}"
+
+
 def _split(line: str, separator: str) -> list[str]:
     start = line[: csv.field_size_limit()]
     cells = next(csv.reader([start], delimiter=separator, skipinitialspace=True), [])
     return [cell.strip() for cell in cells]
 
 
+def _likeness_to_header(line: str, separator: str) -> tuple[int, int]:
+    cells = _split(line, separator)
+    return count_known_columns(cells), len(cells)
+
+
 def _is_filler(line: str) -> bool:
     return not line.strip(_BLANK + _SEPARATORS + '"\x1a')
 
 
+def _unpadded(cells: pl.Series) -> pl.Series:
+    if (quoted := cells.str.starts_with(' "')).any():  # after a space, Arrow keeps the quotes
+        inner = cells.str.extract(r'(?s)^ "(.*)"\s*$').str.replace_all('""', '"')
+        cells = inner.zip_with(quoted & inner.is_not_null(), cells)
+    cells = cells.str.strip_chars()
+    return null_where(cells, cells == "")
+
+
 def _tidy(frame: pl.DataFrame) -> pl.DataFrame:
     """Strips padding, then removes empty rows and the headers of files joined end to end."""
-    cells = frame.select(pl.all().str.strip_chars()).select(pl.when(pl.all() != "").then(pl.all()))
+    cells = pl.DataFrame([_unpadded(column) for column in frame])
     is_empty = pl.all_horizontal(pl.all().is_null())
     is_header = pl.all_horizontal(pl.col(name).eq_missing(name) for name in frame.columns)
     return cells.filter(~is_empty & ~is_header)

@@ -69,9 +69,8 @@ class JsonLinesFile(TextFile):
             except (ValueError, RecursionError):
                 row = None
             if not isinstance(row, dict):
-                raise self.error(
-                    f"line {number} is not a whole JSON object; JSON Lines has one on each line"
-                )
+                found = "a JSON array" if line.lstrip()[0] == "[" else "not one whole JSON object"
+                raise self.error(f"line {number} is {found}; expected an object on each line")
             yield row
 
 

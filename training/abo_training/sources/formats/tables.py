@@ -65,7 +65,9 @@ def _from_pandas(column: Any) -> pl.Series:
     except (pa.ArrowException, OverflowError):
         # Columns of objects mix types, and hold integers of any length.
         cells = zip(column, column.isna(), strict=True)
-        return pl.Series([None if absent else _text(cell) for cell, absent in cells], dtype=str)
+        return pl.Series(
+            [None if absent else _text(cell) for cell, absent in cells], dtype=pl.String
+        )
 
 
 def _text(cell: object) -> str:
