@@ -1,0 +1,145 @@
+"""Whole batches to protobuf bytes, with no Python object per field or message.
+
+Every field, repeated or not, is described the same way: as slices of one buffer. So one small
+kernel writes them all, and compiles quickly.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+
+from abo_core.errors import InputError
+from abo_core.jit import Array, kernel
+from abo_core.store_pb2 import Card, Ranking
+
+_DELIMITED = 2
+_WIRE_TYPE_BY_WIDTH = {1: 0, 4: 5, 8: 1}  # a boolean is a varint of one byte
+
+
+class Slices(NamedTuple):
+    """Slice `i` is `data[bounds[i] : bounds[i + 1]]`."""
+
+    bounds: Array
+    data: Array
+
+
+class _Field(NamedTuple):
+    """Message `m` holds the slices numbered `picks[starts[m] : starts[m + 1]]`."""
+
+    number: int  # below 16, so that the tag is one byte
+    wire_type: int
+    starts: Array
+    picks: Array
+    slices: Slices
+
+
+def text_slices(texts: pl.Series) -> Slices:
+    array = texts.rechunk().to_arrow(compat_level=pl.CompatLevel.oldest())
+    _, bounds, data = array.buffers()
+    return Slices(np.frombuffer(bounds, np.int64)[array.offset :], np.frombuffer(data, np.uint8))
+
+
+def encode_rankings(lists: pl.DataFrame, item_ids: Slices) -> list[bytes]:
+    """A Ranking for each row of a run's lists or fills."""
+    starts, others = _flatten(lists["others"])
+    # The kernel does not check its bounds.
+    if len(others) and not 0 <= others.min() <= others.max() < len(item_ids.bounds) - 1:
+        raise InputError("a list refers to a product that the run does not hold")
+    fields = [_Field(Ranking.ITEM_IDS_FIELD_NUMBER, _DELIMITED, starts, others, item_ids)]
+    for name in ("scores", "sources"):
+        if name in lists.columns:
+            starts, values = _flatten(lists[name])
+            packed = Slices(starts * values.itemsize, values.view(np.uint8))
+            number = Ranking.DESCRIPTOR.fields_by_name[name].number
+            fields.append(_optional(number, _DELIMITED, np.diff(starts) > 0, packed))
+    return _encode(fields, len(lists))
+
+
+def encode_cards(products: pl.DataFrame) -> list[bytes]:
+    """A Card for each row of a run's products."""
+    fields = []
+    for field in Card.DESCRIPTOR.fields:
+        column = products[field.name]
+        present = column.is_not_null().to_numpy()
+        if column.dtype == pl.String:
+            wire_type, slices = _DELIMITED, text_slices(column)
+        else:
+            values = column.fill_null(strategy="zero").to_numpy()
+            wire_type = _WIRE_TYPE_BY_WIDTH[values.itemsize]
+            slices = Slices(np.arange(len(values) + 1) * values.itemsize, values.view(np.uint8))
+        fields.append(_optional(field.number, wire_type, present, slices))
+    return _encode(fields, len(products))
+
+
+def _flatten(lists: pl.Series) -> tuple[Array, Array]:
+    """Where each list starts, and all their values."""
+    values = lists.rechunk().to_arrow().flatten()
+    return _starts(lists.list.len().fill_null(0).to_numpy()), values.to_numpy()
+
+
+def _starts(lengths: Array) -> Array:
+    return np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
+
+
+def _optional(number: int, wire_type: int, present: Array, slices: Slices) -> _Field:
+    return _Field(number, wire_type, _starts(present), np.flatnonzero(present), slices)
+
+
+def _encode(fields: list[_Field], count: int) -> list[bytes]:
+    arguments = [
+        (
+            field.number << 3 | field.wire_type,
+            _frozen(field.starts, np.int64),
+            _frozen(field.picks, np.int64),
+            _frozen(field.slices.bounds, np.int64),
+            _frozen(field.slices.data, np.uint8),
+        )
+        for field in fields
+    ]
+    sizes = np.zeros(count, np.int64)
+    for field in arguments:
+        _append_field(*field, sizes, np.empty(0, np.uint8))
+    bounds = _starts(sizes)
+    ends, out = bounds[:-1].copy(), np.empty(bounds[-1], np.uint8)
+    for field in arguments:
+        _append_field(*field, ends, out)
+    buffers = [None, pa.py_buffer(bounds), pa.py_buffer(out)]
+    return pl.Series(pa.Array.from_buffers(pa.large_binary(), count, buffers)).to_list()
+
+
+def _frozen(array: Array, dtype: type) -> Array:
+    """Numba compiles again for each mix of writable and read-only arrays, so there is just one."""
+    view: Array = np.ascontiguousarray(array, dtype).view()
+    view.flags.writeable = False
+    return view
+
+
+@kernel
+def _append_field(
+    tag: int, starts: Array, picks: Array, bounds: Array, data: Array, ends: Array, out: Array
+) -> None:
+    """Write a field at each message's end, and move the end. With an empty `out`, only move it."""
+    write = len(out) > 0
+    for message in range(len(ends)):
+        end = ends[message]
+        for pick in range(starts[message], starts[message + 1]):
+            first = bounds[picks[pick]]
+            size = bounds[picks[pick] + 1] - first
+            if write:
+                out[end] = tag
+            end += 1
+            rest = size
+            more = tag & 7 == _DELIMITED
+            while more:
+                more = rest > 127
+                if write:
+                    out[end] = rest & 127 | (128 if more else 0)
+                end += 1
+                rest >>= 7
+            if write:
+                for byte in range(size):
+                    out[np.uint64(end + byte)] = data[np.uint64(first + byte)]
+            end += size
+        ends[message] = end

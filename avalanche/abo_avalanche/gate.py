@@ -1,0 +1,58 @@
+"""Whether a run may replace the live generation."""
+
+from datetime import timedelta
+
+from abo_core.codec import to_milliseconds
+from abo_core.control import now_ms, read_info
+from abo_core.errors import HeldError, StaleDataError
+from abo_core.run import Run
+from abo_core.store_pb2 import Control
+from abo_core.stores import Store
+
+MIN_SHARE_KEPT = 0.5
+
+
+def require_fresh(run: Run, max_age: timedelta | None) -> None:
+    newest = run.manifest.newest_event
+    age = timedelta(milliseconds=now_ms() - to_milliseconds(newest))
+    if max_age is not None and age > max_age:
+        raise StaleDataError(
+            f"not published: the newest event, of {newest:%Y-%m-%d %H:%M}, is {_spell(age)} old "
+            f"and max_data_age is {_spell(max_age)}"
+        )
+
+
+def require_fit(run: Run, store: Store, record: Control) -> None:
+    if reason := _objection(run, store, record):
+        raise HeldError(f"not published: {reason} (abo publish --force overrides this)")
+
+
+def _objection(run: Run, store: Store, record: Control) -> str | None:
+    counts, verdict, live = run.manifest.counts, run.manifest.verdict, record.live.run
+    if record.held:
+        return "publishing is on hold after a rollback"
+    if not counts.products or not counts.with_lists:
+        return "the run is empty"
+    if not verdict.passed:
+        return verdict.reason or "the run failed its quality check"
+    for what, new, old in (
+        ("products", counts.products, live.products),
+        ("products with lists", counts.with_lists, live.with_lists),
+        ("products with events", counts.with_events, live.with_events),
+    ):
+        if new < old * MIN_SHARE_KEPT:
+            return f"the run has {new:,} {what} and the live one {old:,}"
+    info = read_info(store, run.manifest.retailer, record.live.id)
+    if info and info.sample:
+        kept = int(run.item_ids.is_in(list(info.sample)).sum()) / len(info.sample)
+        if kept < MIN_SHARE_KEPT:
+            return f"the run holds only about {kept:.0%} of the live one's product ids"
+    return None
+
+
+def _spell(duration: timedelta) -> str:
+    seconds = duration.total_seconds()
+    for unit, length in (("days", 86_400), ("hours", 3600), ("minutes", 60)):
+        if seconds >= 2 * length:
+            return f"{round(seconds / length, 1):g} {unit}"
+    return f"{seconds:g} seconds"

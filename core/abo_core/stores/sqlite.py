@@ -1,0 +1,190 @@
+"""The embedded store: one SQLite file in WAL mode, so that a load never blocks a lookup.
+
+Each generation is a table. Dropping one is far cheaper than deleting its rows, and the next
+load reuses its pages.
+"""
+
+import sqlite3
+import threading
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any
+
+from abo_core.codec import require_format
+from abo_core.stores.base import Shelf, Store, StoreError
+
+SQLITE_FORMAT = 1
+READ_WAIT_SECONDS = 1
+WRITE_WAIT_SECONDS = 60
+
+
+class SqliteStore(Store):
+    def __init__(self, path: Path) -> None:
+        self._path = path.absolute()
+        # Two connections, so that a thread waiting to write does not hold up the ones reading.
+        self._reader: sqlite3.Connection | None = None
+        self._writer: sqlite3.Connection | None = None
+        self._read_lock = threading.Lock()
+        self._write_lock = threading.Lock()
+        self._inode: int | None = None
+
+    def read_control(self, retailer: str) -> bytes | None:
+        self._follow_file()
+        rows = self._select("SELECT record FROM control WHERE retailer = ?", retailer)
+        return rows[0][0] if rows else None
+
+    def swap_control(self, retailer: str, revision: int, record: bytes) -> bool:
+        with self._transaction(durable=True) as db:
+            stored = db.execute("SELECT revision FROM control WHERE retailer = ?", [retailer])
+            if (stored.fetchone() or [0])[0] != revision - 1:
+                return False
+            db.execute("REPLACE INTO control VALUES (?, ?, ?)", [retailer, revision, record])
+            return True
+
+    def retailers(self) -> list[str]:
+        self._follow_file()
+        return [name for (name,) in self._select("SELECT retailer FROM control ORDER BY 1")]
+
+    def write(self, shelf: Shelf, rows: Iterable[tuple[str, bytes]]) -> None:
+        table = _table(shelf.retailer, shelf.generation)
+        with self._transaction() as db:
+            db.execute(
+                f"CREATE TABLE IF NOT EXISTS {table} (variant TEXT, kind TEXT, id TEXT, "
+                "value BLOB, PRIMARY KEY (variant, kind, id)) WITHOUT ROWID"
+            )
+            # Binding these two again for every row would slow the load.
+            fixed = db.execute("SELECT quote(?), quote(?)", [shelf.variant, shelf.kind]).fetchone()
+            row = f"({', '.join(fixed)}, ?, ?)"
+            for some in _groups(chain.from_iterable(rows)):
+                db.execute(
+                    f"REPLACE INTO {table} VALUES {','.join([row] * (len(some) // 2))}", some
+                )
+
+    def read(self, shelf: Shelf, ids: Iterable[str]) -> dict[str, bytes]:
+        found: dict[str, bytes] = {}
+        for some in _groups(ids):
+            query = (
+                f"SELECT id, value FROM {_table(shelf.retailer, shelf.generation)} "
+                f"WHERE variant = ? AND kind = ? AND id IN ({','.join('?' * len(some))})"
+            )
+            found.update(self._select(query, shelf.variant, shelf.kind, *some))
+        return found
+
+    def generations(self, retailer: str) -> set[int]:
+        prefix = _table_prefix(retailer)
+        tables = self._select("SELECT name FROM sqlite_master WHERE name GLOB ?", prefix + "*")
+        return {int(name.removeprefix(prefix)) for (name,) in tables}
+
+    def drop(self, retailer: str, generation: int) -> None:
+        with self._transaction() as db:
+            db.execute(f"DROP TABLE IF EXISTS {_table(retailer, generation)}")
+
+    def close(self) -> None:
+        with self._write_lock, self._read_lock:
+            for db in filter(None, (self._reader, self._writer)):
+                db.close()
+            self._reader = self._writer = None
+
+    def _follow_file(self) -> None:
+        """A home that was deleted and built again has a new file, which connections must open."""
+        try:
+            inode = self._path.stat().st_ino
+        except OSError:
+            return
+        if self._inode not in (None, inode):
+            self.close()
+        self._inode = inode
+
+    def _select(self, query: str, *parameters: object) -> list[Any]:
+        with self._read_lock:
+            try:
+                if self._reader is None:
+                    if not self._path.exists():
+                        return []
+                    self._reader = self._connect("rw", READ_WAIT_SECONDS)
+                return self._reader.execute(query, parameters).fetchall()
+            except (sqlite3.Error, OSError) as error:
+                if str(error).startswith("no such table"):
+                    return []
+                raise StoreError(f"{self._path}: {error}") from error
+
+    @contextmanager
+    def _transaction(self, durable: bool = False) -> Iterator[sqlite3.Connection]:
+        """A durable commit survives a power cut, and with it all commits before it."""
+        with self._write_lock:
+            try:
+                db = self._writer = self._writer or self._open_for_writing()
+                db.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
+                with db:
+                    db.execute("BEGIN IMMEDIATE")
+                    yield db
+            except (sqlite3.Error, OSError) as error:
+                raise StoreError(f"{self._path}: {error}") from error
+
+    def _connect(self, mode: str, wait: float) -> sqlite3.Connection:
+        db = sqlite3.connect(
+            f"{self._path.as_uri()}?mode={mode}",
+            uri=True,
+            timeout=wait,
+            isolation_level=None,
+            check_same_thread=False,
+        )
+        try:
+            require_format(str(self._path), _format(db), SQLITE_FORMAT)
+        except BaseException:
+            db.close()
+            raise
+        return db
+
+    def _open_for_writing(self) -> sqlite3.Connection:
+        self._path.parent.mkdir(parents=True, exist_ok=True)
+        db = self._connect("rwc", WRITE_WAIT_SECONDS)
+        db.execute("PRAGMA secure_delete = OFF")  # some builds overwrite every dropped page
+        db.execute(f"PRAGMA journal_size_limit = {64 << 20}")
+        if _format(db) == 0:
+            _initialise(db)
+        return db
+
+
+def _groups(values: Iterable[object]) -> Iterator[list[object]]:
+    """Parameters for one statement at a time. Many rows in each saves a third of a load's time."""
+    rest = iter(values)
+    while group := list(islice(rest, 500)):
+        yield group
+
+
+def _format(db: sqlite3.Connection) -> int:
+    return int(db.execute("PRAGMA user_version").fetchone()[0])
+
+
+def _initialise(db: sqlite3.Connection) -> None:
+    db.execute("PRAGMA page_size = 16384")
+    deadline = time.monotonic() + WRITE_WAIT_SECONDS
+    while True:
+        try:
+            db.execute("PRAGMA journal_mode = WAL")
+            break
+        except sqlite3.OperationalError as error:
+            # SQLite does not wait here when another process is creating the file too.
+            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                raise
+            time.sleep(0.01)
+    db.executescript(f"""
+        BEGIN IMMEDIATE;
+        CREATE TABLE IF NOT EXISTS control
+            (retailer TEXT PRIMARY KEY, revision INTEGER, record BLOB) WITHOUT ROWID;
+        PRAGMA user_version = {SQLITE_FORMAT};
+        COMMIT;
+    """)
+
+
+def _table_prefix(retailer: str) -> str:
+    # Hexadecimal needs no quoting, and keeps apart names that differ only in case.
+    return f"rows_{retailer.encode().hex()}_"
+
+
+def _table(retailer: str, generation: int) -> str:
+    return f"{_table_prefix(retailer)}{generation}"

@@ -1,0 +1,139 @@
+import pytest
+
+from abo_core import reader as reader_module
+from abo_core.errors import InputError, NotPublishedError
+from abo_core.reader import Reader
+from abo_core.stores import StoreError
+from tests.support.runs import numbered, publish_run
+
+P = numbered(40)
+
+
+@pytest.fixture
+def reader(settings, store):
+    publish_run(settings, "a")
+    return Reader(store, "default")
+
+
+@pytest.fixture
+def long_cache(monkeypatch):
+    monkeypatch.setattr(reader_module, "CONTROL_CACHE_SECONDS", 3600)
+
+
+def listed(reader, asked, **options):
+    (result,) = reader.lookup([asked], **options)["results"]
+    return result["fallback"], [item["item_id"] for item in result["items"]]
+
+
+def test_nothing_published(store):
+    with pytest.raises(NotPublishedError):
+        Reader(store, "default").lookup(["a"])
+
+
+def test_an_item_has_a_score_a_source_and_the_fields_asked_for(reader):
+    answer = reader.lookup([P[0]], placement="alternatives", fields=["title", "price", "url"])
+    assert answer["results"][0]["items"][2] == {
+        "item_id": P[3],
+        "score": 0.3333333,
+        "source": "a alternatives",
+        "title": f"a {P[3]}",
+        "price": 3.5,
+        "url": None,
+    }
+
+
+def test_exclusion_comes_before_the_limit(reader):
+    assert listed(reader, P[0], limit=2, exclude=[P[1]]) == (False, P[2:4])
+    assert listed(reader, P[0], limit=10**30) == (False, P[1:6])
+
+
+def test_a_product_id_wins_over_a_family_id(settings, store):
+    publish_run(settings, "a", ["a", "b", "c", "d", "f0"], length=1)
+    reader = Reader(store, "default")
+    assert listed(reader, "f0") == (False, ["a"])
+    assert listed(reader, "f0", family=True) == (False, ["c"])
+    assert listed(reader, "f1") == (False, ["f0"])
+    assert listed(reader, "a", family=True) == (True, ["b"])
+
+
+def test_fallbacks(reader):
+    assert listed(reader, "unknown") == (True, P[:5])
+    assert listed(reader, "unknown", exclude=P[:2]) == (True, P[2:7])
+    assert listed(reader, "unknown", placement="bought_together") == (True, [])
+    assert listed(reader, P[0], placement="bought_together") == (False, [])
+    assert reader.lookup(["unknown"])["results"][0]["items"][0]["source"] == "trending"
+
+
+def test_a_product_that_left_is_not_served_from_the_previous_generation(settings, reader):
+    publish_run(settings, "b", P[:30])
+    assert listed(reader, P[35]) == (True, P[:5])
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"ids": [""]},
+        {"ids": ["é" * 513]},
+        {"ids": ["\ud800"]},
+        {"ids": [7]},
+        {"ids": "abc"},
+        {"ids": ["a"], "placement": "top"},
+        {"ids": ["a"], "limit": 0},
+        {"ids": ["a"], "fields": ["family"]},
+    ],
+)
+def test_bad_arguments(reader, options):
+    with pytest.raises(InputError, match="expected"):
+        reader.lookup(**options)
+
+
+def test_a_reader_left_on_a_pruned_generation_moves_on(settings, reader, long_cache, no_grace):
+    reader.generation()
+    *_, newest = (publish_run(settings, name) for name in "bc")
+    answer = reader.lookup([P[0]])
+    assert answer["generation"] == newest
+    assert not answer["results"][0]["fallback"]
+
+
+@pytest.mark.parametrize("before_read", range(6))
+def test_pruning_between_any_two_reads_mixes_nothing(
+    settings, store, reader, no_grace, monkeypatch, before_read
+):
+    read, calls = store.read, []
+
+    def read_while_pruned(shelf, ids):
+        if len(calls) == before_read:
+            publish_run(settings, "b")
+            publish_run(settings, "c")
+        calls.append(shelf)
+        return read(shelf, ids)
+
+    monkeypatch.setattr(store, "read", read_while_pruned)
+    results = reader.lookup([P[0], "f1", "unknown"], fields=["title"])["results"]
+    assert [result["fallback"] for result in results] == [False, False, True]
+    titles = [item["title"] for result in results for item in result["items"]]
+    assert [title[0] for title in titles] == ["c"] * 15
+
+
+def test_an_outage_is_answered_from_memory(store, reader, monkeypatch):
+    def fail(*arguments):
+        raise StoreError("down")
+
+    monkeypatch.setattr(reader_module, "CONTROL_CACHE_SECONDS", 0)
+    generation = reader.generation()
+    with monkeypatch.context() as outage:
+        outage.setattr(store, "read", fail)
+        outage.setattr(store, "read_control", fail)
+        assert listed(reader, P[1]) == (True, [P[0], *P[2:6]])
+        answer = reader.lookup([P[1]], fields=["title"])
+        assert answer["generation"] == generation
+        assert answer["results"][0]["items"][0]["title"] == f"a {P[0]}"
+        with pytest.raises(StoreError):
+            Reader(store, "default").lookup([P[1]])
+    assert listed(reader, P[1]) == (False, P[2:7])
+
+
+def test_a_live_generation_without_rows_is_an_error(store, reader):
+    store.drop("default", *store.generations("default"))
+    with pytest.raises(StoreError, match="damaged"):
+        reader.lookup([P[0]])
