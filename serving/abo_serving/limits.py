@@ -1,0 +1,9 @@
+"""What one request may hold and how long it may take. `docs/http.md` states these."""
+
+MAX_HEAD_BYTES = 64 << 10  # the request line and all headers
+MAX_BODY_BYTES = 1 << 20
+MAX_BATCH = 500
+MAX_EXCLUDE = 1000
+
+REQUEST_SECONDS = 10  # to send a request, and again to take its answer
+KEEP_ALIVE_SECONDS = 620  # above the 600 of Google's load balancers, so that they close first

@@ -1,0 +1,75 @@
+"""gunicorn's master process, which `abo_serving.server.serve` starts."""
+
+import os
+import shutil
+import sys
+import tempfile
+from contextlib import suppress
+from typing import Any
+
+from gunicorn.app.base import BaseApplication
+from gunicorn.arbiter import Arbiter
+
+from abo_core.settings import Settings
+from abo_serving.limits import MAX_HEAD_BYTES, REQUEST_SECONDS
+
+
+class _Application(BaseApplication):  # type: ignore[misc]
+    def __init__(self, settings: Settings, options: dict[str, Any]) -> None:
+        self._settings = settings
+        self._options = options
+        super().__init__()
+
+    def load_config(self) -> None:
+        for name, value in self._options.items():
+            if name in self.cfg.settings:  # older releases have no control socket to disable
+                self.cfg.set(name, value)
+
+    def load(self) -> Any:
+        # Imported late: prometheus_client looks for its folder when it is first imported.
+        from abo_serving.app import create_app
+
+        return create_app(self._settings)
+
+
+class _Master(Arbiter):  # type: ignore[misc]
+    def __init__(self, application: _Application, parent: int) -> None:
+        self._parent = parent
+        super().__init__(application)
+
+    def handle_int(self) -> None:
+        self.handle_term()  # Ctrl-C is graceful too
+
+    def manage_workers(self) -> None:
+        if os.getppid() != self._parent:  # it was killed, and nobody else would stop us
+            self.handle_term()
+        super().manage_workers()
+
+
+def main(parent: int, listener: int, booted: int) -> None:
+    settings = Settings.model_validate_json(sys.stdin.buffer.read())
+    metrics = os.environ["PROMETHEUS_MULTIPROC_DIR"] = tempfile.mkdtemp(prefix="abo-metrics-")
+    os.set_blocking(booted, False)
+
+    def report_boot(worker: object) -> None:
+        with suppress(OSError):  # nobody listens for workers that replace others
+            os.write(booted, b".")
+
+    options = {
+        "bind": f"fd://{listener}",
+        "workers": settings.serve.workers,
+        "worker_class": "abo_serving.worker.LoopWorker",
+        "graceful_timeout": 2 * REQUEST_SECONDS + 5,
+        "limit_request_line": 0,  # the worker limits the whole head
+        "limit_request_field_size": MAX_HEAD_BYTES,
+        "forwarded_allow_ips": "",  # no header may change the scheme or the path
+        "control_socket_disable": True,
+        "loglevel": "warning",
+        "post_worker_init": report_boot,
+        "on_exit": lambda master: shutil.rmtree(metrics, ignore_errors=True),
+    }
+    _Master(_Application(settings, options), parent).run()
+
+
+if __name__ == "__main__":
+    main(*map(int, sys.argv[1:]))

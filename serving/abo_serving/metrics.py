@@ -1,0 +1,88 @@
+"""Prometheus metrics. No label holds a value that a client chose."""
+
+import os
+from collections.abc import Iterator
+from functools import cache
+
+from prometheus_client import CollectorRegistry, Counter, Histogram, generate_latest
+from prometheus_client.core import GaugeMetricFamily, Metric
+from prometheus_client.multiprocess import MultiProcessCollector
+from prometheus_client.registry import Collector
+
+from abo_core.control import status
+from abo_core.errors import AboError
+from abo_core.reader import Result
+from abo_core.stores import Store
+
+METRICS_TYPE = "text/plain; version=0.0.4; charset=utf-8"
+_BUCKETS = (0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.15, 0.5, 2.5)
+
+
+class Metrics:
+    def __init__(self, store: Store) -> None:
+        self._registry = CollectorRegistry()
+        self._registry.register(_StoreCollector(store))
+        own: CollectorRegistry | None = self._registry
+        if "PROMETHEUS_MULTIPROC_DIR" in os.environ:
+            # Each worker counts in files there. A dead worker's stay, so totals never fall.
+            MultiProcessCollector(self._registry)  # type: ignore[no-untyped-call]
+            own = None
+        requests = Counter(
+            "abo_requests_total", "HTTP requests.", ["route", "status"], registry=own
+        )
+        durations = Histogram(
+            "abo_request_duration_seconds",
+            "Time spent on a request.",
+            ["route"],
+            buckets=_BUCKETS,
+            registry=own,
+        )
+        lookups = Counter(
+            "abo_lookups_total", "Ids looked up.", ["placement", "outcome"], registry=own
+        )
+        # Finding a series by its labels costs more than counting does.
+        self._requests = cache(requests.labels)
+        self._durations = cache(durations.labels)
+        self._lookups = cache(lookups.labels)
+
+    def count_request(self, route: str, status_code: int, seconds: float) -> None:
+        self._requests(route, status_code).inc()
+        self._durations(route).observe(seconds)
+
+    def count_lookups(self, placement: str, results: list[Result]) -> None:
+        for result in results:
+            outcome = "fallback" if result["fallback"] else "list" if result["items"] else "empty"
+            self._lookups(placement, outcome).inc()
+
+    def render(self) -> bytes:
+        return generate_latest(self._registry)
+
+
+class _StoreCollector(Collector):
+    """Read from the store at each scrape, so that every worker reports the same."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+
+    def collect(self) -> Iterator[Metric]:
+        try:
+            states, up = [status(self._store, name) for name in self._store.retailers()], 1
+        except AboError:
+            states, up = [], 0
+        yield GaugeMetricFamily("abo_store_up", "Whether the store can be read.", value=up)
+        age, published, products, held = gauges = [
+            GaugeMetricFamily(name, meaning, labels=["retailer"])
+            for name, meaning in (
+                ("abo_data_age_seconds", "Age of the live generation's newest event."),
+                ("abo_published_timestamp_seconds", "When the live generation was published."),
+                ("abo_products", "Products in the live generation."),
+                ("abo_publishing_held", "Whether publishing is on hold."),
+            )
+        ]
+        for state in states:
+            if state.live and state.data_age_seconds is not None:
+                age.add_metric([state.retailer], state.data_age_seconds)
+                published.add_metric([state.retailer], state.live.published_at.timestamp())
+                products.add_metric([state.retailer], state.live.products)
+                held.add_metric([state.retailer], state.held)
+        yield from gauges

@@ -1,0 +1,123 @@
+"""The API as an OpenAPI document."""
+
+from typing import Any
+
+from abo_core.names import DEFAULT_PLACEMENT, MAX_ID_BYTES, PLACEMENTS
+from abo_core.reader import FIELDS
+from abo_serving.limits import MAX_BATCH, MAX_BODY_BYTES, MAX_EXCLUDE
+from abo_serving.problems import PROBLEM_TYPE
+
+Json = dict[str, Any]
+
+_TEXT = {"type": "string"}
+_ID = _TEXT | {"minLength": 1, "maxLength": MAX_ID_BYTES}
+_OPTIONS: dict[str, Json] = {
+    "placement": _TEXT | {"enum": PLACEMENTS, "default": DEFAULT_PLACEMENT},
+    "limit": {"type": "integer", "minimum": 1, "description": "The whole list by default."},
+    "exclude": {
+        "type": "array",
+        "items": _TEXT,
+        "maxItems": MAX_EXCLUDE,
+        "description": "Each value excludes itself and its comma-separated parts.",
+    },
+    "fields": {
+        "type": "array",
+        "items": _TEXT | {"enum": FIELDS},
+        "description": "Attributes to add to each item.",
+    },
+    "retailer": _TEXT | {"description": "The server's own by default."},
+}
+_PROBLEMS = {
+    400: "A parameter is wrong.",
+    404: "The retailer is unknown.",
+    413: f"The body is over {MAX_BODY_BYTES:,} bytes.",
+    503: "Nothing is published yet, or the store cannot be read.",
+}
+
+
+def openapi_document() -> Json:
+    return {
+        "openapi": "3.1.0",
+        "info": {"title": "abo", "description": "Product recommendations.", "version": "1"},
+        "paths": _paths(),
+        "components": {"schemas": _schemas()},
+    }
+
+
+def _paths() -> Json:
+    single = {
+        "item_id": _ID | {"description": "Looked up as a product id, then as a family id."},
+        "family_id": _ID | {"description": "In place of item_id: a family id only."},
+    }
+    recommendations = {
+        "parameters": [
+            {"name": name, "in": "query", "schema": schema}
+            for name, schema in (single | _OPTIONS).items()
+        ],
+        **_operation("recommendations", "One list", _content("Recommendations"), 400, 404, 503),
+    }
+    batch = {
+        "requestBody": {"required": True, "content": _content("BatchRequest")},
+        **_operation("batch", "Lists from one generation", _content("Batch"), *_PROBLEMS),
+    }
+    return {
+        "/v1/recommendations": {"get": recommendations},
+        "/v1/recommendations/batch": {"post": batch},
+        "/healthz": {"get": _operation("health", "The process answers", _content("Ok"))},
+        "/readyz": {"get": _operation("readiness", "Lookups work", _content("Ok"), 503)},
+        "/metrics": {"get": _operation("metrics", "Prometheus metrics", {"text/plain": {}})},
+        "/openapi.json": {"get": _operation("openapi", "This document", {"application/json": {}})},
+    }
+
+
+def _schemas() -> Json:
+    ids = _array(_ID) | {"maxItems": MAX_BATCH}
+    attributes = {
+        name: {"type": ["number" if name == "price" else "string", "null"]} for name in FIELDS
+    }
+    listed = {
+        "fallback": {"type": "boolean", "description": "These are not the product's own items."},
+        "items": _array(_reference("Item")),
+    }
+    return {
+        "Item": _object({"item_id": _ID, "score": {"type": "number"}, "source": _TEXT}, attributes),
+        "Recommendations": _object({"generation": _TEXT, **listed}),
+        "Batch": _object(
+            {"generation": _TEXT, "results": _array(_object({"item_id": _ID, **listed}))}
+        ),
+        "BatchRequest": {
+            **_object({}, {"item_ids": ids, "family_ids": ids, **_OPTIONS}),
+            "oneOf": [{"required": ["item_ids"]}, {"required": ["family_ids"]}],
+            "additionalProperties": False,
+        },
+        "Ok": _object({"status": _TEXT}),
+        "Problem": _object(
+            {"type": _TEXT, "title": _TEXT, "status": {"type": "integer"}, "detail": _TEXT}
+        ),
+    }
+
+
+def _operation(name: str, summary: str, content: Json, *problems: int) -> Json:
+    responses = {"200": {"description": summary, "content": content}}
+    for status in problems:
+        responses[str(status)] = {
+            "description": _PROBLEMS[status],
+            "content": _content("Problem", PROBLEM_TYPE),
+        }
+    return {"operationId": name, "summary": summary, "responses": responses}
+
+
+def _content(schema: str, media_type: str = "application/json") -> Json:
+    return {media_type: {"schema": _reference(schema)}}
+
+
+def _reference(schema: str) -> Json:
+    return {"$ref": f"#/components/schemas/{schema}"}
+
+
+def _array(items: Json) -> Json:
+    return {"type": "array", "items": items}
+
+
+def _object(required: Json, optional: Json | None = None) -> Json:
+    return {"type": "object", "required": list(required), "properties": required | (optional or {})}

@@ -1,0 +1,101 @@
+"""Reading a lookup from a query string or a JSON body."""
+
+from typing import Annotated, NamedTuple
+from urllib.parse import parse_qs
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from abo_core.errors import InputError
+from abo_core.names import DEFAULT_PLACEMENT
+from abo_serving.limits import MAX_BATCH, MAX_EXCLUDE
+
+Query = dict[str, list[str]]
+_Ids = Annotated[list[str], Field(max_length=MAX_BATCH)]
+
+
+class Lookup(NamedTuple):
+    ids: list[str]
+    family: bool
+    retailer: str | None
+    placement: str
+    limit: int | None
+    exclude: set[str]
+    fields: list[str]
+
+
+class _BatchBody(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True)
+
+    item_ids: _Ids | None = None
+    family_ids: _Ids | None = None
+    retailer: str | None = None
+    placement: str | None = None
+    limit: int | None = None
+    exclude: list[str] | str | None = None
+    fields: list[str] | str | None = None
+
+
+def single_lookup(query_string: bytes) -> Lookup:
+    query = _parse(query_string)
+    family = "family_id" in query
+    asked = _one(query, "family_id" if family else "item_id")
+    if asked is None or (family and "item_id" in query):
+        raise InputError("expected either item_id or family_id")
+    return _lookup([asked], family, query)
+
+
+def batch_lookup(query_string: bytes, body: bytes) -> Lookup:
+    """Options may be in the query string or the body, which wins."""
+    try:
+        batch = _BatchBody.model_validate_json(body)
+    except ValidationError as error:
+        first = error.errors()[0]
+        name = first["loc"][0] if first["loc"] else "body"
+        raise InputError(f"{name:.60}: {first['msg']}") from None
+    family = batch.family_ids is not None
+    ids = batch.family_ids if family else batch.item_ids
+    if ids is None or (family and batch.item_ids is not None):
+        raise InputError("expected either item_ids or family_ids")
+    query = _parse(query_string)
+    options = batch.model_dump(exclude={"item_ids", "family_ids"}, exclude_none=True)
+    for name, value in options.items():
+        query[name] = value if isinstance(value, list) else [str(value)]
+    return _lookup(ids, family, query)
+
+
+def _parse(query_string: bytes) -> Query:
+    try:
+        return parse_qs(query_string.decode(), errors="strict")  # drops empty values
+    except UnicodeDecodeError:
+        raise InputError("the query string is not UTF-8") from None
+
+
+def _one(query: Query, name: str) -> str | None:
+    values = query.get(name)
+    if values and len(values) > 1:
+        raise InputError(f"{name} is given {len(values)} times")
+    return values[0] if values else None
+
+
+def _parts(values: list[str]) -> list[str]:
+    return [part for value in values for part in value.split(",") if part]
+
+
+def _lookup(ids: list[str], family: bool, query: Query) -> Lookup:
+    limit = _one(query, "limit")
+    if limit is not None and not (limit.isascii() and limit.isdigit() and len(limit) <= 20):
+        raise InputError(f"limit {limit!r:.60}: expected a whole number, 1 or more")
+    # An id may itself hold commas, so a value counts both whole and split.
+    whole = query.get("exclude", [])
+    parts = _parts(whole)
+    if len(parts) > MAX_EXCLUDE:
+        raise InputError(f"exclude holds {len(parts):,} ids: expected at most {MAX_EXCLUDE:,}")
+    return Lookup(
+        ids=ids,
+        family=family,
+        retailer=_one(query, "retailer"),
+        placement=_one(query, "placement") or DEFAULT_PLACEMENT,
+        limit=None if limit is None else int(limit),
+        exclude={*whole, *parts},
+        fields=_parts(query.get("fields", [])),
+    )

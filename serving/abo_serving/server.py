@@ -1,0 +1,101 @@
+"""Running the app under gunicorn.
+
+gunicorn forks and takes over signals, neither of which suits a caller that has threads or a life of
+its own. So it runs in a fresh process, on a socket that is opened here.
+"""
+
+import os
+import signal
+import socket
+import subprocess
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from abo_core.control import read_control
+from abo_core.errors import AboError
+from abo_core.settings import Settings
+from abo_core.stores import open_store
+
+MAX_DEFAULT_WORKERS = 4
+
+
+def serve(settings: Settings, on_ready: Callable[[str], None]) -> None:
+    """Block until SIGTERM or Ctrl-C, then finish the requests in flight and return."""
+    with open_store(settings) as store:
+        read_control(store, settings.retailer)  # a store that can never work fails here, in a line
+    workers = settings.serve.workers or min(os.cpu_count() or 1, MAX_DEFAULT_WORKERS)
+    needed = Settings(
+        home=settings.home.absolute(),
+        retailer=settings.retailer,
+        serve=settings.serve.model_copy(update={"workers": workers}),
+    )
+    with _listen(settings.serve.host, settings.serve.port) as listener:
+        url = f"http://{_address(settings.serve.host, listener.getsockname()[1])}"
+        master, booted = _start_master(needed, listener)
+
+    with _stop_on_signals(master) as stopping:
+        try:
+            with os.fdopen(booted, "rb") as reports:
+                if len(reports.read(workers)) == workers and not stopping.is_set():
+                    on_ready(url)
+            master.wait()
+        finally:
+            master.terminate()
+            master.wait()
+    if master.returncode and not stopping.is_set():
+        raise AboError(f"the server stopped with exit code {master.returncode}")
+
+
+def _address(host: str, port: int) -> str:
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        address = socket.getaddrinfo(host, port, family, socket.SOCK_STREAM)[0][4]
+        return socket.create_server(address, family=family, backlog=2048)
+    except socket.gaierror as error:
+        reason = error.strerror
+    except OSError as error:
+        reason = os.strerror(error.errno or 0)
+    except UnicodeError:
+        reason = "not a host name"
+    raise AboError(f"cannot listen on {_address(host, port)}: {reason}")
+
+
+def _start_master(
+    settings: Settings, listener: socket.socket
+) -> tuple[subprocess.Popen[bytes], int]:
+    """The process, and a pipe that gets a byte for each worker that has booted."""
+    booted, report = os.pipe()
+    files = (listener.fileno(), report)
+    # -P keeps files in the working folder from shadowing modules.
+    command = [sys.executable, "-P", "-m", "abo_serving.master", *map(str, (os.getpid(), *files))]
+    master = subprocess.Popen(command, stdin=subprocess.PIPE, pass_fds=files)
+    os.close(report)
+    assert master.stdin
+    with master.stdin:
+        master.stdin.write(settings.model_dump_json(exclude_defaults=True).encode())
+    return master, booted
+
+
+@contextmanager
+def _stop_on_signals(master: subprocess.Popen[bytes]) -> Iterator[threading.Event]:
+    stopping = threading.Event()
+
+    def stop(number: int, frame: object) -> None:
+        stopping.set()
+        master.terminate()
+
+    # Only the main thread may handle signals. Otherwise the master stops when this process ends.
+    in_main = threading.current_thread() is threading.main_thread()
+    numbers = (signal.SIGINT, signal.SIGTERM) if in_main else ()
+    before = {number: signal.signal(number, stop) for number in numbers}
+    try:
+        yield stopping
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
