@@ -1,0 +1,33 @@
+"""An invented general store, for the demo and for trying things out."""
+
+import csv
+from collections.abc import Iterable, Sequence
+from datetime import UTC, date, datetime, timedelta
+from pathlib import Path
+from random import Random
+
+from abo.sample.products import POSTAGE, Product, make_products
+from abo.sample.shoppers import Event, simulate
+
+SHOWCASE_ITEM = "fellgate-two-person-dome-tent"
+
+__all__ = ["SHOWCASE_ITEM", "write_sample_shop"]
+
+
+def write_sample_shop(folder: Path, *, seed: int = 0, end: date | None = None) -> tuple[Path, Path]:
+    """Writes events.csv and catalog.csv and returns their paths. `end` defaults to yesterday."""
+    rng = Random(seed)
+    shelves = make_products(rng)
+    events = simulate(rng, shelves, end or datetime.now(UTC).date() - timedelta(days=1))
+    products = [product for shelf in shelves.values() for product in shelf.products]
+    folder.mkdir(parents=True, exist_ok=True)
+    return (
+        _write(folder / "events.csv", Event._fields, events),
+        _write(folder / "catalog.csv", Product._fields, [*products, POSTAGE]),
+    )
+
+
+def _write(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> Path:
+    with path.open("w", encoding="utf-8", newline="") as file:
+        csv.writer(file, lineterminator="\n").writerows([header, *rows])
+    return path
