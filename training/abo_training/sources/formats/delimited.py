@@ -135,7 +135,7 @@ class DelimitedFile(TextFile):
 
 def _describe_ragged(row: Any, separator: str) -> str:
     if row.actual_columns < row.expected_columns:
-        cause = "the file may be cut off"
+        cause = "the file may be cut off, or a quote left open"
     elif f'{separator} "' in row.text:
         cause = "remove the spaces before opening quotes"
     else:

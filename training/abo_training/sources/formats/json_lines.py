@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Iterator, Sequence
-from functools import cached_property
 from typing import Any
 
 import polars as pl
@@ -10,42 +9,35 @@ import polars as pl
 from abo_training.sources.formats.text_file import MAX_ROW_BYTES, TextFile
 
 _BLOCK_CHARACTERS = 16 << 20
+_LOOKS_NESTED = r"(?s)^[\[{].*[\]}]$"  # Polars writes lists and objects out as text
 
 
 class JsonLinesFile(TextFile):
     def column_names(self) -> list[str]:
-        return list(self._is_nested)
+        """This takes a pass over the file: a key may first occur on the last line."""
+        keys: dict[str, object] = {}
+        for first_line, block in self._blocks():
+            try:
+                keys |= pl.scan_ndjson(block.encode(), infer_schema_length=None).collect_schema()
+            except pl.exceptions.PolarsError:
+                for row in self._objects(first_line, block):
+                    keys |= row
+        if not keys:
+            raise self.error("is empty")
+        return list(keys)
 
     def frames(self, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
-        for name in columns:
-            if self._is_nested[name]:
-                raise self.error(f"column {name!r} holds lists or objects; expected plain values")
         schema = dict.fromkeys(columns, pl.String)
         for first_line, block in self._blocks():
             try:
                 frame = pl.read_ndjson(block.encode(), schema=schema)
             except pl.exceptions.PolarsError:
+                frame = None
+            if frame is None or any(cells.str.contains(_LOOKS_NESTED).any() for cells in frame):
                 rows = self._objects(first_line, block)
-                cells = [[_text(row.get(name)) for name in columns] for row in rows]
-                frame = pl.DataFrame(cells, schema, orient="row")
+                texts = [[self._text(name, row.get(name)) for name in columns] for row in rows]
+                frame = pl.DataFrame(texts, schema, orient="row")
             yield frame
-
-    @cached_property
-    def _is_nested(self) -> dict[str, bool]:
-        """By key. This takes a pass over the file: a key may first occur on the last line."""
-        nested: dict[str, bool] = {}
-        for first_line, block in self._blocks():
-            try:
-                schema = pl.scan_ndjson(block.encode(), infer_schema_length=None).collect_schema()
-                keys = [(key, dtype.is_nested()) for key, dtype in schema.items()]
-            except pl.exceptions.PolarsError:
-                rows = self._objects(first_line, block)
-                keys = [(k, isinstance(v, list | dict)) for row in rows for k, v in row.items()]
-            for key, is_nested in keys:
-                nested[key] = nested.get(key, False) or is_nested
-        if not nested:
-            raise self.error("is empty")
-        return nested
 
     def _blocks(self) -> Iterator[tuple[int, str]]:
         line = 1
@@ -73,9 +65,10 @@ class JsonLinesFile(TextFile):
                 raise self.error(f"line {number} is {found}; expected an object on each line")
             yield row
 
-
-def _text(value: str | float | bool | None) -> str | None:
-    if value is None or isinstance(value, str):
-        # Half of an escaped surrogate pair, left where text was cut short, is not valid UTF-8.
-        return value and value.encode(errors="replace").decode()
-    return json.dumps(value).removesuffix(".0")
+    def _text(self, column: str, value: object) -> str | None:
+        if isinstance(value, list | dict):
+            raise self.error(f"column {column!r} holds lists or objects; expected plain values")
+        if isinstance(value, str):
+            # Half of an escaped surrogate pair, left where text was cut short, is not valid UTF-8.
+            return value.encode(errors="replace").decode()
+        return None if value is None else json.dumps(value).removesuffix(".0")
