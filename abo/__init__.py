@@ -1,1 +1,35 @@
-"""Product recommendations for online shops."""
+"""Product recommendations for online shops. `docs/python.md` describes these functions."""
+
+from abo.api import (
+    build,
+    evaluate,
+    export,
+    publish,
+    release,
+    rollback,
+    serve,
+    show,
+    status,
+    train,
+    tune,
+)
+from abo_core.errors import AboError, HeldError, InputError, NotPublishedError, StaleDataError
+
+__all__ = [
+    "AboError",
+    "HeldError",
+    "InputError",
+    "NotPublishedError",
+    "StaleDataError",
+    "build",
+    "evaluate",
+    "export",
+    "publish",
+    "release",
+    "rollback",
+    "serve",
+    "show",
+    "status",
+    "train",
+    "tune",
+]

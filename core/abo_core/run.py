@@ -48,6 +48,13 @@ class Counts(BaseModel):
     with_lists: int  # products whose default placement is not empty
 
 
+class Quality(BaseModel):
+    """The default placement's score on the last days of the input, built without those days."""
+
+    ndcg: float
+    visits: int
+
+
 class Verdict(BaseModel):
     """Training's judgement of the run's quality against the live run's."""
 
@@ -65,6 +72,7 @@ class Manifest(BaseModel):
     counts: Counts
     sources: list[str]  # what the numbers in a list's `sources` stand for
     weights: dict[Placement, dict[str, float]]
+    quality: Quality | None = None
     verdict: Verdict = Verdict()
 
 

@@ -4,6 +4,7 @@ import os
 import re
 import tomllib
 from collections.abc import Mapping
+from copy import deepcopy
 from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
@@ -57,6 +58,11 @@ class RuleSettings(Section):
     cross_category_shoppers: int = Field(2, ge=1)
 
 
+class LearningSettings(Section):
+    enabled: bool = True
+    reranker: bool | None = None  # by default, where it wins and the shop's size allows
+
+
 class EngineSettings(Section):
     memory_gb: float = Field(8, gt=0)
     partitions: int | None = Field(None, ge=1, le=10_000)
@@ -79,6 +85,7 @@ class Settings(Section):
     input: InputSettings = InputSettings()
     models: dict[str, dict[str, Any]] = {}  # each model checks its own table
     weights: dict[Placement, dict[str, Weight]] = {}
+    learning: LearningSettings = LearningSettings()
     rules: RuleSettings = RuleSettings()
     engine: EngineSettings = EngineSettings()
     publish: PublishSettings = PublishSettings()
@@ -100,9 +107,14 @@ def validate(section: type[S], values: Mapping[str, Any], prefix: str = "") -> S
         raise InputError(f"setting {name} = {first['input']!r}: {reason}") from None
 
 
-def load_settings(config: str | Path | None = None, **arguments: Any) -> Settings:
+def load_settings(
+    config: str | Path | Mapping[str, Any] | None = None, **arguments: Any
+) -> Settings:
     """Arguments are named as variables are: `serve__port` is `port` under `[serve]`."""
-    values = _read_file(config or os.environ.get("ABO_CONFIG"))
+    if isinstance(config, Mapping):
+        values = deepcopy(dict(config))
+    else:
+        values = _read_file(config or os.environ.get("ABO_CONFIG"))
     variables = {
         name[4:].lower(): value
         for name, value in os.environ.items()

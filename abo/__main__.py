@@ -1,0 +1,3 @@
+from abo.cli import main
+
+main()

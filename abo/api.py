@@ -1,0 +1,241 @@
+"""The Python API, which the CLI calls too.
+
+Each function imports its component when called, so that `abo --help` and lookups start at once.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypedDict, Unpack
+
+from abo_core.errors import InputError
+from abo_core.names import DEFAULT_PLACEMENT, PLACEMENTS
+from abo_core.progress import Progress, silent
+
+if TYPE_CHECKING:
+    import polars as pl
+    from abo_training.evaluation.results import Evaluation
+    from abo_training.evaluation.tuning import Tuned
+
+    from abo_core.control import Status
+    from abo_core.settings import Settings
+    from abo_training.sources import Source
+    from abo_training.summary import Summary
+
+
+class Where(TypedDict, total=False):
+    home: str | Path | None
+    config: str | Path | Mapping[str, Any] | None
+    retailer: str | None
+
+
+@dataclass(frozen=True)
+class Build:
+    run_id: str
+    summary: Summary
+    weights: Mapping[Any, Mapping[str, float]]  # each model's part in each placement's scores
+    generation: str | None = None
+
+
+def build(
+    events: Source,
+    catalog: Source | None = None,
+    *,
+    now: datetime | str | None = None,
+    force: bool = False,
+    max_data_age: timedelta | str | None = None,
+    progress: Progress = silent,
+    on_trained: Callable[[Build], None] = lambda built: None,
+    **where: Unpack[Where],
+) -> Build:
+    """Train, then publish. `on_trained` sees the run even if it is then held back."""
+    _settings(where, input__max_data_age=max_data_age)  # a typo should not cost a training run
+    built = train(events, catalog, now=now, progress=progress, **where)
+    on_trained(built)
+    generation = publish(
+        built.run_id, force=force, max_data_age=max_data_age, progress=progress, **where
+    )
+    return replace(built, generation=generation)
+
+
+def train(
+    events: Source,
+    catalog: Source | None = None,
+    *,
+    now: datetime | str | None = None,
+    progress: Progress = silent,
+    **where: Unpack[Where],
+) -> Build:
+    """Write a run, without publishing it."""
+    settings = _settings(where, input__now=now)
+    from abo.runs import live_run
+    from abo_training import pipeline
+    from abo_training.run_files import read_summary
+
+    live = live_run(settings)
+    inputs = pipeline.Inputs.open(events, catalog)
+    run = pipeline.train(inputs, settings, live.manifest.quality if live else None, progress)
+    return Build(run.manifest.run_id, read_summary(run), run.manifest.weights)
+
+
+def publish(
+    run: str | None = None,
+    *,
+    force: bool = False,
+    max_data_age: timedelta | str | None = None,
+    progress: Progress = silent,
+    **where: Unpack[Where],
+) -> str:
+    """Make a run live, by default the newest. Returns the generation's id."""
+    from abo.runs import named_run
+    from abo_avalanche import publish as avalanche
+    from abo_core.stores import open_store
+
+    settings = _settings(where, input__max_data_age=max_data_age)
+    chosen = named_run(settings, run)
+    with open_store(settings) as store:
+        return avalanche.publish(chosen, store, settings, force=force, progress=progress)
+
+
+def status(**where: Unpack[Where]) -> Status:
+    from abo_core import control
+
+    return _on_store(where, control.status)
+
+
+def rollback(*, hold: bool = False, **where: Unpack[Where]) -> Status:
+    """Return to the previous generation. With `hold`, later runs are held back until `release`."""
+    from abo_core import control
+
+    return _on_store(where, control.rollback, hold=hold)
+
+
+def release(**where: Unpack[Where]) -> Status:
+    """End a hold, so that runs are published again."""
+    from abo_core import control
+
+    return _on_store(where, control.release)
+
+
+def show(
+    item_id: str,
+    *,
+    placement: str = DEFAULT_PLACEMENT,
+    limit: int | None = None,
+    exclude: Iterable[str] = (),
+    fields: Sequence[str] = (),
+    **where: Unpack[Where],
+) -> dict[str, Any]:
+    """A product's or family's live list, as `GET /v1/recommendations` gives it."""
+    from abo_core.reader import Reader
+    from abo_core.stores import open_store
+
+    settings = _settings(where)
+    with open_store(settings) as store:
+        answer = Reader(store, settings.retailer).lookup(
+            [item_id],
+            placement=placement,
+            limit=limit,
+            exclude=[exclude] if isinstance(exclude, str) else exclude,
+            fields=fields.split(",") if isinstance(fields, str) else fields,
+        )
+    (result,) = answer["results"]
+    return {
+        "generation": answer["generation"],
+        "fallback": result["fallback"],
+        "items": result["items"],
+    }
+
+
+def export(
+    out: str | Path | None = None,
+    *,
+    placement: str | None = None,
+    model: str | None = None,
+    run: str | None = None,
+    **where: Unpack[Where],
+) -> pl.DataFrame | None:
+    """The live run's lists, or one model's candidates. Without `out`, returns them as a table."""
+    if placement and model:
+        raise InputError("choose a placement or a model, not both")
+    if placement and placement not in PLACEMENTS:
+        raise InputError(f"placement {placement!r}: expected {', '.join(PLACEMENTS)}")
+    import polars as pl
+
+    from abo.runs import live_run, named_run
+    from abo_training.export import export_rows, write_rows
+
+    settings = _settings(where)
+    chosen = (None if run else live_run(settings, required=True)) or named_run(settings, run)
+    rows = export_rows(chosen, placement or DEFAULT_PLACEMENT, model)
+    if out is None:
+        return pl.concat(rows)
+    write_rows(rows, Path(out))
+    return None
+
+
+def serve(
+    host: str | None = None,
+    port: int | None = None,
+    *,
+    workers: int | None = None,
+    on_ready: Callable[[str], None] = lambda url: None,
+    **where: Unpack[Where],
+) -> None:
+    """Answer HTTP requests until stopped. `on_ready` gets the server's address."""
+    from abo_serving import server
+
+    settings = _settings(where, serve__host=host, serve__port=port, serve__workers=workers)
+    server.serve(settings, on_ready)
+
+
+def evaluate(
+    events: Source,
+    catalog: Source | None = None,
+    *,
+    test_days: int | None = None,
+    progress: Progress = silent,
+    **where: Unpack[Where],
+) -> Evaluation:
+    """Train without the last days, and score the lists on them. Nothing is published."""
+    from abo_training.evaluation import backtest
+    from abo_training.pipeline import Inputs
+
+    return backtest.evaluate(Inputs.open(events, catalog), _settings(where), test_days, progress)
+
+
+def tune(
+    events: Source,
+    catalog: Source | None = None,
+    *,
+    out: str | Path = "abo.toml",
+    budget: timedelta | str = "10m",
+    trials: int | None = None,
+    progress: Progress = silent,
+    **where: Unpack[Where],
+) -> Tuned:
+    """Search for better settings and write them to `out`. A second call goes on from the first."""
+    from abo_training.evaluation import tuning
+    from abo_training.pipeline import Inputs
+
+    inputs = Inputs.open(events, catalog)
+    return tuning.tune(inputs, _settings(where), Path(out), budget, trials, progress)
+
+
+def _settings(where: Where, **arguments: Any) -> Settings:
+    from abo_core.settings import load_settings
+
+    if unknown := where.keys() - Where.__annotations__.keys():
+        raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
+    return load_settings(**where, **arguments)
+
+
+def _on_store(where: Where, action: Callable[..., Status], **options: Any) -> Status:
+    from abo_core.stores import open_store
+
+    settings = _settings(where)
+    with open_store(settings) as store:
+        return action(store, settings.retailer, **options)

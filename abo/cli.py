@@ -1,0 +1,258 @@
+"""The `abo` command."""
+
+import json
+import sys
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from abo import api, terminal
+from abo_core.errors import AboError
+from abo_core.names import DEFAULT_PLACEMENT, PLACEMENTS
+
+app = typer.Typer(
+    help="Product recommendations for online shops. Start with: abo demo",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,  # plain help is several times faster
+    pretty_exceptions_enable=False,
+)
+
+
+class EngineName(StrEnum):
+    local = "local"
+
+
+Home = Annotated[Path | None, Option(help="Folder for runs and the store.  [default: .abo]")]
+Config = Annotated[Path | None, Option(help="Settings file.  [default: abo.toml, if there]")]
+Retailer = Annotated[str | None, Option(help="Which shop, if the home holds several.")]
+Events = Annotated[list[str], Option(metavar="PATH", help="A file, folder or glob of events.")]
+Catalog = Annotated[list[str] | None, Option(metavar="PATH", help="The same, of products.")]
+Engine = Annotated[EngineName, Option(help="Where the stages run.")]
+Now = Annotated[str | None, Option(help="Ignore later events.  [default: the end of the data]")]
+Force = Annotated[bool, Option("--force", help="Publish even a run that would be held back.")]
+MaxAge = Annotated[str | None, Option(help="Fail if the newest event is older, such as 36h.")]
+Host = Annotated[str | None, Option(help="Address to listen on.  [default: 127.0.0.1]")]
+Port = Annotated[int | None, Option(help="[default: 8000]")]
+AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
+_PLACEMENT_HELP = ", ".join(PLACEMENTS)
+
+
+@app.command()
+def demo(
+    host: Host = None,
+    port: Port = None,
+    serve: Annotated[bool, Option(help="Serve the shop after building it.")] = True,
+    home: Annotated[Path, Option(help="Folder for the sample shop.")] = Path(".abo-demo"),
+    config: Config = None,
+    retailer: Retailer = None,
+) -> None:
+    """Build a sample shop, serve it, and print what to try."""
+    from abo.demo import run_demo
+
+    run_demo(home, config, retailer, (host, port) if serve else None)
+
+
+@app.command()
+def build(
+    events: Events,
+    catalog: Catalog = None,
+    engine: Engine = EngineName.local,
+    now: Now = None,
+    force: Force = False,
+    max_data_age: MaxAge = None,
+    home: Home = None,
+    config: Config = None,
+    retailer: Retailer = None,
+) -> None:
+    """Train, then publish."""
+    with terminal.progress() as progress:
+        built = api.build(
+            events,
+            catalog,
+            now=now,
+            force=force,
+            max_data_age=max_data_age,
+            progress=progress,
+            on_trained=terminal.print_build,
+            **_where(home, config, retailer),
+        )
+    terminal.say(f"Published generation {built.generation}.")
+
+
+@app.command()
+def train(
+    events: Events,
+    catalog: Catalog = None,
+    engine: Engine = EngineName.local,
+    now: Now = None,
+    home: Home = None,
+    config: Config = None,
+    retailer: Retailer = None,
+) -> None:
+    """Write a run, without publishing it."""
+    where = _where(home, config, retailer)
+    with terminal.progress() as progress:
+        terminal.print_build(api.train(events, catalog, now=now, progress=progress, **where))
+
+
+@app.command()
+def publish(
+    run: Annotated[str | None, Option(help="A run's id.  [default: newest]")] = None,
+    force: Force = False,
+    max_data_age: MaxAge = None,
+    home: Home = None,
+    config: Config = None,
+    retailer: Retailer = None,
+) -> None:
+    """Make a run live."""
+    where = _where(home, config, retailer)
+    with terminal.progress() as progress:
+        generation = api.publish(
+            run, force=force, max_data_age=max_data_age, progress=progress, **where
+        )
+    terminal.say(f"Published generation {generation}.")
+
+
+@app.command()
+def rollback(
+    hold: Annotated[bool, Option("--hold", help="Hold later runs back, until released.")] = False,
+    home: Home = None,
+    config: Config = None,
+    retailer: Retailer = None,
+) -> None:
+    """Return to the previous generation."""
+    terminal.print_status(api.rollback(hold=hold, **_where(home, config, retailer)))
+
+
+@app.command()
+def release(home: Home = None, config: Config = None, retailer: Retailer = None) -> None:
+    """End a hold, so that runs are published again."""
+    terminal.print_status(api.release(**_where(home, config, retailer)))
+
+
+@app.command()
+def status(
+    as_json: AsJson = False, home: Home = None, config: Config = None, retailer: Retailer = None
+) -> None:
+    """Tell what is live, and how old its data is."""
+    found = api.status(**_where(home, config, retailer))
+    if as_json:
+        print(found.model_dump_json(indent=1))
+    else:
+        terminal.print_status(found)
+
+
+@app.command()
+def show(
+    item_id: Annotated[str, Argument(help="A product's or a family's id.")],
+    placement: Annotated[str, Option(help=_PLACEMENT_HELP)] = DEFAULT_PLACEMENT,
+    limit: int | None = None,
+    as_json: AsJson = False,
+    home: Home = None,
+    config: Config = None,
+    retailer: Retailer = None,
+) -> None:
+    """Print a product's live list."""
+    where = _where(home, config, retailer)
+    answer = api.show(item_id, placement=placement, limit=limit, fields=["title"], **where)
+    if as_json:
+        print(json.dumps(answer, indent=1))
+    else:
+        terminal.print_list(item_id, placement, answer)
+
+
+@app.command()
+def export(
+    out: Annotated[Path, Option(help="A .parquet, .csv or .jsonl file.")],
+    placement: Annotated[str | None, Option(help=_PLACEMENT_HELP)] = None,
+    model: Annotated[str | None, Option(help="One model's candidates instead.")] = None,
+    run: Annotated[str | None, Option(help="A run's id, or newest.  [default: live]")] = None,
+    home: Home = None,
+    config: Config = None,
+    retailer: Retailer = None,
+) -> None:
+    """Write all lists to a file."""
+    api.export(out, placement=placement, model=model, run=run, **_where(home, config, retailer))
+    terminal.say(f"Wrote {out}.")
+
+
+@app.command()
+def serve(
+    host: Host = None,
+    port: Port = None,
+    workers: Annotated[int | None, Option(help="Processes.  [default: one per core]")] = None,
+    home: Home = None,
+    config: Config = None,
+    retailer: Retailer = None,
+) -> None:
+    """Answer lookups over HTTP."""
+    api.serve(
+        host,
+        port,
+        workers=workers,
+        on_ready=lambda url: terminal.say(f"Serving on {url}. Stop with Ctrl-C."),
+        **_where(home, config, retailer),
+    )
+
+
+@app.command()
+def evaluate(
+    events: Events,
+    catalog: Catalog = None,
+    test_days: Annotated[int | None, Option(help="Days to score on.  [default: by size]")] = None,
+    report: Annotated[Path | None, Option(help="Write an HTML report here.")] = None,
+    as_json: AsJson = False,
+    home: Home = None,
+    config: Config = None,
+    retailer: Retailer = None,
+) -> None:
+    """Train without the last days, and score the lists on them."""
+    where = _where(home, config, retailer)
+    with terminal.progress() as progress:
+        found = api.evaluate(events, catalog, test_days=test_days, progress=progress, **where)
+    if as_json:
+        print(found.model_dump_json(indent=1))
+    else:
+        terminal.print_evaluation(found)
+    if report:
+        found.write_report(report)
+        terminal.say(f"Wrote {report}.", error=as_json)
+
+
+@app.command()
+def tune(
+    events: Events,
+    catalog: Catalog = None,
+    out: Annotated[Path, Option(help="The settings file to write.")] = Path("abo.toml"),
+    budget: Annotated[str, Option(help="How long to search.")] = "10m",
+    trials: Annotated[int | None, Option(min=1, help="Stop after this many trials.")] = None,
+    home: Home = None,
+    config: Config = None,
+    retailer: Retailer = None,
+) -> None:
+    """Search for better half-lives, windows and thresholds. A second search resumes the first."""
+    where = _where(home, config, retailer)
+    with terminal.progress() as progress:
+        tuned = api.tune(
+            events, catalog, out=out, budget=budget, trials=trials, progress=progress, **where
+        )
+    terminal.print_tuned(tuned, out)
+
+
+def _where(home: Path | None, config: Path | None, retailer: str | None) -> api.Where:
+    return {"home": home, "config": config, "retailer": retailer}
+
+
+def main() -> None:
+    try:
+        app(prog_name="abo")
+    except AboError as error:
+        terminal.say(f"abo: {error}", error=True)
+        sys.exit(error.exit_code)
+    except OSError as error:  # a full disk, say, or a folder that may not be written to
+        terminal.say(f"abo: {error}", error=True)
+        sys.exit(AboError.exit_code)

@@ -1,0 +1,38 @@
+"""Finding the run that a command means."""
+
+from pathlib import Path
+
+from abo_core import control
+from abo_core.errors import AboError, InputError
+from abo_core.home import Home
+from abo_core.run import Run, finished_runs
+from abo_core.settings import Settings
+from abo_core.stores import open_store
+
+NEWEST = "newest"
+
+
+def named_run(settings: Settings, name: str | None) -> Run:
+    runs = _runs(settings)
+    if not runs:
+        raise AboError(
+            f"{settings.home} has no run for retailer {settings.retailer!r}: run abo build"
+        )
+    if name is None or name == NEWEST:
+        name = max(runs)
+    if name not in runs:
+        raise InputError(f"run {name!r} not found; the newest is {max(runs)}")
+    return Run(runs[name])
+
+
+def live_run(settings: Settings, *, required: bool = False) -> Run | None:
+    """None if nothing is published. Unless `required`, also if the run's files were removed."""
+    with open_store(settings) as store:
+        live = control.status(store, settings.retailer).live
+    if live and (required or live.run_id in _runs(settings)):
+        return named_run(settings, live.run_id)
+    return None
+
+
+def _runs(settings: Settings) -> dict[str, Path]:
+    return {run.name: run for run in finished_runs(Home(settings.home, settings.retailer).runs)}

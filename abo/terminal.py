@@ -1,0 +1,162 @@
+"""What the CLI prints."""
+
+from __future__ import annotations
+
+import sys
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from abo_core.progress import Progress
+
+if TYPE_CHECKING:
+    from abo_training.evaluation.results import Evaluation
+    from abo_training.evaluation.tuning import Tuned
+
+    from abo.api import Build
+    from abo_core.control import GenerationStatus, Status
+    from abo_training.summary import Reading
+
+_SECONDS_BETWEEN_LOG_LINES = 5
+
+
+def say(line: str = "", *, error: bool = False) -> None:
+    """Ids and titles come from users' files, and must not be able to steer the terminal."""
+    shown = "".join(character if character.isprintable() else " " for character in line)
+    print(shown, file=sys.stderr if error else sys.stdout, flush=True)
+
+
+@contextmanager
+def progress() -> Iterator[Progress]:
+    """A bar on a terminal; in a scheduler's log, a line now and then."""
+    if sys.stderr.isatty():
+        from rich import progress as bars
+        from rich.console import Console
+
+        columns = (
+            bars.SpinnerColumn(),
+            bars.BarColumn(),
+            bars.TimeElapsedColumn(),
+            "{task.description}",
+        )
+        options: dict[str, Any] = {"transient": True, "redirect_stdout": sys.stdout.isatty()}
+        with bars.Progress(
+            *columns, console=Console(stderr=True, soft_wrap=True), **options
+        ) as bar:
+            task = bar.add_task("Starting", total=1.001)
+            yield lambda step, done: bar.update(task, description=step, completed=done)
+        return
+    last = time.monotonic()
+
+    def log(step: str, done: float) -> None:
+        nonlocal last
+        if time.monotonic() - last >= _SECONDS_BETWEEN_LOG_LINES:
+            last = time.monotonic()
+            say(f"{done:4.0%}  {step}", error=True)
+
+    yield log
+
+
+def print_table(rows: Sequence[Sequence[str]], align: str, indent: str = "  ") -> None:
+    """`align` has a < or > for each column."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        cells = (
+            f"{cell:{side}{width}}" for cell, side, width in zip(row, align, widths, strict=True)
+        )
+        say(indent + "  ".join(cells).rstrip())
+
+
+def print_build(built: Build) -> None:
+    summary = built.summary
+    cached = f", {summary.files_cached:,} files of them from the cache" * bool(summary.files_cached)
+    _print_reading("Events", summary.events, cached)
+    say(f"  {summary.visits:,} visits from {summary.first_day} to {summary.last_day}")
+    if summary.catalog:
+        _print_reading("Catalog", summary.catalog)
+    say(f"Products: {summary.products:,}")
+    _print_counts("never recommended", summary.not_recommended)
+    if summary.service_lines:
+        lines = (
+            f"{item} ({title})" if title else item for item, title in summary.service_lines.items()
+        )
+        say(f"  service lines: {', '.join(lines)}")
+        say("  if one of those is a product, add its id to rules.keep_items")
+    say(f"Models: {', '.join(summary.models)}")
+    for reason in dict.fromkeys(summary.models_left_out.values()):
+        names = [name for name, own in summary.models_left_out.items() if own == reason]
+        say(f"  left out, {reason}: {', '.join(names)}")
+    for placement, method in summary.ranking.items():
+        say(f"{placement}: {method}")
+        parts = sorted(built.weights[placement].items(), key=lambda part: -part[1])
+        if parts:
+            say("  " + ", ".join(f"{name} {share:.0%}" for name, share in parts[:6]))
+    say("Most recommended, with their share of lists:")
+    rows = [(f"{p.share_of_lists:.1%}", p.item_id, p.title or "") for p in summary.most_recommended]
+    print_table(rows, "><<")
+    say(f"Wrote run {built.run_id}.")
+
+
+def _print_reading(name: str, reading: Reading, remark: str = "") -> None:
+    say(f"{name}: read {reading.rows:,} rows{remark}")
+    _print_counts("dropped", reading.dropped)
+
+
+def _print_counts(what: str, counts: Mapping[str, int]) -> None:
+    for reason, count in sorted(counts.items(), key=lambda pair: -pair[1]):
+        say(f"  {what} {count:,}: {reason}")
+
+
+def print_status(status: Status) -> None:
+    def described(generation: GenerationStatus | None) -> str:
+        if generation is None:
+            return "none"
+        return (
+            f"{generation.generation}, run {generation.run_id}, {generation.products:,} products, "
+            f"published {generation.published_at:%Y-%m-%d %H:%M} UTC"
+        )
+
+    rows = [("Retailer", status.retailer), ("Live", described(status.live))]
+    if status.live and status.data_age_seconds is not None:
+        hours = status.data_age_seconds / 3600
+        age = f"{hours:.1f} hours" if hours < 72 else f"{hours / 24:,.0f} days"
+        rows.append(("Newest event", f"{status.live.newest_event:%Y-%m-%d %H:%M} UTC, {age} ago"))
+    rows.append(("Previous", described(status.previous)))
+    if status.loading:
+        rows.append(("Loading", status.loading))
+    if status.held:
+        rows.append(("On hold", "new runs are held back until abo release, or --force"))
+    print_table(rows, "<<", indent="")
+
+
+def print_list(item_id: str, placement: str, answer: Mapping[str, Any]) -> None:
+    say(f"{placement} for {item_id}, generation {answer['generation']}")
+    if answer["fallback"]:
+        say("No product or family has this id, so this is the fallback.")
+    rows = [
+        (str(rank), item["item_id"], f"{item['score']:.4f}", item["source"], item["title"] or "")
+        for rank, item in enumerate(answer["items"], 1)
+    ]
+    print_table([("", "item_id", "score", "source", "title"), *rows] if rows else [], "><><<")
+    if not rows:
+        say("  The list is empty.")
+
+
+def print_evaluation(evaluation: Evaluation) -> None:
+    say(evaluation.describe_split())
+    for placement in evaluation.placements:
+        say()
+        say(placement.describe())
+        header, *rows = placement.table()
+        print_table([header, *rows], "<" + ">" * (len(header) - 1))
+
+
+def print_tuned(tuned: Tuned, out: Path) -> None:
+    say(f"{tuned.trials} trials, {tuned.new_trials} of them new.")
+    say(
+        f"NDCG@20: {tuned.start_ndcg:.4f} with the present settings, {tuned.best_ndcg:.4f} at best."
+    )
+    print_table([(name, str(value)) for name, value in tuned.changes.items()], "<<")
+    say(f"Wrote {out}.")

@@ -1,0 +1,59 @@
+"""Business rules: what may be recommended at all, and what may stand on which page."""
+
+from typing import Any, NamedTuple
+
+import polars as pl
+
+from abo_core.jit import inlined
+from abo_core.names import MAX_LIST_LENGTH, Placement
+from abo_core.schemas import CATEGORY_SEPARATOR
+from abo_core.settings import RuleSettings
+
+
+class PlacementRules(NamedTuple):
+    own_family: bool  # may the viewed product's other versions appear?
+    per_family: int
+    same_category: bool
+    filled: bool
+
+
+PLACEMENT_RULES: dict[Placement, PlacementRules] = {
+    "also_viewed": PlacementRules(True, MAX_LIST_LENGTH, same_category=False, filled=True),
+    "bought_together": PlacementRules(False, 1, same_category=False, filled=False),
+    "alternatives": PlacementRules(True, 2, same_category=True, filled=True),
+}
+
+
+def folded(text: pl.Expr) -> pl.Expr:
+    """Text as it is compared: letter case and spacing make no difference."""
+    return text.str.to_lowercase().str.replace_all(r"\s\s+|[^\S ]", " ").str.strip_chars()
+
+
+def is_blocked(rules: RuleSettings) -> pl.Expr:
+    """Blocking a category blocks those below it too."""
+    blocked = pl.col("item_id").is_in(rules.block_items)
+    if rules.block_brands:
+        brands = folded(pl.lit(pl.Series(rules.block_brands)))
+        blocked |= folded(pl.col("brand")).is_in(brands.implode())
+    path = folded(pl.col("category")) + CATEGORY_SEPARATOR
+    for category in rules.block_categories:
+        levels = CATEGORY_SEPARATOR.join(level.strip() for level in category.split(">"))
+        blocked |= path.str.starts_with(folded(pl.lit(levels)) + CATEGORY_SEPARATOR)
+    return blocked.fill_null(False)
+
+
+@inlined
+def may_show(viewed: Any, other: Any) -> Any:
+    """The rule for every list. Both are records with `recommendable` and `adult`."""
+    return other.recommendable & (other.adult == viewed.adult)
+
+
+@inlined
+def fits_placement(viewed: Any, other: Any, for_family: bool, rules: PlacementRules) -> Any:
+    """Both are records with `family` and `category`, where 0 stands for no category.
+
+    On a family's page, every member counts as the product itself.
+    """
+    family_fits = (other.family != viewed.family) | (rules.own_family & (not for_family))
+    any_category = (not rules.same_category) | (viewed.category == 0)
+    return family_fits & (any_category | (other.category == viewed.category))

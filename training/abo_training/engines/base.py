@@ -1,0 +1,99 @@
+"""What the pipeline asks of an engine."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, Protocol
+
+import polars as pl
+
+from abo_core.jit import Array
+
+Stage = Callable[..., pl.DataFrame]
+# Yields a piece's rows in batches, each with a small table of notes for the driver.
+PieceReader = Callable[[Any], Iterator[tuple[pl.DataFrame, pl.DataFrame | None]]]
+
+
+class Dataset:
+    """A table in partitions. Only the engine that made it can look inside."""
+
+
+class Shared(Protocol):
+    """One read-only record per product, which every stage may be given as a constant."""
+
+    @property
+    def records(self) -> Array: ...
+
+
+class Engine(ABC):
+    """Rows go to the partition `key % partitions`, or by a hash if the key is not an integer.
+
+    The order of rows within a partition is not defined, so no stage's result may depend on it.
+    """
+
+    partitions: int
+
+    @abstractmethod
+    def load(
+        self, read: PieceReader, pieces: Sequence[Any], empty: pl.DataFrame, to: str
+    ) -> tuple[Dataset, list[pl.DataFrame]]:
+        """Read the pieces, whose rows have the columns of `empty`. Returns rows and notes."""
+
+    @abstractmethod
+    def apply(
+        self, stage: Stage, /, *inputs: Dataset, to: str | None = None, **constants: Any
+    ) -> Dataset:
+        """Call the stage on each partition of the inputs, then partition its rows by `to`."""
+
+    @abstractmethod
+    def positions(self) -> Dataset:
+        """One row in each partition, holding its number in the column `partition`."""
+
+    @abstractmethod
+    def collect(self, dataset: Dataset) -> pl.DataFrame:
+        """Bring a small table to the driver."""
+
+    @abstractmethod
+    def share(self, dataset: Dataset, size: int) -> Shared:
+        """Lay out rows of numbers as records, each at the position of its `item`."""
+
+    @abstractmethod
+    def save(self, dataset: Dataset, folder: Path) -> None:
+        """Write a Parquet file for each partition."""
+
+    def gather(self, stage: Stage, /, *inputs: Dataset, **constants: Any) -> pl.DataFrame:
+        return self.collect(self.apply(stage, *inputs, **constants))
+
+    def fetch(
+        self, table: Dataset, key: str, wanted: Stage, /, *inputs: Dataset, **constants: Any
+    ) -> Dataset:
+        """Give each partition of the inputs at least the rows of `table` that it wants.
+
+        `table` is partitioned by `key`, and the stage `wanted` returns one column of keys.
+        """
+        if self.partitions == 1:
+            return table
+        asked = self.apply(
+            _ask, self.positions(), *inputs, to=key, wanted=wanted, key=key, constants=constants
+        )
+        return self.apply(_answer, table, asked, to="partition", key=key)
+
+
+def _ask(
+    position: pl.DataFrame,
+    *inputs: pl.DataFrame,
+    wanted: Stage,
+    key: str,
+    constants: dict[str, Any],
+) -> pl.DataFrame:
+    keys = wanted(*inputs, **constants).to_series().drop_nulls().unique().alias(key)
+    return keys.to_frame().join(position, how="cross")
+
+
+def _answer(table: pl.DataFrame, asked: pl.DataFrame, key: str) -> pl.DataFrame:
+    return table.join(asked, on=key)
+
+
+def select(rows: pl.DataFrame, columns: Sequence[str | pl.Expr]) -> pl.DataFrame:
+    """The simplest stage."""
+    return rows.select(columns)

@@ -1,0 +1,1 @@
+"""From the models' candidates to final lists."""

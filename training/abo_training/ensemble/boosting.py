@@ -1,0 +1,148 @@
+"""Training the reranker, and judging it on products that it has not learnt from."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from abo_core.jit import Array
+from abo_core.names import Placement
+from abo_core.rules import PLACEMENT_RULES
+from abo_training.engines.base import Shared
+from abo_training.ensemble.blend import blend
+from abo_training.ensemble.features import shortlist_features
+from abo_training.ensemble.lessons import Gains, Lesson
+from abo_training.ensemble.pool import Pool, over_pools
+from abo_training.ensemble.reranker import SHORTLIST, Reranker
+from abo_training.evaluation.answers import DEPTH, DISCOUNTS
+from abo_training.kernels.arrays import frozen
+from abo_training.models.base import Model
+
+TREES, TREE_DEPTH, LEARNING_RATE = 100, 6, 0.06
+MOST_ROWS = 250_000
+_BINS = 63
+HELD_OUT = 5  # one family in so many
+
+
+@dataclass(frozen=True)
+class Trial:
+    reranker: Reranker
+    lift: float  # in NDCG over the weighted sum, as a share of it
+
+
+def examples(lessons: Sequence[Lesson], placement: Placement, weights: Array) -> pl.DataFrame:
+    tables = [
+        lesson.gather(_examples, placement=placement, weights=weights)
+        .sort("item", maintain_order=True)
+        .with_columns(lesson=number)
+        for number, lesson in enumerate(lessons)
+    ]
+    return pl.concat(tables)
+
+
+def _examples(
+    products: pl.DataFrame,
+    table: pl.DataFrame,
+    *tables: pl.DataFrame,
+    models: list[Model],
+    facts: Shared,
+    placement: Placement,
+    weights: Array,
+) -> pl.DataFrame:
+    gains, records, weights = Gains(table, [placement]), facts.records, frozen(weights)
+
+    def rows(pool: Pool, _: slice) -> pl.DataFrame:
+        asked, gain = gains.of_pool(pool)[placement]
+        scores = blend(pool, weights, records, PLACEMENT_RULES[placement])
+        places, features = shortlist_features(pool, scores, records, SHORTLIST)
+        viewed = np.searchsorted(pool.offsets, places, "right") - 1
+        columns = {
+            "item": pool.items[viewed],
+            "family": records["family"][pool.items[viewed]],
+            "expected": asked[viewed] * scores[places],
+            "gain": gain[places],
+            "features": features,
+        }
+        return pl.DataFrame(columns).filter(pl.col("expected") > 0)
+
+    return pl.concat(over_pools(rows, products, tables, models, facts))
+
+
+def try_reranker(rows: pl.DataFrame) -> Trial:
+    is_held_out = pl.col("family").rank("dense") % HELD_OUT == 0
+    reranker = fit_reranker(rows.filter(~is_held_out))
+    held_out = rows.filter(is_held_out)
+    factors = reranker.factors(np.array(held_out["features"].to_numpy()))
+    return Trial(reranker, _gain(held_out, factors) / _gain(held_out, 1) - 1)
+
+
+def _gain(rows: pl.DataFrame, factors: Any) -> float:
+    rank = pl.col("score").rank("ordinal", descending=True).over("lesson", "item")
+    scored = rows.select("lesson", "item", "gain", score=rows["expected"].to_numpy() * factors)
+    top = scored.with_columns(rank=rank).filter(pl.col("rank") <= DEPTH)
+    return float(frozen(top["gain"]) @ DISCOUNTS[frozen(top["rank"]) - 1]) or 1e-9
+
+
+def fit_reranker(rows: pl.DataFrame) -> Reranker:
+    from sklearn.ensemble import (
+        HistGradientBoostingRegressor,
+    )  # slow to import; small shops skip it
+
+    expected, gains = frozen(rows["expected"], np.float64), frozen(rows["gain"], np.float64)
+    # Most rows are unlikely misses. Keeping few of them, weighted up, loses little.
+    importance = expected + gains
+    chance = np.minimum(1, importance * MOST_ROWS / importance.sum() * 2)
+    kept = np.random.default_rng(0).random(len(chance)) < chance
+    exposure = (expected / chance)[kept]
+    trees = HistGradientBoostingRegressor(
+        loss="poisson",
+        max_iter=TREES,
+        max_depth=TREE_DEPTH,
+        learning_rate=LEARNING_RATE,
+        min_samples_leaf=100,
+        l2_regularization=20,
+        max_features=0.4,
+        max_bins=_BINS,
+        early_stopping=False,
+        random_state=0,
+    )
+    bins, edges = _binned(rows["features"].filter(kept).to_numpy())
+    trees.fit(bins, (gains / expected)[kept], sample_weight=exposure)
+    return as_reranker(trees, edges)
+
+
+def _binned(features: Array) -> tuple[Array, list[Array]]:
+    """Cut each feature at its quantiles. scikit-learn's own cutting is slow on weighted rows."""
+    bins, edges = np.empty(features.shape, np.float64, order="F"), []
+    for number, values in enumerate(features.T):
+        sample = np.sort(values[:: max(1, len(values) // 20_000)])
+        above_least = sample[sample > sample[0]]  # most shares are 0, which needs just one bin
+        cuts = above_least[:: len(above_least) // (_BINS - 2) + 1]
+        edges.append(np.unique(np.append(cuts, sample[0])))
+        bins[:, number] = np.searchsorted(edges[-1], values)
+    return bins, edges
+
+
+def as_reranker(trees: Any, edges: Sequence[Array]) -> Reranker:
+    """Pad scikit-learn's trees to full ones, which need no branch to descend."""
+    width = 2**TREE_DEPTH
+    features = np.zeros((trees.n_iter_, width), np.uint8)
+    thresholds = np.full(features.shape, np.finfo(np.float32).max, np.float32)
+    leaves = np.zeros(features.shape, np.float32)
+    for tree, (predictor,) in enumerate(trees._predictors):
+        waiting = [(0, 1)]
+        while waiting:
+            index, place = waiting.pop()
+            node = predictor.nodes[index]
+            if place >= width:
+                leaves[tree, place - width] = node["value"]
+            elif node["is_leaf"]:
+                waiting.append((index, 2 * place))
+            else:
+                thresholds[tree, place] = edges[node["feature_idx"]][int(node["num_threshold"])]
+                features[tree, place] = node["feature_idx"]
+                waiting += [(node["left"], 2 * place), (node["right"], 2 * place + 1)]
+    leaves[0] += trees._baseline_prediction.item()
+    return Reranker(features, thresholds, leaves)

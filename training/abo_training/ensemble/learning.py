@@ -1,0 +1,108 @@
+"""Deciding how each placement ranks: by configured weights, learnt ones, or the defaults."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from abo_core.names import DEFAULT_PLACEMENT, PLACEMENTS, Placement
+from abo_core.run import Quality
+from abo_core.settings import Settings
+from abo_training.ensemble import boosting
+from abo_training.ensemble.blend import DEFAULT_WEIGHTS, uniform_weights
+from abo_training.ensemble.fills import build_fills
+from abo_training.ensemble.lessons import LEAST_VISITS, Lesson
+from abo_training.ensemble.ranking import Ranker, lists_of, rank
+from abo_training.ensemble.weights import evidence, fit_weights
+from abo_training.evaluation.answers import DEPTH, DISCOUNTS
+from abo_training.kernels.arrays import frozen
+
+RERANKER_LEAST_VISITS = 1000
+RERANKER_MOST_PRODUCTS = 250_000
+RERANKER_LEAST_LIFT = 0.003
+
+
+@dataclass(frozen=True)
+class Learnt:
+    rankers: dict[Placement, Ranker]
+    shares: dict[Placement, dict[str, float]]  # each model's part in the scores
+    methods: dict[Placement, str]
+    quality: Quality | None
+
+
+def starting_weights(placement: Placement, settings: Settings) -> tuple[dict[str, float], bool]:
+    """The weights before learning, and whether they are fixed.
+
+    A configured table is the whole ensemble, unless it only sets models to 0.
+    """
+    configured = settings.weights.get(placement, {})
+    if any(configured.values()):
+        return configured, True
+    return DEFAULT_WEIGHTS[placement] | configured, False
+
+
+def learn(lessons: Sequence[Lesson], models: Sequence[str], settings: Settings) -> Learnt:
+    visits = pl.concat(
+        [pl.DataFrame(dict.fromkeys(PLACEMENTS, 0.0))] + [own.visits for own in lessons]
+    )
+    starts = {placement: starting_weights(placement, settings) for placement in PLACEMENTS}
+    methods: dict[Placement, str] = {}
+    for placement, (_, is_fixed) in starts.items():
+        if is_fixed:
+            methods[placement] = "configured weights"
+        elif not settings.learning.enabled:
+            methods[placement] = "default weights, as learning is switched off"
+        elif visits[placement].sum() < LEAST_VISITS:
+            methods[placement] = "default weights, as there is too little data to learn from"
+    learnable = [placement for placement in PLACEMENTS if placement not in methods]
+    rows = [evidence(lesson, learnable) for lesson in lessons if learnable]
+
+    rankers, shares = {}, {}
+    for placement, (start, _) in starts.items():
+        weights = uniform_weights(start, models)
+        parts, reranker = weights[0, 0].astype(np.float64), None
+        if placement in learnable:
+            weights, parts = fit_weights(pl.concat(rows).filter(placement=placement), weights[0, 0])
+            count = round(visits[placement].sum())
+            methods[placement] = f"weights learnt from {count:,} visits"
+            if placement == DEFAULT_PLACEMENT and _may_rerank(lessons, count, settings):
+                trial = boosting.try_reranker(boosting.examples(lessons, placement, weights))
+                wins = settings.learning.reranker or trial.lift >= RERANKER_LEAST_LIFT
+                reranker = trial.reranker if wins else None
+                methods[placement] += f", {'with' if wins else 'without'} the reranker "
+                methods[placement] += f"({trial.lift:+.1%} NDCG on held-out products)"
+        rankers[placement] = Ranker(weights, reranker)
+        parts = parts / (parts.sum() or 1)
+        shares[placement] = {
+            n: round(p, 4) for n, p in zip(models, parts.tolist(), strict=True) if p
+        }
+    # With the starting weights, since learnt ones have seen the days that they would be scored on.
+    unlearnt = Ranker(uniform_weights(starts[DEFAULT_PLACEMENT][0], models))
+    quality = _quality(lessons[0], unlearnt) if lessons else None
+    return Learnt(
+        rankers, shares, {placement: methods[placement] for placement in PLACEMENTS}, quality
+    )
+
+
+def _may_rerank(lessons: Sequence[Lesson], visits: int, settings: Settings) -> bool:
+    if settings.learning.reranker is not None:
+        return settings.learning.reranker
+    return visits >= RERANKER_LEAST_VISITS and lessons[0].shop.size <= RERANKER_MOST_PRODUCTS
+
+
+def _quality(lesson: Lesson, ranker: Ranker) -> Quality | None:
+    shop, visits = lesson.shop, lesson.visits[DEFAULT_PLACEMENT].item()
+    if not visits:
+        return None
+    rankers = {DEFAULT_PLACEMENT: ranker}
+    ranked = rank(shop, lesson.products, lesson.candidates, build_fills(shop), rankers, DEPTH)
+    hits = shop.engine.gather(_hits, ranked, lesson.gains).sort("item", "rank")
+    gain = frozen(hits[DEFAULT_PLACEMENT]) @ DISCOUNTS[frozen(hits["rank"])]
+    return Quality(ndcg=round(gain / visits, 5), visits=round(visits))
+
+
+def _hits(ranked: pl.DataFrame, gains: pl.DataFrame) -> pl.DataFrame:
+    lists = lists_of(ranked, DEFAULT_PLACEMENT)
+    rows = lists.select("item", other="others", rank=pl.int_ranges(pl.col("others").list.len()))
+    return rows.explode("other", "rank").join(gains, on=["item", "other"])

@@ -1,0 +1,128 @@
+"""The stage that turns candidates into each placement's lists."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from abo_core.jit import Array
+from abo_core.names import Placement
+from abo_core.rules import PLACEMENT_RULES
+from abo_training.engines.base import Dataset, Shared
+from abo_training.ensemble.blend import blend
+from abo_training.ensemble.cut import cut_lists
+from abo_training.ensemble.fills import fill_rows, groups_of
+from abo_training.ensemble.pool import Pool, over_pools
+from abo_training.ensemble.reranker import Reranker
+from abo_training.kernels.arrays import Lists, frozen, nest, offsets_of
+from abo_training.models.base import Candidates, Model, over_candidates
+from abo_training.preparation.shop import NEVER, Shop
+
+# Without stock data, a product that nobody has touched for this long is probably gone.
+DORMANT_AFTER_DAYS = 60
+DORMANT_FACTOR = 0.05
+
+
+@dataclass(frozen=True)
+class Ranker:
+    weights: Array  # [tier, state, model]
+    reranker: Reranker | None = None
+
+
+def rank(
+    shop: Shop,
+    pages: Dataset,
+    candidates: Mapping[str, Candidates],
+    fills: Dataset,
+    rankers: Mapping[Placement, Ranker],
+    length: int,
+) -> Dataset:
+    """`pages` are products, with `speaks_for_family` set where the family needs a list too.
+
+    Each placement gets the columns `others`, `scores` and `sources`, prefixed by its name.
+    """
+    return over_candidates(
+        shop.engine,
+        _rank,
+        pages,
+        shop.engine.fetch(fills, "key", _groups, pages),
+        candidates,
+        facts=shop.facts,
+        rankers=dict(rankers),
+        length=length,
+        demote_dormant="available" not in shop.inputs,
+    )
+
+
+def lists_of(ranked: pl.DataFrame, placement: Placement) -> pl.DataFrame:
+    columns = {name: f"{placement}.{name}" for name in ("others", "scores", "sources")}
+    return ranked.select("item", "for_family", **columns)
+
+
+def with_family_pages(shop: Shop) -> Dataset:
+    """A family's page shows the lists of its most popular member that can be bought."""
+    members = shop.engine.apply(_named_members, shop.products, to="family")
+    speakers = shop.engine.apply(_speakers, members, to="item")
+    return shop.engine.apply(_mark_speakers, shop.products, speakers)
+
+
+def _named_members(products: pl.DataFrame) -> pl.DataFrame:
+    members = products.select("item", "family", "family_id", "recommendable", "popularity")
+    return members.drop_nulls("family_id").drop("family_id")
+
+
+def _speakers(members: pl.DataFrame) -> pl.DataFrame:
+    best_first = members.sort("recommendable", "popularity", "item", descending=[True, True, False])
+    return best_first.unique("family", keep="first").select("item")
+
+
+def _mark_speakers(products: pl.DataFrame, speakers: pl.DataFrame) -> pl.DataFrame:
+    return products.with_columns(speaks_for_family=pl.col("item").is_in(speakers["item"].implode()))
+
+
+def _groups(products: pl.DataFrame) -> pl.DataFrame:
+    return groups_of(products).select("group")
+
+
+def _rank(
+    products: pl.DataFrame,
+    fills: pl.DataFrame,
+    *tables: pl.DataFrame,
+    models: list[Model],
+    facts: Shared,
+    rankers: dict[Placement, Ranker],
+    length: int,
+    demote_dormant: bool,
+) -> pl.DataFrame:
+    products, records = products.sort("item"), facts.records
+    fill_lists, steps = Lists.of(fills), fill_rows(products, fills)
+    speaks = frozen(products["speaks_for_family"])
+    idle = records["last_seen"]
+    dormant = demote_dormant & (idle > DORMANT_AFTER_DAYS) & (idle != NEVER)
+    any_dormant = dormant.any()
+
+    def lists(pool: Pool, rows: slice) -> list[Array]:
+        pages = np.repeat(np.arange(len(pool.items)), 1 + speaks[rows])
+        for_family = np.diff(pages, prepend=-1) == 0
+        columns = [pool.items[pages], for_family]
+        for placement, ranker in rankers.items():
+            rules = PLACEMENT_RULES[placement]
+            scores = blend(pool, ranker.weights, records, rules)
+            if ranker.reranker:
+                ranker.reranker.correct(scores, pool, records)
+            if any_dormant:
+                scores[dormant[pool.others]] *= DORMANT_FACTOR
+            arguments = pages, for_family, fill_lists, steps[rows], records, rules, length
+            columns += cut_lists(pool, scores, ranker.weights, *arguments)
+        return columns
+
+    columns = map(
+        np.concatenate, zip(*over_pools(lists, products, tables, models, facts), strict=True)
+    )
+    ranked = {"item": pl.Series(next(columns)), "for_family": pl.Series(next(columns))}
+    for placement in rankers:
+        offsets = offsets_of(next(columns))
+        for name in ("others", "scores", "sources"):
+            ranked[f"{placement}.{name}"] = nest(offsets, next(columns))
+    return pl.DataFrame(ranked)

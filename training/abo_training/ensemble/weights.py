@@ -1,0 +1,119 @@
+"""Learning the weights.
+
+A candidate's gain is taken as Poisson, with the weighted sum of its shares as the rate per query.
+A weight is a product of three factors: the model's own, one for the viewed product's tier and one
+for the candidate's state. Expectation-maximisation fits them; a factor that little data speaks
+for stays near its start.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+import polars as pl
+
+from abo_core.jit import Array, kernel
+from abo_core.names import Placement
+from abo_core.rules import PLACEMENT_RULES, PlacementRules, fits_placement
+from abo_training.engines.base import Shared
+from abo_training.ensemble.blend import STATES, TIERS, state_of, tier_of
+from abo_training.ensemble.lessons import Gains, Lesson
+from abo_training.ensemble.pool import Pool, over_pools
+from abo_training.kernels.arrays import frozen
+from abo_training.models.base import Model
+
+_ROUNDS = 60
+_PRIOR_GAIN = 2.0  # a factor's start counts as much as this many visits that agree with it
+_UNIT = 2.0**24
+
+
+def evidence(lesson: Lesson, placements: Sequence[Placement]) -> pl.DataFrame:
+    """The shares of each candidate that was right, and of all candidates added up by cell."""
+    return lesson.gather(_evidence, placements=placements).sort("item", "other")
+
+
+def _evidence(
+    products: pl.DataFrame,
+    table: pl.DataFrame,
+    *tables: pl.DataFrame,
+    models: list[Model],
+    facts: Shared,
+    placements: Sequence[Placement],
+) -> pl.DataFrame:
+    gains, records = Gains(table, placements), facts.records
+
+    def rows(pool: Pool, _: slice) -> pl.DataFrame:
+        parts = []
+        for placement, (asked, gain) in gains.of_pool(pool).items():
+            cells, offered = _offered(pool, asked, records, PLACEMENT_RULES[placement])
+            right = np.flatnonzero((gain > 0) & (cells >= 0))
+            viewed = pool.items[np.searchsorted(pool.offsets, right, "right") - 1]
+            hits = {"item": viewed, "other": pool.others[right], "gain": gain[right]}
+            hits |= {"cell": cells[right], "shares": pool.shares[right]}
+            sums = {"cell": np.arange(len(offered), dtype=cells.dtype), "offered": offered}
+            both = pl.concat([pl.DataFrame(hits), pl.DataFrame(sums)], how="diagonal")
+            parts.append(both.with_columns(placement=pl.lit(placement)))
+        return pl.concat(parts)
+
+    return pl.concat(over_pools(rows, products, tables, models, facts))
+
+
+@kernel
+def _offered(pool: Pool, asked: Array, facts: Array, rules: PlacementRules) -> tuple[Array, Array]:
+    """Each candidate's cell (-1 if it does not fit), and [cell, model]: the shares on offer."""
+    models = pool.shares.shape[1]
+    cells, offered = (
+        np.empty(len(pool.others), np.int32),
+        np.zeros((TIERS * STATES, models), np.int64),
+    )
+    for product, item in enumerate(pool.items):
+        viewed = facts[item]
+        for at in range(pool.offsets[product], pool.offsets[product + 1]):
+            other, cells[at] = facts[pool.others[at]], -1
+            if asked[product] > 0 and fits_placement(viewed, other, False, rules):
+                cells[at] = tier_of(viewed) * STATES + state_of(other)
+                for model in range(models):
+                    offered[cells[at], model] += np.int64(
+                        asked[product] * pool.shares[at, model] * _UNIT
+                    )
+    return cells, offered
+
+
+def fit_weights(rows: pl.DataFrame, start: Array) -> tuple[Array, Array]:
+    """The weights, and the gain that each model is credited with. A `start` of 0 stays 0."""
+    sums = rows.drop_nulls("offered")
+    offered = np.zeros((TIERS * STATES, len(start)), np.int64)
+    np.add.at(offered, frozen(sums["cell"]), frozen(sums["offered"]))
+    exposure = offered.reshape(TIERS, STATES, -1) / _UNIT
+    hits = rows.drop_nulls("gain").sort("cell", maintain_order=True)
+    cells, gains, shares = (frozen(hits[name]) for name in ("cell", "gain", "shares"))
+
+    own = start.astype(np.float64)
+    by_tier, by_state = np.ones((TIERS, 1, len(start))), np.ones((1, STATES, len(start)))
+    for _ in range(_ROUNDS):
+        weights = (own * by_tier * by_state).reshape(TIERS * STATES, -1)
+        credit = _credit(cells, gains, shares, weights).reshape(exposure.shape)
+        expected = (exposure * by_tier * by_state).sum((0, 1))
+        own = (credit.sum((0, 1)) + _PRIOR_GAIN * start) / (expected + _PRIOR_GAIN)
+        by_tier = _factor(credit, exposure * own * by_state, axis=1)
+        by_state = _factor(credit, exposure * own * by_tier, axis=0)
+    return frozen(own * by_tier * by_state, np.float32), credit.sum((0, 1))
+
+
+def _factor(credit: Array, expected: Array, axis: int) -> Array:
+    earned, due = (values.sum(axis, keepdims=True) + _PRIOR_GAIN for values in (credit, expected))
+    return np.asarray(earned / due)
+
+
+@kernel
+def _credit(cells: Array, gains: Array, shares: Array, weights: Array) -> Array:
+    """Each right answer's gain, divided among the models by their part in its score."""
+    credit = np.zeros(weights.shape)
+    for hit, cell in enumerate(cells):
+        score = 0.0
+        for model in range(shares.shape[1]):
+            score += weights[cell, model] * shares[hit, model]
+        if score > 0:
+            part = gains[hit] / score
+            for model in range(shares.shape[1]):
+                credit[cell, model] += part * weights[cell, model] * shares[hit, model]
+    return credit

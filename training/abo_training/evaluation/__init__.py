@@ -1,0 +1,1 @@
+"""Scoring lists against days that they were not trained on."""

@@ -1,0 +1,77 @@
+"""The candidate models, in the order in which they are built."""
+
+from collections.abc import Collection, Mapping
+
+from abo_core.errors import InputError
+from abo_core.progress import Progress
+from abo_core.settings import Settings, validate
+from abo_training.engines.base import Dataset
+from abo_training.models import cooccurrence, family, groups, walks
+from abo_training.models.base import Candidates, Model
+from abo_training.models.text import similar
+from abo_training.preparation.shop import Shop
+
+MODELS: dict[str, type[Model]] = {
+    "related": cooccurrence.Related,
+    "order_after_click": cooccurrence.OrderAfterClick,
+    "purchased_together": cooccurrence.PurchasedTogether,
+    "family": family.Family,
+    "similar": similar.Similar,
+    "trending": groups.Trending,
+    "creator": groups.Creator,
+    "brand": groups.Brand,
+    "publisher": groups.Publisher,
+    "together": cooccurrence.Cooccurrence,
+    "two_steps": walks.TwoSteps,
+    "three_steps": walks.ThreeSteps,
+    "family_leads": walks.FamilyLeads,
+    "family_baskets": walks.FamilyBaskets,
+    "similar_leads": walks.SimilarLeads,
+    "category_leads": walks.CategoryLeads,
+    "popular": groups.Popular,
+}
+
+
+def configured_models(settings: Settings) -> dict[str, Model]:
+    tables = {"models": settings.models} | {f"weights.{p}": w for p, w in settings.weights.items()}
+    for table, names in tables.items():
+        for name in names:
+            if name not in MODELS:
+                raise InputError(
+                    f"unknown setting {table}.{name}; the models are {', '.join(MODELS)}"
+                )
+    return {
+        name: validate(model, settings.models.get(name, {}), f"models.{name}.")
+        for name, model in MODELS.items()
+    }
+
+
+class Builder:
+    """Builds the models for a shop, on any day. What events do not affect is built once."""
+
+    def __init__(self, models: Mapping[str, Model]) -> None:
+        self.models = models
+        self._timeless: dict[str, Candidates] = {}
+
+    def build(self, shop: Shop, sources: Dataset, progress: Progress) -> dict[str, Candidates]:
+        built: dict[str, Candidates] = {}
+        for name, model in self.models.items():
+            progress(name, len(built) / len(self.models))
+            known = self._timeless.get(name)
+            built[name] = known or Candidates(model, model.build(shop, built, sources))
+            if not model.reads_events:
+                self._timeless[name] = built[name]
+        return built
+
+
+def left_out(models: dict[str, Model], inputs: Collection[str]) -> dict[str, str]:
+    """The models that cannot run, each with the reason."""
+    reasons: dict[str, str] = {}
+    for name, model in models.items():
+        if not model.enabled:
+            reasons[name] = "switched off"
+        elif missing := [any_of for any_of in model.needs if not set(any_of) & set(inputs)]:
+            reasons[name] = f"no {' or '.join(missing[0])} in the input"
+        elif absent := [other for other in model.builds_on if other in reasons]:
+            reasons[name] = f"builds on {absent[0]}"
+    return reasons

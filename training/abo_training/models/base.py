@@ -1,0 +1,78 @@
+"""What a model is: its settings, and a recipe of stages that ends in scored candidates."""
+
+from abc import abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+import polars as pl
+from pydantic import Field
+
+from abo_core.jit import Array
+from abo_core.settings import Section
+from abo_training.engines.base import Dataset, Engine, Stage, select
+from abo_training.kernels.arrays import frozen
+from abo_training.preparation.shop import Shop
+
+MAX_CANDIDATES = 500
+ITEM = pl.col("item")
+
+
+class Model(Section):
+    """Candidates are rows of `key`, `others` and `scores`, best first, partitioned by `key`.
+
+    Scores are positive, and a model proposes only what `may_show` allows, so that its few
+    candidates are not wasted. The ensemble applies every rule again.
+    """
+
+    enabled: bool = True
+    candidates: int = Field(30, ge=1, le=MAX_CANDIDATES)
+    sharpness: float = Field(1, gt=0, le=20)  # scores are raised to this before they are shared out
+
+    # Over products: which row of candidates is a product's. Groups share one row.
+    key: ClassVar[pl.Expr] = ITEM
+    # The model runs if the shop has at least one input of each set.
+    needs: ClassVar[tuple[tuple[str, ...], ...]] = ()
+    builds_on: ClassVar[tuple[str, ...]] = ()
+    reads_events: ClassVar[bool] = True
+
+    @abstractmethod
+    def build(self, shop: Shop, built: Mapping[str, "Candidates"], sources: Dataset) -> Dataset:
+        """Cover at least the products in `sources`. `built` has the models in `builds_on`."""
+
+
+@dataclass(frozen=True)
+class Candidates:
+    model: Model
+    table: Dataset
+
+
+def over_candidates(
+    engine: Engine,
+    stage: Stage,
+    products: Dataset,
+    other: Dataset,
+    candidates: Mapping[str, Candidates],
+    **constants: Any,
+) -> Dataset:
+    """Call `stage(products, other, *tables, models=...)` with each model's rows for the products."""
+    tables = (
+        own.table
+        if own.model.key is ITEM
+        else engine.fetch(own.table, "key", select, products, columns=[own.model.key])
+        for own in candidates.values()
+    )
+    models = [own.model for own in candidates.values()]
+    return engine.apply(stage, products, other, *tables, models=models, **constants)
+
+
+def group_key(name: pl.Expr) -> pl.Expr:
+    """Adult products form groups of their own, since they never share a list with the others."""
+    return pl.when("adult").then(pl.lit("adult:")).otherwise(pl.lit("all:")) + name
+
+
+def most_popular_first(items: Array, popularity: Array) -> Array:
+    """The order of the items by popularity, then number. Numbering them so settles ties."""
+    keys = (popularity.view(np.int32).astype(np.int64) << 32) - items
+    return frozen(pl.Series(keys).arg_sort(descending=True))

@@ -1,0 +1,139 @@
+"""Where one model's candidates lead in another: a join of two sets of lists, cut to the best.
+
+    score(i, k) = sum over j of  first(i, j) / sum(first(i)) * then(j, k) / (sum(then(j)) + doubt)
+
+`doubt` lets a product with little evidence pass on less than one with much.
+"""
+
+from collections.abc import Mapping
+
+import numpy as np
+import polars as pl
+from pydantic import Field
+
+from abo_core.jit import Array, kernel
+from abo_training.engines.base import Dataset
+from abo_training.kernels.arrays import Lists, flat, frozen, rows_of
+from abo_training.kernels.prefetch import prefetch
+from abo_training.kernels.slots import FREE, find_slot, new_slots
+from abo_training.kernels.top import best_lists, keep_best, pack
+from abo_training.models.base import ITEM, Candidates, Model
+from abo_training.models.groups import Trending
+from abo_training.preparation.shop import Shop
+
+
+class Walk(Model):
+    """`builds_on` names the two models. The second must have a list for every product."""
+
+    doubt: float = Field(0, ge=0)
+    breadth: int = Field(20, ge=1)  # how many of the first model's candidates are followed
+
+    def build(self, shop: Shop, built: Mapping[str, Candidates], sources: Dataset) -> Dataset:
+        engine = shop.engine
+        first, then = (built[name].table for name in self.builds_on)
+        if self.key is ITEM:
+            first = engine.apply(_of_sources, first, sources)
+        then = engine.fetch(then, "key", _followed, first, breadth=self.breadth)
+        return engine.apply(_walk, first, then, model=self, size=shop.size)
+
+
+class TwoSteps(Walk):
+    builds_on = ("together", "together")
+
+
+class ThreeSteps(Walk):
+    builds_on = ("two_steps", "together")
+
+
+class FamilyLeads(Walk):
+    builds_on = ("family", "together")
+
+
+class FamilyBaskets(Walk):
+    builds_on = ("family", "purchased_together")
+
+
+class SimilarLeads(Walk):
+    builds_on = ("similar", "together")
+
+
+class CategoryLeads(Walk):
+    key = Trending.key
+    builds_on = ("trending", "together")
+
+
+def _of_sources(first: pl.DataFrame, sources: pl.DataFrame) -> pl.DataFrame:
+    wanted = first["key"].is_in(sources["item"].implode())
+    return first if wanted.all() else first.filter(wanted)
+
+
+def _followed(first: pl.DataFrame, breadth: int) -> pl.DataFrame:
+    return flat(first["others"].list.head(breadth)).to_frame()
+
+
+def _walk(first: pl.DataFrame, then: pl.DataFrame, model: Walk, size: int) -> pl.DataFrame:
+    steps = Lists.of(then)
+    own = first["key"] if model.key is ITEM else np.full(first.height, -1)
+    lists = best_lists(
+        _score,
+        first.height,
+        model.candidates + (model.key is not ITEM),
+        frozen(own, np.int32),
+        Lists.of(first),
+        steps,
+        rows_of(then["key"], size),
+        model.breadth,
+        model.breadth * int(np.diff(steps.offsets).max(initial=0)),
+        float(model.doubt),
+    )
+    return lists.table(first["key"])
+
+
+@kernel
+def _score(
+    first_row: int,
+    best: Array,
+    counts: Array,
+    own: Array,
+    first: Lists,
+    then: Lists,
+    rows: Array,
+    breadth: int,
+    most: int,
+    doubt: float,
+) -> None:
+    slots = new_slots(most)
+    sums = np.zeros(len(slots), np.float32)
+    touched, keys = np.empty(most + 1, np.uint32), np.empty(most + 1, np.int64)
+    ranges = np.empty((breadth, 2), np.uint64)
+    for row in range(len(counts)):
+        start = first.offsets[first_row + row]
+        followed = min(breadth, first.offsets[first_row + row + 1] - start)
+        total = np.float32(0)
+        for step in range(followed):
+            total += first.scores[start + step]
+            via = rows[first.others[start + step]]
+            ranges[step, 0] = then.offsets[max(via, 0)]
+            ranges[step, 1] = then.offsets[via + 1]  # the same place, where there is no list
+            for ahead in (0, 16):
+                prefetch(then.others, np.int64(ranges[step, 0]) + ahead)
+                prefetch(then.scores, np.int64(ranges[step, 0]) + ahead)
+        count = np.uint64(0)
+        for step in range(followed):
+            evidence = np.float32(doubt)
+            for at in range(ranges[step, 0], ranges[step, 1]):
+                evidence += then.scores[at]
+            weight = first.scores[start + step] / total / evidence
+            for at in range(ranges[step, 0], ranges[step, 1]):
+                slot = find_slot(slots, then.others[at])
+                touched[count] = slot
+                count += np.uint64(slots[slot] == FREE)
+                slots[slot] = then.others[at]
+                sums[slot] += weight * then.scores[at]
+        kept = np.uint64(0)
+        for position in range(count):
+            slot = touched[position]
+            keys[kept] = pack(sums[slot], slots[slot])
+            kept += np.uint64((slots[slot] != own[first_row + row]) & (sums[slot] > 0))
+            slots[slot], sums[slot] = FREE, 0
+        counts[row] = keep_best(keys, np.int64(kept), best[row])

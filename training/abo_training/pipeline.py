@@ -1,0 +1,164 @@
+"""Training, from end to end: clean, learn from the last days, build from all days, write a run."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+
+import polars as pl
+
+from abo_core.home import Home
+from abo_core.names import DEFAULT_PLACEMENT, PLACEMENTS
+from abo_core.progress import Progress, silent
+from abo_core.run import Counts, Manifest, Quality, Run
+from abo_core.settings import Settings
+from abo_training import run_files
+from abo_training.engines.base import Dataset, Engine
+from abo_training.engines.local import LocalEngine
+from abo_training.ensemble.cut import FILL_SOURCES
+from abo_training.ensemble.fills import build_fills
+from abo_training.ensemble.learning import Learnt, learn
+from abo_training.ensemble.lessons import Lesson, asked_products, choose_periods, gains_of
+from abo_training.ensemble.ranking import lists_of, rank, with_family_pages
+from abo_training.evaluation.gate import judge
+from abo_training.models import Builder, configured_models, left_out
+from abo_training.preparation.cleaning import clean
+from abo_training.preparation.products import Products, number_products
+from abo_training.preparation.shop import shop_on
+from abo_training.preparation.timeline import Window, as_date
+from abo_training.sources import Piece, Source, open_source
+from abo_training.summary import Reading, Summary, most_recommended
+from abo_training.workspace import workspace
+
+# Peak memory of a job in one partition, measured on generated shops.
+_BYTES_PER_EVENT, _BYTES_PER_PRODUCT = 160, 4500
+_EVENTS_PER_PRODUCT = 20  # assumed where there is no catalog
+
+
+@dataclass(frozen=True)
+class Inputs:
+    events: Sequence[Piece]
+    catalog: Sequence[Piece]
+
+    @staticmethod
+    def open(events: Source, catalog: Source | None) -> "Inputs":
+        listed = [] if catalog is None else open_source(catalog, "catalog")
+        return Inputs(open_source(events, "events"), listed)
+
+    def engine(self, settings: Settings, scratch: Path) -> LocalEngine:
+        events = sum(piece.estimated_rows for piece in self.events)
+        products = sum(piece.estimated_rows for piece in self.catalog)
+        needed = events * _BYTES_PER_EVENT
+        needed += (products or events // _EVENTS_PER_PRODUCT) * _BYTES_PER_PRODUCT
+        share = needed / (settings.engine.memory_gb * 2**30)
+        # Apart, partitions also hold what they fetch from each other.
+        partitions = 1 if share <= 1 else math.ceil(2 * share)
+        return LocalEngine(settings.engine.partitions or partitions, scratch)
+
+
+def train(
+    inputs: Inputs, settings: Settings, live: Quality | None = None, progress: Progress = silent
+) -> Run:
+    """Write a new run into the home. `live` is the quality that it must not fall far below."""
+    home = Home(settings.home, settings.retailer)
+    with workspace(home) as folders:
+        engine = inputs.engine(settings, folders.scratch)
+        return write_run(engine, inputs, settings, folders.run, live, progress)
+
+
+def write_run(
+    engine: Engine,
+    inputs: Inputs,
+    settings: Settings,
+    folder: Path,
+    live: Quality | None = None,
+    progress: Progress = silent,
+) -> Run:
+    models = configured_models(settings)
+    progress("Reading events", 0)
+    visits, cleaned = clean(engine, inputs.events, settings)
+    progress("Reading the catalog", 0.1)
+    products, visits = number_products(engine, visits, inputs.catalog, settings)
+    reasons = left_out(models, products.inputs)
+    builder = Builder({name: model for name, model in models.items() if name not in reasons})
+    learnt = _learn(engine, products, visits, builder, settings, progress)
+
+    shop = shop_on(cleaned.window.last, engine, products, visits, settings.rules)
+    del visits
+    candidates = builder.build(shop, shop.products, _part(progress, "Building", 0.5, 0.7))
+    progress("Ranking", 0.7)
+    fills = build_fills(shop)
+    pages = with_family_pages(shop)
+    ranked = rank(shop, pages, candidates, fills, learnt.rankers, settings.list_length)
+
+    progress("Writing the run", 0.9)
+    run_files.write_tables(folder, shop, candidates, fills, learnt.rankers)
+    del candidates
+    lists = {name: engine.apply(lists_of, ranked, placement=name) for name in PLACEMENTS}
+    for placement, table in lists.items():
+        engine.save(table, folder / "lists" / placement)
+    counts = engine.gather(_counts, shop.products, lists[DEFAULT_PLACEMENT]).sum()
+    manifest = Manifest(
+        run_id=folder.name,
+        retailer=settings.retailer,
+        created_at=datetime.now(UTC),
+        newest_event=cleaned.newest_event,
+        list_length=settings.list_length,
+        counts=Counts(**counts.row(0, named=True)),
+        sources=[*builder.models, *FILL_SOURCES],
+        weights=learnt.shares,
+        quality=learnt.quality,
+        verdict=judge(learnt.quality, live),
+    )
+    catalog = Reading(rows=products.rows_read, dropped=products.dropped)
+    summary = Summary(
+        events=Reading(rows=cleaned.rows_read, dropped=cleaned.dropped),
+        catalog=catalog if inputs.catalog else None,
+        files_cached=cleaned.files_cached,
+        first_day=as_date(cleaned.window.first),
+        last_day=as_date(cleaned.window.last),
+        visits=cleaned.visit_count,
+        products=products.size,
+        not_recommended=products.left_out,
+        service_lines=products.service_lines,
+        models=list(builder.models),
+        models_left_out=reasons,
+        ranking=learnt.methods,
+        most_recommended=most_recommended(engine, lists[DEFAULT_PLACEMENT], pages, products.size),
+    )
+    return run_files.finish(folder, manifest, summary, settings)
+
+
+def _learn(
+    engine: Engine,
+    products: Products,
+    visits: Dataset,
+    builder: Builder,
+    settings: Settings,
+    progress: Progress,
+) -> Learnt:
+    def lesson(period: Window, progress: Progress) -> Lesson:
+        shop = shop_on(period.first - 1, engine, products, visits, settings.rules)
+        asked = asked_products(shop, visits, period)
+        gains = gains_of(shop, asked, visits, period)
+        return Lesson(shop, asked, builder.build(shop, asked, progress), gains)
+
+    periods = choose_periods(engine, visits) if settings.learning.enabled else []
+    step = 0.25 / max(1, len(periods))
+    lessons = [
+        lesson(period, _part(progress, "Trying", 0.15 + n * step, 0.15 + (n + 1) * step))
+        for n, period in enumerate(periods)
+    ]
+    progress("Learning how to rank", 0.4)
+    return learn(lessons, list(builder.models), settings)
+
+
+def _part(progress: Progress, verb: str, start: float, stop: float) -> Progress:
+    return lambda step, done: progress(f"{verb} {step}", start + done * (stop - start))
+
+
+def _counts(products: pl.DataFrame, lists: pl.DataFrame) -> pl.DataFrame:
+    listed = lists.select(((pl.col("others").list.len() > 0) & ~pl.col("for_family")).sum()).item()
+    counts = {"products": products.height, "with_events": products["seen"].sum()}
+    return pl.DataFrame(counts | {"with_lists": listed})

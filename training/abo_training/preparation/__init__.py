@@ -1,0 +1,1 @@
+"""From raw rows to numbered products and cleaned visits."""

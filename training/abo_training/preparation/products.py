@@ -1,0 +1,235 @@
+"""One numbered table of products, from the catalog and the ids in the visits.
+
+Products are numbered in the order of their ids, however many partitions there are.
+"""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import polars as pl
+
+from abo_core.errors import InputError
+from abo_core.names import EVENTS
+from abo_core.rules import folded, is_blocked
+from abo_core.schemas import CATALOG_SCHEMA
+from abo_core.settings import RuleSettings, Settings
+from abo_training.engines.base import Dataset, Engine
+from abo_training.kernels.arrays import flat, match, nest, offsets_of
+from abo_training.preparation import notes as noted
+from abo_training.preparation.cleaning import describe
+from abo_training.preparation.service_lines import is_service_line
+from abo_training.preparation.visits import PURCHASE
+from abo_training.sources import Piece, read_catalog
+
+LEAST_OVERLAP = 0.1
+_IDS_SAMPLED_PER_PARTITION = 200
+_SERVICE_LINES_SHOWN = 50
+_IDENTITY = ("title", "description", "brand", "creator", "publisher", "category")
+
+
+@dataclass(frozen=True)
+class Products:
+    table: Dataset  # partitioned by `item`
+    size: int
+    inputs: frozenset[str]  # the catalog columns and kinds of event that the shop has
+    rows_read: int
+    dropped: Counter[str]
+    left_out: Counter[str]  # why products cannot be recommended
+    service_lines: dict[str, str | None]
+
+
+def number_products(
+    engine: Engine, visits: Dataset, pieces: Sequence[Piece], settings: Settings
+) -> tuple[Products, Dataset]:
+    """Returns the products, and the visits with numbers in place of ids."""
+    empty = _with_position(CATALOG_SCHEMA.to_frame(), 0)
+    read = partial(_read, settings=settings)
+    catalog, fresh = engine.load(read, list(enumerate(pieces)), empty, to="item_id")
+    notes = noted.combine(fresh)
+    seen = engine.apply(_seen_ids, visits, to="item_id")
+    merged = engine.apply(_merge, catalog, seen, rules=settings.rules, has_catalog=bool(pieces))
+    del catalog, seen
+    counts = engine.gather(_count, merged).sum().row(0, named=True)
+    dropped, rows = noted.totals(notes, "dropped"), noted.totals(notes, "rows").total()
+    rows_read = rows + dropped.total()
+    if pieces:
+        noted.refuse_mixed_retailers(notes, describe(pieces))
+        _refuse_strangers(engine, merged, counts, describe(pieces))
+        dropped["duplicate item_id, the last one is used"] = rows - counts["listed"]
+
+    numbers = _number(engine, merged)
+    table = engine.apply(_with_numbers, merged, numbers, to="family")
+    table = engine.apply(_name_families, table, to="item")
+    numbers = engine.fetch(numbers, "item_id", _ids_in, visits)
+    reasons = engine.gather(_count_reasons, merged).group_by("left_out").sum().sort("left_out")
+    services = engine.gather(_service_lines, merged).sort("item_id").head(_SERVICE_LINES_SHOWN)
+    products = Products(
+        table=table,
+        size=counts["products"],
+        inputs=frozenset(name for name in (*CATALOG_SCHEMA, *EVENTS) if counts.get(name)),
+        rows_read=rows_read,
+        dropped=+dropped,
+        left_out=Counter(dict(reasons.iter_rows())),
+        service_lines=dict(services.iter_rows()),
+    )
+    return products, engine.apply(_number_visits, visits, numbers)
+
+
+def _read(
+    numbered: tuple[int, Piece], settings: Settings
+) -> Iterator[tuple[pl.DataFrame, pl.DataFrame]]:
+    number, piece = numbered
+    position = number << 40
+    for batch in read_catalog(piece, settings.input):
+        rows, retailers = noted.own_rows(batch.rows, settings.retailer)
+        dropped = batch.dropped | {"of another retailer": batch.rows.height - rows.height}
+        note = noted.note(number, dropped=dropped, retailer=retailers, rows={"": rows.height})
+        yield _with_position(rows, position), note
+        position += rows.height
+
+
+def _with_position(rows: pl.DataFrame, start: int) -> pl.DataFrame:
+    return rows.drop("retailer").with_columns(position=start + pl.int_range(pl.len()))
+
+
+def _seen_ids(visits: pl.DataFrame) -> pl.DataFrame:
+    kind = pl.col("kind")
+    return (
+        pl.LazyFrame({"item_id": flat(visits["item_ids"]), "kind": flat(visits["kinds"])})
+        .group_by("item_id")
+        .agg(
+            (kind == number).cast(pl.Int64).sum().alias(name) for number, name in enumerate(EVENTS)
+        )
+        .collect()
+    )
+
+
+def _merge(
+    catalog: pl.DataFrame, seen: pl.DataFrame, rules: RuleSettings, has_catalog: bool
+) -> pl.DataFrame:
+    listed = pl.col("position").is_not_null()
+    kept = pl.col("item_id").is_in(rules.keep_items)
+    reason = (
+        pl.when(is_service_line() & ~kept & rules.drop_service_lines)
+        .then(pl.lit("service line"))
+        .when(~listed & has_catalog)
+        .then(pl.lit("not in the catalog"))
+        .when(~pl.col("available"))
+        .then(pl.lit("unavailable"))
+        .when(is_blocked(rules))
+        .then(pl.lit("blocked"))
+    )
+    return (
+        catalog.lazy()
+        .filter(pl.col("position") == pl.col("position").max().over("item_id"))
+        .join(seen.lazy().group_by("item_id").sum(), on="item_id", how="full", coalesce=True)
+        .with_columns(pl.col(EVENTS).fill_null(0), pl.col("adult").fill_null(False), listed=listed)
+        .with_columns(
+            seen=pl.sum_horizontal(EVENTS) > 0,
+            views_over_sales=pl.col("view") - pl.col(EVENTS[PURCHASE]),
+        )
+        .with_columns(left_out=reason)
+        .collect()
+    )
+
+
+def _count(merged: pl.DataFrame) -> pl.DataFrame:
+    return merged.select(
+        pl.col(name for name in CATALOG_SCHEMA if name != "retailer").count(),
+        pl.col(*EVENTS, "listed", "seen").sum(),
+        both=(pl.col("listed") & pl.col("seen")).sum(),
+        products=pl.len(),
+    ).cast(pl.Int64)
+
+
+def _refuse_strangers(engine: Engine, merged: Dataset, counts: dict[str, int], source: str) -> None:
+    if not counts["listed"]:
+        raise InputError(f"{source}: the catalog has no products")
+    if counts["both"] < LEAST_OVERLAP * min(counts["listed"], counts["seen"]):
+        in_catalog, in_events = engine.gather(_unmatched_examples, merged).min().row(0)
+        raise InputError(
+            f"{source}: column 'item_id' shares only {counts['both']} ids with the events: the "
+            f"catalog has ids such as {in_catalog!r}, the events such as {in_events!r}"
+        )
+
+
+def _unmatched_examples(merged: pl.DataFrame) -> pl.DataFrame:
+    ids = pl.col("item_id")
+    return merged.select(
+        catalog=ids.filter(~pl.col("seen")).min(), events=ids.filter(~pl.col("listed")).min()
+    )
+
+
+def _count_reasons(merged: pl.DataFrame) -> pl.DataFrame:
+    return merged["left_out"].drop_nulls().value_counts()
+
+
+def _service_lines(merged: pl.DataFrame) -> pl.DataFrame:
+    lines = merged.filter(left_out="service line").select("item_id", "title")
+    return lines.sort("item_id").head(_SERVICE_LINES_SHOWN)
+
+
+def _number(engine: Engine, merged: Dataset) -> Dataset:
+    """A distributed sort: each partition takes a range of ids, between sampled bounds."""
+    sample = engine.gather(_sample_ids, merged)["item_id"].sort()
+    bounds = sample.gather(np.arange(1, engine.partitions) * len(sample) // engine.partitions)
+    ranged = engine.apply(_with_range, merged, to="range", bounds=bounds)
+    sizes = engine.gather(_range_size, ranged, engine.positions()).sort("partition")["size"]
+    starts = offsets_of(sizes).tolist()
+    return engine.apply(_number_range, ranged, engine.positions(), to="item_id", starts=starts)
+
+
+def _sample_ids(merged: pl.DataFrame) -> pl.DataFrame:
+    return merged.select("item_id").bottom_k(
+        _IDS_SAMPLED_PER_PARTITION, by=pl.col("item_id").hash(1)
+    )
+
+
+def _with_range(merged: pl.DataFrame, bounds: pl.Series) -> pl.DataFrame:
+    return merged.select("item_id", range=bounds.search_sorted(merged["item_id"]))
+
+
+def _range_size(ranged: pl.DataFrame, position: pl.DataFrame) -> pl.DataFrame:
+    return position.with_columns(size=pl.lit(ranged.height, pl.Int64))
+
+
+def _number_range(ranged: pl.DataFrame, position: pl.DataFrame, starts: list[int]) -> pl.DataFrame:
+    numbers = starts[position.item()] + pl.int_range(pl.len())
+    return ranged.select(pl.col("item_id").sort(), item=numbers.cast(pl.Int32))
+
+
+def _with_numbers(merged: pl.DataFrame, numbers: pl.DataFrame) -> pl.DataFrame:
+    family = (
+        pl.when(pl.col("family_id").is_not_null())
+        .then(pl.col("family_id").hash(1))
+        .when(pl.col("title").is_not_null())
+        .then(pl.struct(folded(pl.col(_IDENTITY))).hash(2))
+        .otherwise(pl.col("item_id").hash(3))
+    )
+    return merged.join(numbers, on="item_id").select(
+        "item",
+        pl.col(name for name in CATALOG_SCHEMA if name != "retailer"),
+        "seen",
+        recommendable=pl.col("left_out").is_null(),
+        family=family,
+    )
+
+
+def _name_families(table: pl.DataFrame) -> pl.DataFrame:
+    return table.with_columns(
+        family=pl.col("item").min().over("family"),
+        family_size=pl.len().over("family").cast(pl.Int32),
+    )
+
+
+def _ids_in(visits: pl.DataFrame) -> pl.DataFrame:
+    return flat(visits["item_ids"]).to_frame().lazy().unique().collect()
+
+
+def _number_visits(visits: pl.DataFrame, numbers: pl.DataFrame) -> pl.DataFrame:
+    items = numbers["item"].to_numpy()[match(flat(visits["item_ids"]), numbers["item_id"])]
+    offsets = offsets_of(visits["kinds"].list.len())
+    return visits.drop("item_ids").with_columns(items=nest(offsets, items))

@@ -1,0 +1,67 @@
+"""Which days count: where the data ends, and how far back the window reaches.
+
+Days are numbered from 1970-01-01, in UTC.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import UTC, date, datetime, timedelta
+from itertools import pairwise
+from statistics import median
+
+DAY_MICROSECONDS = 86_400_000_000
+EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+SHORTEST_WINDOW = 42
+LONGEST_WINDOW = 730
+ENOUGH_EVENTS = 2_000_000  # with fewer, older days add more evidence than noise
+
+
+@dataclass(frozen=True)
+class Window:
+    first: int
+    last: int
+
+    def __contains__(self, day: int) -> bool:
+        return self.first <= day <= self.last
+
+
+def as_date(day: int) -> date:
+    return (EPOCH + timedelta(day)).date()
+
+
+def as_microseconds(moment: datetime) -> int:
+    return (moment.replace(tzinfo=moment.tzinfo or UTC) - EPOCH) // timedelta(microseconds=1)
+
+
+def last_real_day(rows_per_day: Mapping[int, int], today: int) -> int:
+    """The end of the data, not counting a few stray rows that lie far beyond the rest."""
+    days = sorted(rows_per_day)
+    total = sum(rows_per_day.values())
+    last, later_rows = days[-1], 0
+    for position in range(len(days) - 1, 0, -1):
+        later_rows += rows_per_day[days[position]]
+        if 2 * later_rows >= total:
+            break
+        before = days[max(0, position - 60) : position]
+        gap = days[position] - before[-1]
+        usual_gap = max((later - earlier for earlier, later in pairwise(before)), default=1)
+        usual_rows = median(rows_per_day[day] for day in before)
+        is_future = days[position] > today + 1 and (before[-1] <= today + 1 or gap > 365)
+        # A shop that reopens after a holiday also has a gap, but then sells as before.
+        is_trickle = later_rows <= usual_rows / 20 or (gap > 90 and later_rows <= 3)
+        if is_future or (gap > max(7, 3 * usual_gap) and is_trickle):
+            last = before[-1]
+    return last
+
+
+def choose_window(rows_per_day: Mapping[int, int], last: int, days: int | None) -> Window:
+    if days is not None:
+        return Window(last - days + 1, last)
+    first, rows = last, 0
+    for day in range(last, last - LONGEST_WINDOW, -1):
+        if rows >= ENOUGH_EVENTS and last - day >= SHORTEST_WINDOW:
+            break
+        if day in rows_per_day:
+            first, rows = day, rows + rows_per_day[day]
+    return Window(first, last)

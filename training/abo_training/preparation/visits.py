@@ -1,0 +1,203 @@
+"""Events become visits: one row for each shopper and day.
+
+A visit's list columns hold one entry for each product and kind of event. `first` and `last` tell
+when it happened, in steps: events at the same instant share a step, so the order of the input's
+rows never matters.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from abo_core.jit import Array, kernel
+from abo_core.names import EVENTS
+from abo_core.settings import Settings
+from abo_training.kernels.arrays import flat, frozen, nest, offsets_of
+from abo_training.kernels.siphash import keyed_hash
+from abo_training.preparation.notes import note, own_rows
+from abo_training.preparation.timeline import DAY_MICROSECONDS, as_microseconds
+from abo_training.sources import Piece, read_events
+
+PURCHASE = EVENTS.index("purchase")
+AFTER_NOW = "after the given 'now'"
+SCHEMA = pl.Schema(
+    {
+        "shopper": pl.UInt64(),
+        "day": pl.Int32(),
+        "events": pl.Int32(),  # without duplicates
+        "products": pl.Int32(),
+        "item_ids": pl.List(pl.String()),
+        "kinds": pl.List(pl.UInt8()),
+        "first": pl.List(pl.UInt16()),
+        "last": pl.List(pl.UInt16()),
+        "revenue": pl.List(pl.Float32()),
+    }
+)
+_KINDS = len(EVENTS)
+_LAST_STEP = np.iinfo(np.uint16).max
+_DAY = pl.col("time") // DAY_MICROSECONDS
+
+
+class Visits(NamedTuple):
+    """Visits with numbered products, as a kernel sees them."""
+
+    offsets: Array
+    items: Array
+    kinds: Array
+    first: Array
+    last: Array
+
+    @staticmethod
+    def of(table: pl.DataFrame) -> "Visits":
+        columns = (frozen(flat(table[name])) for name in Visits._fields[1:])
+        return Visits(offsets_of(table["kinds"].list.len()), *columns)
+
+
+def read_actions(
+    numbered: tuple[int, Piece], settings: Settings, key: bytes
+) -> Iterator[tuple[pl.DataFrame, pl.DataFrame]]:
+    """Read events, and replace whatever names a shopper by a keyed hash."""
+    number, piece = numbered
+    for batch in read_events(piece, settings.input):
+        rows, retailers = own_rows(batch.rows, settings.retailer)
+        dropped = batch.dropped | {"of another retailer": batch.rows.height - rows.height}
+        actions = as_actions(rows, key)
+        if settings.input.now:
+            actions = actions.filter(pl.col("time") <= as_microseconds(settings.input.now))
+            dropped[AFTER_NOW] = rows.height - actions.height
+        days = actions.lazy().group_by(_DAY.alias("day")).agg(pl.len(), pl.max("time")).collect()
+        labels = days["day"].cast(pl.String)
+        named = actions["named"].filter(actions["session"].is_not_null())
+        yield (
+            actions,
+            note(
+                number,
+                dropped=dropped,
+                retailer=retailers,
+                rows=dict(zip(labels, days["len"], strict=True)),
+                newest=dict(zip(labels, days["time"], strict=True)),
+                sessions={"named": int(named.sum()), "anonymous": int((~named).sum())},
+            ),
+        )
+
+
+def as_actions(events: pl.DataFrame, key: bytes) -> pl.DataFrame:
+    names = events.select(pl.coalesce("user_id", "session_id", "order_id")).to_series()
+    named, in_session = pl.col("user_id").is_not_null(), pl.col("session_id").is_not_null()
+    # User 7, session 7 and order 7 are three shoppers.
+    id_space = pl.when(named).then(0).when(in_session).then(1).otherwise(2).cast(pl.UInt64)
+    return events.select(
+        "item_id",
+        shopper=pl.lit(keyed_hash(names, key)).xor(id_space),
+        named=named,
+        session=pl.when(in_session).then(pl.col("session_id").hash()),
+        time=pl.col("timestamp").to_physical(),
+        kind=pl.col("event").to_physical().cast(pl.UInt8),
+        revenue=(pl.col("quantity").fill_null(1) * pl.col("price")).cast(pl.Float32).fill_null(0),
+    )
+
+
+def route_by_session(actions: pl.DataFrame) -> pl.DataFrame:
+    return actions.with_columns(route=pl.coalesce("session", "shopper"))
+
+
+def join_logins(actions: pl.DataFrame) -> pl.DataFrame:
+    """What a session did before logging in belongs to its user, if it has only one."""
+    actions = actions.lazy().with_columns(day=_DAY)
+    users = (
+        actions.filter("named")
+        .group_by("session", "day")
+        .agg(user=pl.min("shopper"), other=pl.max("shopper"))
+        .filter(pl.col("user") == pl.col("other"))
+    )
+    return (
+        actions.join(users, on=["session", "day"], how="left", maintain_order="left")
+        .select("item_id", "time", "kind", "revenue", shopper=pl.coalesce("user", "shopper"))
+        .collect()
+    )
+
+
+def group_into_visits(actions: pl.DataFrame, days: Sequence[int]) -> pl.DataFrame:
+    """Needs all of a shopper's actions in one partition."""
+    actions = actions.select("shopper", "time", "item_id", "kind", "revenue")
+    actions = actions.filter(_DAY.is_in(days))
+    if not actions["time"].is_sorted():
+        actions = actions.sort("time")
+    ids = actions["item_id"].rechunk()
+    actions = (
+        actions.with_columns(pl.col("item_id").hash())
+        .with_row_index("row")
+        .sort("shopper", maintain_order=True)
+    )
+    starts = actions.select(
+        (
+            pl.col("shopper").ne_missing(pl.col("shopper").shift()) | (_DAY.shift() != _DAY)
+        ).arg_true()
+    ).to_series()
+    bounds = np.append(starts.to_numpy().astype(np.int64), actions.height)
+    offsets, events, products, origin, first, last, revenue = _merge_repeats(
+        frozen(bounds),
+        *(frozen(actions[name]) for name in ("time", "item_id", "kind", "revenue")),
+        int(np.diff(bounds).max(initial=0)),
+    )
+    return pl.DataFrame(
+        {
+            "shopper": actions["shopper"].gather(starts),
+            "day": (actions["time"].gather(starts) // DAY_MICROSECONDS).cast(pl.Int32),
+            "events": events,
+            "products": products,
+            "item_ids": nest(offsets, ids.gather(actions["row"].gather(origin))),
+            "kinds": nest(offsets, actions["kind"].gather(origin)),
+            "first": nest(offsets, first),
+            "last": nest(offsets, last),
+            "revenue": nest(offsets, revenue),
+        }
+    )
+
+
+@kernel
+def _merge_repeats(
+    bounds: Array, times: Array, items: Array, kinds: Array, values: Array, longest: int
+) -> tuple[Array, Array, Array, Array, Array, Array, Array]:
+    visits, rows = len(bounds) - 1, len(times)
+    offsets = np.zeros(visits + 1, np.int64)
+    events, products = np.zeros(visits, np.int32), np.zeros(visits, np.int32)
+    origin, revenue = np.empty(rows, np.uint32), np.empty(rows, np.float32)
+    first, last = np.empty(rows, np.uint16), np.empty(rows, np.uint16)
+    last_time = np.empty(longest, np.int64)
+    # A hash table of the visit's products: the hash, then one entry number (from 1) per kind.
+    table = np.zeros((4 * longest, 1 + _KINDS), np.int64)
+    used = np.empty(longest, np.int64)
+    entries = 0
+    for visit in range(visits):
+        start, stop, step = bounds[visit], bounds[visit + 1], 0
+        size = 2
+        while size < 2 * (stop - start):
+            size *= 2
+        for row in range(start, stop):
+            step = min(step + (row > start and times[row] != times[row - 1]), _LAST_STEP)
+            item = np.int64(items[row]) | 1
+            slot = (item >> 1) & (size - 1)
+            while table[slot, 0] != 0 and table[slot, 0] != item:
+                slot = (slot + 1) & (size - 1)
+            if table[slot, 0] == 0:
+                table[slot, 0], used[products[visit]] = item, slot
+                products[visit] += 1
+            entry = table[slot, 1 + kinds[row]] - 1
+            if entry < 0:
+                entry, entries = entries, entries + 1
+                table[slot, 1 + kinds[row]] = entries
+                origin[entry], first[entry], revenue[entry] = row, step, values[row]
+                events[visit] += 1
+            else:
+                events[visit] += times[row] != last_time[entry - offsets[visit]]
+            last[entry], last_time[entry - offsets[visit]] = step, times[row]
+            revenue[entry] = max(revenue[entry], values[row])
+        for product in range(products[visit]):
+            for column in range(1 + _KINDS):
+                table[used[product], column] = 0
+        offsets[visit + 1] = entries
+    kept = slice(0, entries)
+    return offsets, events, products, origin[kept], first[kept], last[kept], revenue[kept]

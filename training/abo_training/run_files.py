@@ -1,0 +1,61 @@
+"""Writing a run's files, and reading back what only training understands."""
+
+import json
+import os
+from collections.abc import Mapping
+from pathlib import Path
+
+from abo_core.files import replacing
+from abo_core.names import Placement
+from abo_core.run import MANIFEST, PRODUCT_SCHEMA, Manifest, Run
+from abo_core.settings import Settings
+from abo_training.engines.base import Dataset, select
+from abo_training.ensemble.fills import for_the_run
+from abo_training.ensemble.ranking import Ranker
+from abo_training.models.base import Candidates
+from abo_training.preparation.shop import ACTIVITY, Shop
+from abo_training.summary import Summary
+
+_SUMMARY = "summary.json"
+
+
+def write_tables(
+    folder: Path,
+    shop: Shop,
+    candidates: Mapping[str, Candidates],
+    fills: Dataset,
+    rankers: Mapping[Placement, Ranker],
+) -> None:
+    engine = shop.engine
+    # The extra columns are what the rules and the ranking read, so a run can be ranked again.
+    extra = "creator", "publisher", "colour", "available", *ACTIVITY
+    products = engine.apply(select, shop.products, columns=[*PRODUCT_SCHEMA, *extra])
+    engine.save(products, folder / "products")
+    engine.save(engine.apply(for_the_run, fills), folder / "fills")
+    for name, own in candidates.items():
+        engine.save(own.table, folder / "candidates" / name)
+    ranking = {
+        placement: {
+            "weights": ranker.weights.tolist(),
+            "reranker": ranker.reranker
+            and {name: values.tolist() for name, values in vars(ranker.reranker).items()},
+        }
+        for placement, ranker in rankers.items()
+    }
+    (folder / "ranking.json").write_text(json.dumps(ranking, allow_nan=False))
+
+
+def finish(folder: Path, manifest: Manifest, summary: Summary, settings: Settings) -> Run:
+    (folder / _SUMMARY).write_text(summary.model_dump_json(indent=1), encoding="utf-8")
+    chosen = settings.model_dump_json(include={"models", "weights", "rules", "learning"}, indent=1)
+    (folder / "settings.json").write_text(chosen, encoding="utf-8")
+    for path in folder.rglob("*.*"):  # or a power cut could leave a manifest without its tables
+        with path.open("rb") as file:
+            os.fsync(file.fileno())
+    with replacing(folder / MANIFEST) as draft:
+        draft.write(manifest.model_dump_json(indent=1).encode())
+    return Run(folder)
+
+
+def read_summary(run: Run) -> Summary:
+    return Summary.model_validate_json((run.folder / _SUMMARY).read_bytes())

@@ -1,0 +1,66 @@
+"""What a build reports about its input and its lists."""
+
+from datetime import date
+
+import numpy as np
+import polars as pl
+from pydantic import BaseModel
+
+from abo_core.names import Placement
+from abo_training.engines.base import Dataset, Engine
+from abo_training.kernels.arrays import flat, frozen
+
+MOST_RECOMMENDED = 5
+
+
+class Reading(BaseModel):
+    rows: int
+    dropped: dict[str, int]
+
+
+class Favourite(BaseModel):
+    item_id: str
+    title: str | None
+    share_of_lists: float
+
+
+class Summary(BaseModel):
+    events: Reading
+    catalog: Reading | None
+    files_cached: int
+    first_day: date
+    last_day: date
+    visits: int
+    products: int
+    not_recommended: dict[str, int]
+    service_lines: dict[str, str | None]
+    models: list[str]
+    models_left_out: dict[str, str]
+    ranking: dict[Placement, str]
+    most_recommended: list[Favourite]
+
+
+def most_recommended(
+    engine: Engine, lists: Dataset, products: Dataset, total: int
+) -> list[Favourite]:
+    counts = engine.apply(_appearances, lists, to="item")
+    top = _top(engine.gather(_named_top, counts, products))
+    return [
+        Favourite(item_id=item_id, title=title, share_of_lists=count / total)
+        for item_id, title, count in top.select("item_id", "title", "lists").iter_rows()
+    ]
+
+
+def _appearances(lists: pl.DataFrame) -> pl.DataFrame:
+    counts = np.bincount(frozen(flat(lists.filter(~pl.col("for_family"))["others"])))
+    items = np.flatnonzero(counts)
+    return pl.DataFrame({"item": items.astype(np.int32), "lists": counts[items]})
+
+
+def _named_top(counts: pl.DataFrame, products: pl.DataFrame) -> pl.DataFrame:
+    top = _top(counts.group_by("item").sum())
+    return top.join(products.select("item", "item_id", "title"), on="item")
+
+
+def _top(counts: pl.DataFrame) -> pl.DataFrame:
+    return counts.sort("lists", "item", descending=[True, False]).head(MOST_RECOMMENDED)
