@@ -1,4 +1,5 @@
 from decimal import Decimal
+from uuid import UUID
 
 import pandas as pd
 import polars as pl
@@ -27,6 +28,11 @@ def test_json_numbers_keep_their_digits(catalog, save, other):
 )
 def test_typed_ids_become_text(events, ids):
     assert events.column("session_id", ids) == ["7", None]
+
+
+def test_binary_uuids_are_spelled_out(events):
+    uuid = UUID("f81d4fae-7dec-41d0-a765-00a0c91e6bf6")
+    assert events.column("user_id", [uuid.bytes]) == [str(uuid)]
 
 
 def test_pandas_objects_of_mixed_types(catalog):

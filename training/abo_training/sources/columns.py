@@ -81,5 +81,7 @@ def _choose(piece: Piece, ours: str, rivals: list[str]) -> str:
 def _describe(names: list[str]) -> str:
     if any(re.search(r"\d{4}|\d[-/:.]\d|@", name) for name in names):  # it may hold a user id
         return "its first row looks like data; is the header missing?"
+    if not names:
+        return "it has no columns"
     more = ", ..." * (len(names) > _NAMES_SHOWN)
     return "its columns are " + ", ".join(map(example, names[:_NAMES_SHOWN])) + more

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import polars as pl
 
+from abo_core.names import EVENTS
 from abo_core.schemas import EVENT_SCHEMA, EVENT_TYPE
 from abo_core.settings import InputSettings
 from abo_training.sources.aliases import EVENT_COLUMNS, EVENT_NAMES, simplify
@@ -50,7 +51,9 @@ def read_events(piece: Piece, settings: InputSettings) -> Iterator[Batch]:
 
 def _read_types(batch: Batch, column: Column, unknown_types: set[str]) -> None:
     names = as_text(batch.rows["event"], column)
-    types = names.cast(EVENT_TYPE, strict=False)
+    # Four comparisons are faster than a cast, which hashes every row.
+    matches = (pl.when(names == name).then(pl.lit(name, EVENT_TYPE)) for name in EVENTS)
+    types = pl.select(pl.coalesce(matches)).to_series()
     if not types.has_nulls():
         batch.put("event", types)
         return
@@ -72,5 +75,6 @@ def _read_types(batch: Batch, column: Column, unknown_types: set[str]) -> None:
 def _read_visitors(batch: Batch, columns: dict[str, Column]) -> None:
     ids = {n: read_group_ids(batch.rows[n], columns[n]) for n in _VISITOR_IDS if n in columns}
     batch.rows = batch.rows.with_columns(**prefer_certain_ids(ids))
-    nobody = batch.rows.select(pl.all_horizontal(pl.col(list(ids)).is_null())).to_series()
-    batch.drop(nobody, "no user_id, session_id or order_id")
+    if all(batch.rows[name].has_nulls() for name in ids):
+        nobody = batch.rows.select(pl.all_horizontal(pl.col(list(ids)).is_null())).to_series()
+        batch.drop(nobody, "no user_id, session_id or order_id")

@@ -10,7 +10,7 @@ _PLACEHOLDER_WORDS = (
     *("(not set)", "(none)", "(null)", "none", "nil", "undefined", "unknown", "-"),
     *("guest", "anonymous", "anon", "00000000-0000-0000-0000-000000000000"),
 )
-# Listing the usual spellings is ten times as fast as lowering every id.
+# Listing the usual spellings is much faster than lowering every id.
 _PLACEHOLDERS = sorted(
     {
         spell(word)
@@ -47,7 +47,10 @@ def read_item_ids(values: pl.Series, column: Column) -> pl.Series:
 def read_group_ids(values: pl.Series, column: Column) -> pl.Series:
     """For ids that tie rows together, where a placeholder would make one giant group."""
     ids = read_ids(values, column)
-    return null_where(ids, ids.is_in(_PLACEHOLDERS))
+    # Real ids tend to sort close together, with few placeholders or none between them.
+    low, high = str(ids.min()), str(ids.max())
+    suspects = [word for word in _PLACEHOLDERS if low <= word <= high]
+    return null_where(ids, ids.is_in(suspects)) if suspects else ids
 
 
 def prefer_certain_ids(ids: dict[str, pl.Series]) -> dict[str, pl.Series]:

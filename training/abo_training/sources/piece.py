@@ -44,11 +44,8 @@ class Piece(ABC):
         try:
             yield
         except UnicodeDecodeError:
-            raise self.not_utf8() from None
+            raise self.error('is not UTF-8; in a spreadsheet, save it as "CSV UTF-8"') from None
         except OSError as error:
             raise self.error(error.strerror or self.damaged) from None
         except (EOFError, ZlibError, pl.exceptions.PolarsError, pl.exceptions.PanicException):
             raise self.error(self.damaged) from None
-
-    def not_utf8(self) -> InputError:
-        return self.error('is not UTF-8 text; save it as UTF-8 ("CSV UTF-8" in a spreadsheet)')

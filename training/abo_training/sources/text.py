@@ -8,6 +8,7 @@ from abo_training.sources.columns import Column
 MISSING = ("", "null", "NULL", "\\N", "N/A", "n/a", "#N/A", "NaN", "nan", "<NA>")
 # These could be a brand or a size, but not a time, a number or a flag.
 MISSING_VALUE = (*MISSING, "NA", "None", "none", "NaT", "-", "–", "—")
+_UUID_PARTS = "^(.{8})(.{4})(.{4})(.{4})"
 
 
 def as_text(values: pl.Series, column: Column) -> pl.Series:
@@ -23,7 +24,8 @@ def as_text(values: pl.Series, column: Column) -> pl.Series:
         try:
             return values.cast(pl.String)
         except pl.exceptions.PolarsError:
-            pass  # bytes that are not text
+            if (values.bin.size() == 16).all():  # not text, so UUIDs
+                return values.bin.encode("hex").str.replace(_UUID_PARTS, "${1}-${2}-${3}-${4}-")
     raise column.bad_type(values, "text or numbers")
 
 

@@ -4,7 +4,7 @@ import csv
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
 import polars as pl
@@ -61,22 +61,28 @@ class DelimitedFile(TextFile):
                 ((n, s) for n, line in enumerate(top) for s in _SEPARATORS if s in line + ","),
                 key=lambda place: _likeness_to_header(top[place[0]], place[1]),
             )
-            below = (line for part in (top[number + 1 :], lines) for line in part)
+            if number and all(line.count('"') % 2 for line in top[number - 1 : number + 1]):
+                number -= 1  # a name in quotes wraps onto this line
+            below = chain(top[number:], lines)
+            header = csv.reader(below, delimiter=separator, skipinitialspace=True)
+            try:
+                names = [name.strip() for name in next(header)]
+            except csv.Error:
+                raise self.error("has no header, or one with a quote left open") from None
             first_row = next((line for line in below if not _is_filler(line)), None)
-        names = _split(top[number], separator)
         cells = _split(first_row or "", separator)
         # Some exports end only the header, or only the rows, with a separator.
         if cells[len(names) :] == [""]:
             names.append("")
         elif names[len(cells) :] == [""] and (first_row or "").count('"') % 2 == 0:
             names.pop()
-        return _Layout(separator, names, number + 1, first_row is not None)
+        return _Layout(separator, names, number + header.line_num, first_row is not None)
 
     def _blocks(self, columns: Sequence[str]) -> Iterator[tuple[pl.DataFrame, int]]:
         import pyarrow as pa
         from pyarrow import csv as arrow_csv
 
-        layout = self._layout
+        layout, ending = self._layout, self._ending
         places = [str(place) for place in range(len(layout.names))]
         wanted = {places[layout.names.index(name)]: name for name in columns}
         ragged: list[Any] = []
@@ -104,33 +110,34 @@ class DelimitedFile(TextFile):
                         invalid_row_handler=on_ragged_row,
                     ),
                     arrow_csv.ConvertOptions(
-                        column_types={places[-1]: pa.binary()} | dict.fromkeys(wanted, pa.string()),
+                        column_types=dict.fromkeys(places, pa.string()),
+                        check_utf8=False,
                         include_columns=list({*wanted, places[-1]}),
                         null_values=[""],
                         strings_can_be_null=True,
                     ),
                 ):
                     if block.num_rows:
-                        last_cell = block[places[-1]][-1:].cast(pa.binary())[0].as_py()
+                        last_cell = block[places[-1]][-1].as_py()
                         yield pl.DataFrame(block.select(list(wanted))).rename(wanted), block.nbytes
-        except pa.ArrowInvalid as error:
+        except pa.ArrowInvalid:
             if ragged:
                 raise self.error(_describe_ragged(ragged[0], layout.separator)) from None
-            if "UTF8" in str(error):
-                raise self.not_utf8() from None
             raise self.error(
                 f"has a quote that is never closed, or a row of over {MAX_ROW_BYTES >> 20} MB"
             ) from None
         # Arrow lets an open quote in the last column swallow the rest of the file.
-        if last_cell and b"\n" in last_cell and not self._last_row().endswith('"'):
+        if last_cell and "\n" in last_cell and not ending.endswith('"'):
             raise self.error("has a quote that is never closed; the file may be cut off")
 
-    def _last_row(self) -> str:
-        last = ""
+    @cached_property
+    def _ending(self) -> str:
+        """The end of the last row. Reading up to it shows that the whole file is UTF-8."""
+        ending = ""
         with self.open() as text:
-            for line in text:
-                last = last if _is_filler(line) and '"' not in line else line
-        return last.rstrip()
+            while block := text.read(1 << 16):
+                ending = block.rstrip(_BLANK + _SEPARATORS) or ending
+        return ending
 
 
 def _describe_ragged(row: Any, separator: str) -> str:
