@@ -68,7 +68,7 @@ BROKEN = {
         "timestamp; its columns are 'user_id', 'item_id', 'when'",
     ),
     "nobody.csv": ("item_id,timestamp\n", "no column user_id or session_id or order_id"),
-    "short-row.csv": (CSV + "alice,c", "row 4 has 2 fields, not the header's 4"),
+    "short-row.csv": (CSV + "alice,c", "line 4 should have 4 fields but has 2"),
     "long-row.csv": (CSV + "alice,c,d,2025-02-01,view\n", "holds ',' needs quotes"),
     "open-quote.csv": (CSV.replace("view", '"view'), "quote that is never closed"),
     "utf-16.csv": (CSV.encode("utf-16"), "is not UTF-8"),
@@ -125,6 +125,14 @@ def test_every_row_comes_through_in_small_batches(tiny_batches, tmp_path, form):
     batches = [b.rows for b in read_catalog(open_source(source, "catalog")[0], InputSettings())]
     assert max(rows.height for rows in batches) <= 10
     assert pl.concat(batches).select("item_id").equals(table)
+
+
+@pytest.mark.parametrize("oddity", ['  \nb,"x, y"', '# page 2\nb,"x, y"', 'b, "x, y"', 'b, "x"'])
+def test_a_late_irregular_row_loses_and_repeats_nothing(tiny_batches, catalog, save, oddity):
+    early = "".join(f'{n},"two\nlines"\n\n' for n in range(50))
+    rows = catalog(save(f"item_id,title\n{early}{oddity}\nc,z\n")).rows
+    assert rows["item_id"].to_list() == [*map(str, range(50)), "b", "c"]
+    assert rows["title"][50] == oddity.split('"')[1]
 
 
 def test_a_json_key_may_first_occur_on_the_last_line(tiny_batches, catalog, save):

@@ -1,11 +1,17 @@
-"""CSV and its relatives. Arrow parses them: unlike Polars, it notices a row that is too short."""
+"""CSV and its relatives.
+
+Arrow parses them: unlike Polars, it notices a row that is too short. From the first irregular row
+on, the slower `csv` module takes over. Arrow's own hook for such rows is no alternative, as its
+threads can abort the interpreter at exit.
+"""
 
 import csv
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain, islice
-from typing import Any
+from typing import TextIO
 
 import polars as pl
 
@@ -17,6 +23,7 @@ from abo_training.sources.text import null_where
 _SEPARATORS = ",;\t|"
 _HEADER_SEARCH_LINES = 50
 _BATCH_BYTES = 128 << 20
+_SLOW_BLOCK_ROWS = 10_000
 _BLANK = " \t\r\n\xa0"
 
 
@@ -25,7 +32,6 @@ class _Layout:
     separator: str
     names: list[str]
     lines_before_rows: int
-    has_rows: bool
 
 
 class DelimitedFile(TextFile):
@@ -35,100 +41,47 @@ class DelimitedFile(TextFile):
         return self._layout.names
 
     def frames(self, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
-        if not self._layout.has_rows:
-            return
-        held: list[pl.DataFrame] = []
-        rows = size = 0
+        places = [self._layout.names.index(name) for name in columns]
+        last_place = len(self._layout.names) - 1
+        selection = [pl.col(str(place)).alias(self._layout.names[place]) for place in places]
+        last_cell = None
         with self.reading():
-            for block, block_bytes in self._blocks(columns):
-                if held and (rows + block.height > BATCH_ROWS or size > _BATCH_BYTES):
-                    yield _tidy(pl.concat(held))
-                    held, rows, size = [], 0, 0
-                held.append(block)
-                rows, size = rows + block.height, size + block_bytes
-        if held:
-            yield _tidy(pl.concat(held))
+            ending = self._ending
+            for frame in _batches(self._blocks(sorted({*places, last_place}))):
+                last_cell = frame[-1, -1]
+                yield _tidy(frame.select(selection))
+        # An open quote in the last column swallows the rest of the file, and no parser minds.
+        if last_cell and "\n" in last_cell and not ending.endswith('"'):
+            raise self.error("has a quote that is never closed; the file may be cut off")
 
     @cached_property
     def _layout(self) -> _Layout:
         """The header is the line near the top that holds the most column names we know."""
         with self.reading(), self.open() as text:
-            lines = iter(lambda: text.readline(MAX_ROW_BYTES), "")
+            lines = self._lines(text)
             top = list(islice(lines, _HEADER_SEARCH_LINES))
             if all(map(_is_filler, top)):
                 raise self.error("is empty")
             number, separator = max(
                 ((n, s) for n, line in enumerate(top) for s in _SEPARATORS if s in line + ","),
-                key=lambda place: _likeness_to_header(top[place[0]], place[1]),
+                key=lambda place: self._likeness_to_header(top[place[0]], place[1]),
             )
             if number and all(line.count('"') % 2 for line in top[number - 1 : number + 1]):
                 number -= 1  # a name in quotes wraps onto this line
-            below = chain(top[number:], lines)
-            header = csv.reader(below, delimiter=separator, skipinitialspace=True)
-            try:
-                names = [name.strip() for name in next(header)]
-            except csv.Error:
-                raise self.error("has no header, or one with a quote left open") from None
-            first_row = next((line for line in below if not _is_filler(line)), None)
-        cells = _split(first_row or "", separator)
+            rows = self._split(chain(top[number:], lines), separator)
+            header_lines, header = next(rows)
+            first_row = next((row for _, row in rows if not _is_filler("".join(row))), header)
+        names = [name.strip() for name in header]
         # Some exports end only the header, or only the rows, with a separator.
-        if cells[len(names) :] == [""]:
+        if first_row[len(names) :] == [""]:
             names.append("")
-        elif names[len(cells) :] == [""] and (first_row or "").count('"') % 2 == 0:
+        elif names[len(first_row) :] == [""]:
             names.pop()
-        return _Layout(separator, names, number + header.line_num, first_row is not None)
+        return _Layout(separator, names, number + header_lines)
 
-    def _blocks(self, columns: Sequence[str]) -> Iterator[tuple[pl.DataFrame, int]]:
-        import pyarrow as pa
-        from pyarrow import csv as arrow_csv
-
-        layout, ending = self._layout, self._ending
-        places = [str(place) for place in range(len(layout.names))]
-        wanted = {places[layout.names.index(name)]: name for name in columns}
-        ragged: list[Any] = []
-
-        def on_ragged_row(row: Any) -> str:
-            if _is_filler(row.text) or (row.actual_columns == 1 and row.text.startswith("# ")):
-                return "skip"
-            ragged.append(row)
-            return "error"
-
-        last_cell = None
-        try:
-            with pa.input_stream(self.path, "gzip" if self.is_gzip() else None) as stream:
-                for block in arrow_csv.open_csv(
-                    stream,
-                    arrow_csv.ReadOptions(
-                        use_threads=False,  # or rows have no numbers
-                        block_size=MAX_ROW_BYTES,
-                        skip_rows=layout.lines_before_rows,
-                        column_names=places,
-                    ),
-                    arrow_csv.ParseOptions(
-                        delimiter=layout.separator,
-                        newlines_in_values=True,
-                        invalid_row_handler=on_ragged_row,
-                    ),
-                    arrow_csv.ConvertOptions(
-                        column_types=dict.fromkeys(places, pa.string()),
-                        check_utf8=False,
-                        include_columns=list({*wanted, places[-1]}),
-                        null_values=[""],
-                        strings_can_be_null=True,
-                    ),
-                ):
-                    if block.num_rows:
-                        last_cell = block[places[-1]][-1].as_py()
-                        yield pl.DataFrame(block.select(list(wanted))).rename(wanted), block.nbytes
-        except pa.ArrowInvalid:
-            if ragged:
-                raise self.error(_describe_ragged(ragged[0], layout.separator)) from None
-            raise self.error(
-                f"has a quote that is never closed, or a row of over {MAX_ROW_BYTES >> 20} MB"
-            ) from None
-        # Arrow lets an open quote in the last column swallow the rest of the file.
-        if last_cell and "\n" in last_cell and not ending.endswith('"'):
-            raise self.error("has a quote that is never closed; the file may be cut off")
+    def _likeness_to_header(self, line: str, separator: str) -> tuple[int, int]:
+        _, cells = next(self._split([line], separator))
+        return count_known_columns(cells), len(cells)
 
     @cached_property
     def _ending(self) -> str:
@@ -139,44 +92,98 @@ class DelimitedFile(TextFile):
                 ending = block.rstrip(_BLANK + _SEPARATORS) or ending
         return ending
 
+    def _blocks(self, places: list[int]) -> Iterator[pl.DataFrame]:
+        """Columns are named by their place, as names may be blank or repeated."""
+        import pyarrow as pa
+        from pyarrow import csv as arrow_csv
 
-def _describe_ragged(row: Any, separator: str) -> str:
-    if row.actual_columns < row.expected_columns:
-        cause = "the file may be cut off, or a quote left open"
-    elif f'{separator} "' in row.text:
-        cause = "remove the spaces before opening quotes"
-    else:
-        cause = f"a value that holds {separator!r} needs quotes"
-    fields = f"{row.actual_columns} fields, not the header's {row.expected_columns}"
-    return f"row {row.number} has {fields}; {cause}"
+        layout = self._layout
+        schema = {str(place): pl.String for place in places}
+        read = arrow_csv.ReadOptions(
+            block_size=MAX_ROW_BYTES,
+            skip_rows=layout.lines_before_rows,
+            column_names=[str(place) for place in range(len(layout.names))],
+            use_threads=False,
+        )
+        parse = arrow_csv.ParseOptions(delimiter=layout.separator, newlines_in_values=True)
+        convert = arrow_csv.ConvertOptions(
+            column_types=dict.fromkeys(schema, pa.string()),
+            include_columns=list(schema),
+            null_values=[""],
+            strings_can_be_null=True,
+        )
+        done = 0
+        with suppress(pa.ArrowInvalid):
+            stream = pa.input_stream(self.path, "gzip" if self.is_gzip() else None)
+            for block in map(pl.DataFrame, arrow_csv.open_csv(stream, read, parse, convert)):
+                if any(cells.str.starts_with(' "').any() for cells in block):
+                    break  # after a space, Arrow takes a quote for text
+                done += block.height
+                yield block
+            else:
+                return
+        rows = ([row[place] for place in places] for row in self._rows_after(done))
+        while some := list(islice(rows, _SLOW_BLOCK_ROWS)):
+            yield pl.DataFrame(some, schema, orient="row")
 
+    def _rows_after(self, done: int) -> Iterator[list[str]]:
+        layout, width = self._layout, len(self._layout.names)
+        with self.open() as text:
+            lines = islice(self._lines(text), layout.lines_before_rows, None)
+            rows = ((line, row) for line, row in self._split(lines, layout.separator) if row)
+            for line, row in islice(rows, done, None):
+                if len(row) == width:
+                    yield row
+                elif not _is_filler("".join(row)) and not _is_comment(row):
+                    cause = (
+                        "the file may be cut off, or a quote left open"
+                        if len(row) < width
+                        else f"a value that holds {layout.separator!r} needs quotes"
+                    )
+                    raise self.error(
+                        f"line {layout.lines_before_rows + line} should have {width} fields "
+                        f"but has {len(row)}; {cause}"
+                    )
 
-def _split(line: str, separator: str) -> list[str]:
-    start = line[: csv.field_size_limit()]
-    cells = next(csv.reader([start], delimiter=separator, skipinitialspace=True), [])
-    return [cell.strip() for cell in cells]
+    def _lines(self, text: TextIO) -> Iterator[str]:
+        return iter(lambda: self.read_line(text), "")
 
-
-def _likeness_to_header(line: str, separator: str) -> tuple[int, int]:
-    cells = _split(line, separator)
-    return count_known_columns(cells), len(cells)
+    def _split(self, lines: Iterable[str], separator: str) -> Iterator[tuple[int, list[str]]]:
+        """Each row, after the number of the line that it ends on."""
+        csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_BYTES))
+        reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+        try:
+            for row in reader:
+                yield reader.line_num, row
+        except csv.Error:
+            raise self.error(f"has a quote still open after {MAX_ROW_BYTES >> 20} MB") from None
 
 
 def _is_filler(line: str) -> bool:
     return not line.strip(_BLANK + _SEPARATORS + '"\x1a')
 
 
-def _unpadded(cells: pl.Series) -> pl.Series:
-    if (quoted := cells.str.starts_with(' "')).any():  # after a space, Arrow keeps the quotes
-        inner = cells.str.extract(r'(?s)^ "(.*)"\s*$').str.replace_all('""', '"')
-        cells = inner.zip_with(quoted & inner.is_not_null(), cells)
-    cells = cells.str.strip_chars()
-    return null_where(cells, cells == "")
+def _is_comment(row: list[str]) -> bool:
+    return len(row) == 1 and row[0].startswith("# ")
+
+
+def _batches(blocks: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    held: list[pl.DataFrame] = []
+    rows = size = 0
+    for block in blocks:
+        if rows and (rows + block.height > BATCH_ROWS or size > _BATCH_BYTES):
+            yield pl.concat(held)
+            held, rows, size = [], 0, 0
+        held.append(block)
+        rows, size = rows + block.height, size + int(block.estimated_size())
+    if rows:
+        yield pl.concat(held)
 
 
 def _tidy(frame: pl.DataFrame) -> pl.DataFrame:
     """Strips padding, then removes empty rows and the headers of files joined end to end."""
-    cells = pl.DataFrame([_unpadded(column) for column in frame])
+    stripped = frame.select(pl.all().str.strip_chars())
+    cells = pl.DataFrame([null_where(column, column == "") for column in stripped])
     is_empty = pl.all_horizontal(pl.all().is_null())
     is_header = pl.all_horizontal(pl.col(name).eq_missing(name) for name in frame.columns)
     return cells.filter(~is_empty & ~is_header)

@@ -6,7 +6,7 @@ from typing import Any
 
 import polars as pl
 
-from abo_training.sources.formats.text_file import MAX_ROW_BYTES, TextFile
+from abo_training.sources.formats.text_file import TextFile
 
 _BLOCK_CHARACTERS = 16 << 20
 _LOOKS_NESTED = r"(?s)^[\[{].*[\]}]$"  # Polars writes lists and objects out as text
@@ -43,10 +43,7 @@ class JsonLinesFile(TextFile):
         line = 1
         with self.reading(), self.open() as text:
             while block := text.read(_BLOCK_CHARACTERS):
-                rest_of_line = text.readline(MAX_ROW_BYTES)
-                if len(rest_of_line) == MAX_ROW_BYTES:
-                    raise self.error(f"has a line of over {MAX_ROW_BYTES >> 20} MB")
-                block += rest_of_line
+                block += self.read_line(text)
                 if not block.isspace():
                     yield line, block
                 line += block.count("\n")

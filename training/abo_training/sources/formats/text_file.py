@@ -32,3 +32,9 @@ class TextFile(Piece):
         if self.is_gzip():
             return gzip.open(self.path, "rt", encoding="utf-8-sig")
         return self.path.open(encoding="utf-8-sig")
+
+    def read_line(self, text: TextIO) -> str:
+        line = text.readline(MAX_ROW_BYTES)
+        if len(line) == MAX_ROW_BYTES:
+            raise self.error(f"has a line of over {MAX_ROW_BYTES >> 20} MB")
+        return line
