@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+from threadpoolctl import threadpool_limits
 
 from abo_core.jit import Array
 from abo_core.names import Placement
@@ -20,8 +21,8 @@ from abo_training.evaluation.answers import DEPTH, DISCOUNTS
 from abo_training.kernels.arrays import frozen
 from abo_training.models.base import Model
 
-TREES, TREE_DEPTH, LEARNING_RATE = 100, 6, 0.06
-MOST_ROWS = 250_000
+TREES, TREE_DEPTH, LEARNING_RATE = 80, 6, 0.09
+MOST_ROWS = 100_000
 _BINS = 63
 HELD_OUT = 5  # one family in so many
 
@@ -109,7 +110,9 @@ def fit_reranker(rows: pl.DataFrame) -> Reranker:
         random_state=0,
     )
     bins, edges = _binned(rows["features"].filter(kept).to_numpy())
-    trees.fit(bins, (gains / expected)[kept], sample_weight=exposure)
+    # OpenMP threads wait by spinning, which is many times slower while anything else runs.
+    with threadpool_limits(1, "openmp"):
+        trees.fit(bins, (gains / expected)[kept], sample_weight=exposure)
     return as_reranker(trees, edges)
 
 

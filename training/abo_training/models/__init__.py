@@ -21,7 +21,7 @@ MODELS: dict[str, type[Model]] = {
     "creator": groups.Creator,
     "brand": groups.Brand,
     "publisher": groups.Publisher,
-    "together": cooccurrence.Cooccurrence,
+    "together": cooccurrence.Together,
     "two_steps": walks.TwoSteps,
     "three_steps": walks.ThreeSteps,
     "family_leads": walks.FamilyLeads,

@@ -28,7 +28,7 @@ class Model(Section):
 
     enabled: bool = True
     candidates: int = Field(30, ge=1, le=MAX_CANDIDATES)
-    sharpness: float = Field(1, gt=0, le=20)  # scores are raised to this before they are shared out
+    sharpness: float = Field(1.3, gt=0, le=20)  # scores are raised to this before they are shared out
 
     # Over products: which row of candidates is a product's. Groups share one row.
     key: ClassVar[pl.Expr] = ITEM

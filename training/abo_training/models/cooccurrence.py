@@ -9,7 +9,7 @@ exactly as it is.
 """
 
 from collections.abc import Mapping
-from typing import ClassVar
+from typing import Annotated, ClassVar
 
 import numpy as np
 import polars as pl
@@ -26,6 +26,8 @@ from abo_training.preparation.shop import Shop
 from abo_training.preparation.visits import Visits
 
 BROWSING: tuple[Event, ...] = ("view", "search", "cart")
+HalfLife = Annotated[float, Field(gt=0, le=1e9)]
+Power = Annotated[float, Field(ge=0, le=4)]
 
 
 class EventWeights(Section):
@@ -36,12 +38,12 @@ class EventWeights(Section):
 
 
 class Cooccurrence(Model):
-    half_life_days: float = Field(21, gt=0, allow_inf_nan=True)
+    half_life_days: HalfLife = 21
     event_weights: EventWeights = EventWeights()
     min_support: int = Field(1, ge=1)  # different shoppers
-    length_damping: float = Field(0.5, ge=0, le=2)  # a visit counts 1 / products ** this
-    closeness: float = Field(0, ge=0, le=4)  # a pair counts 1 / steps apart ** this
-    popularity_damping: float = Field(0, ge=0, le=2)  # a score is divided by events ** this
+    length_damping: Power = 0.5  # a visit counts 1 / products ** this
+    closeness: Power = 0  # a pair counts 1 / steps apart ** this
+    popularity_damping: Power = 0  # a score is divided by the product's events ** this
 
     from_events: ClassVar[tuple[Event, ...]] = EVENTS
     to_events: ClassVar[tuple[Event, ...]] = EVENTS
@@ -71,6 +73,8 @@ class Ordered(Cooccurrence):
 class Related(Ordered):
     """Viewed after viewing."""
 
+    closeness: Power = 1
+
     from_events = to_events = BROWSING
     needs = (BROWSING,)
 
@@ -81,8 +85,19 @@ class OrderAfterClick(Ordered):
 
 
 class PurchasedTogether(Cooccurrence):
+    length_damping: Power = 1
+
     from_events = to_events = ("purchase",)
     needs = (("purchase",),)
+
+
+class Together(Cooccurrence):
+    """Any events, in either order, with a long memory: the graph that walks follow."""
+
+    half_life_days: HalfLife = 60
+    length_damping: Power = 0.75
+    closeness: Power = 1
+    popularity_damping: Power = 0.2
 
 
 def count_pairs(
@@ -119,8 +134,8 @@ def count_pairs(
     known = np.empty(len(names), PRODUCT)
     for name in ("adult", "recommendable", "department"):
         known[name] = records[name][names]
-    known["scale"] = records["events"][names] ** -model.popularity_damping
-    steps = np.arange(FARTHEST + 1).clip(1)
+    known["scale"] = records["events"][names] ** -float(model.popularity_damping)
+    steps = np.arange(FARTHEST + 1.0).clip(1)
     lists = best_lists(
         score_pairs,
         len(sources),

@@ -25,7 +25,7 @@ from abo_training.preparation.shop import Shop
 class Walk(Model):
     """`builds_on` names the two models. The second must have a list for every product."""
 
-    doubt: float = Field(0, ge=0)
+    doubt: float = Field(0.5, ge=0)
     breadth: int = Field(20, ge=1)  # how many of the first model's candidates are followed
 
     def build(self, shop: Shop, built: Mapping[str, Candidates], sources: Dataset) -> Dataset:
