@@ -17,11 +17,11 @@ from abo_core.progress import Progress, silent
 
 if TYPE_CHECKING:
     import polars as pl
-    from abo_training.evaluation.results import Evaluation
-    from abo_training.evaluation.tuning import Tuned
 
     from abo_core.control import Status
     from abo_core.settings import Settings
+    from abo_training.evaluation.results import Evaluation
+    from abo_training.evaluation.tuning import Tuned
     from abo_training.sources import Source
     from abo_training.summary import Summary
 

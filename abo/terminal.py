@@ -12,11 +12,10 @@ from typing import TYPE_CHECKING, Any
 from abo_core.progress import Progress
 
 if TYPE_CHECKING:
-    from abo_training.evaluation.results import Evaluation
-    from abo_training.evaluation.tuning import Tuned
-
     from abo.api import Build
     from abo_core.control import GenerationStatus, Status
+    from abo_training.evaluation.results import Evaluation
+    from abo_training.evaluation.tuning import Tuned
     from abo_training.summary import Reading
 
 _SECONDS_BETWEEN_LOG_LINES = 5

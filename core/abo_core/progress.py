@@ -8,3 +8,8 @@ Progress = Callable[[str, float], None]
 
 def silent(step: str, done: float) -> None:
     pass
+
+
+def part_of(progress: Progress, start: float, stop: float, prefix: str = "") -> Progress:
+    """For a step that takes up this stretch of the whole job."""
+    return lambda step, done: progress(prefix + step, start + done * (stop - start))

@@ -20,7 +20,7 @@ class PlacementRules(NamedTuple):
 PLACEMENT_RULES: dict[Placement, PlacementRules] = {
     "also_viewed": PlacementRules(True, MAX_LIST_LENGTH, same_category=False, filled=True),
     "bought_together": PlacementRules(False, 1, same_category=False, filled=False),
-    "alternatives": PlacementRules(True, 2, same_category=True, filled=True),
+    "alternatives": PlacementRules(True, MAX_LIST_LENGTH, same_category=True, filled=True),
 }
 
 

@@ -3,13 +3,13 @@
 import os
 import re
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Mapping, MutableMapping
 from copy import deepcopy
 from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer, ValidationError
 
 from abo_core.errors import InputError
 from abo_core.names import DEFAULT_RETAILER, MAX_LIST_LENGTH, Placement
@@ -30,7 +30,11 @@ def _comma_separated(value: object) -> object:
     return value.split(",") if isinstance(value, str) else value
 
 
-Duration = Annotated[timedelta, BeforeValidator(_duration)]
+Duration = Annotated[
+    timedelta,
+    BeforeValidator(_duration),
+    PlainSerializer(lambda duration: f"{duration / timedelta(hours=1):f}h", when_used="json"),
+]
 Names = Annotated[tuple[str, ...], BeforeValidator(_comma_separated)]
 Weight = Annotated[float, Field(ge=0, le=1000)]
 
@@ -123,7 +127,7 @@ def load_settings(
     }
     for name, value in [*variables.items(), *arguments.items()]:
         if value is not None:
-            _set(values, name.split("__"), value)
+            assign(values, name.split("__"), value)
     return validate(Settings, values)
 
 
@@ -139,9 +143,11 @@ def _read_file(config: str | Path | None) -> dict[str, Any]:
         raise InputError(f"{path}: {error}") from None
 
 
-def _set(values: dict[str, Any], path: list[str], value: Any) -> None:
+def assign(values: MutableMapping[str, Any], path: list[str], value: Any) -> None:
     for section in path[:-1]:
-        values = values.setdefault(section, {})
+        if section not in values:
+            values[section] = {}
+        values = values[section]
         if not isinstance(values, dict):
             raise InputError(f"setting {section} must be a table")
     values[path[-1]] = value

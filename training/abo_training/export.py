@@ -83,13 +83,25 @@ def model_lists(run: Run, name: str) -> Iterator[pl.DataFrame]:
         yield pairs.group_by("item", maintain_order=True).all()
 
 
-def _as_rows(run: Run, lists: pl.DataFrame) -> pl.DataFrame:
+def ranked_pairs(lists: pl.DataFrame) -> pl.DataFrame:
+    """One row for each recommendation: `item`, `other` and `rank`, from 1."""
     lengths = frozen(lists["others"].list.len())
     starts = np.repeat(offsets_of(lengths)[:-1], lengths)
+    return pl.DataFrame(
+        {
+            "item": np.repeat(frozen(lists["item"]), lengths),
+            "other": flat(lists["others"]),
+            "rank": np.arange(1, len(starts) + 1) - starts,
+        }
+    )
+
+
+def _as_rows(run: Run, lists: pl.DataFrame) -> pl.DataFrame:
+    pairs = ranked_pairs(lists)
     columns = [
-        run.item_ids.gather(np.repeat(frozen(lists["item"]), lengths)),
-        run.item_ids.gather(flat(lists["others"])),
-        np.arange(1, len(starts) + 1) - starts,
+        run.item_ids.gather(pairs["item"]),
+        run.item_ids.gather(pairs["other"]),
+        pairs["rank"],
         flat(lists["scores"]),
         pl.Series(run.manifest.sources).gather(flat(lists["sources"])),
     ]

@@ -10,7 +10,7 @@ import polars as pl
 
 from abo_core.home import Home
 from abo_core.names import DEFAULT_PLACEMENT, PLACEMENTS
-from abo_core.progress import Progress, silent
+from abo_core.progress import Progress, part_of, silent
 from abo_core.run import Counts, Manifest, Quality, Run
 from abo_core.settings import Settings
 from abo_training import run_files
@@ -23,7 +23,7 @@ from abo_training.ensemble.lessons import Lesson, asked_products, choose_periods
 from abo_training.ensemble.ranking import lists_of, rank, with_family_pages
 from abo_training.evaluation.gate import judge
 from abo_training.models import Builder, configured_models, left_out
-from abo_training.preparation.cleaning import clean
+from abo_training.preparation.cleaning import Cleaned, clean
 from abo_training.preparation.products import Products, number_products
 from abo_training.preparation.shop import shop_on
 from abo_training.preparation.timeline import Window, as_date
@@ -67,6 +67,16 @@ def train(
         return write_run(engine, inputs, settings, folders.run, live, progress)
 
 
+def prepare(
+    engine: Engine, inputs: Inputs, settings: Settings, progress: Progress = silent
+) -> tuple[Dataset, Cleaned, Products]:
+    progress("Reading events", 0)
+    visits, cleaned = clean(engine, inputs.events, settings)
+    progress("Reading the catalog", 0.1)
+    products, visits = number_products(engine, visits, inputs.catalog, settings)
+    return visits, cleaned, products
+
+
 def write_run(
     engine: Engine,
     inputs: Inputs,
@@ -76,17 +86,14 @@ def write_run(
     progress: Progress = silent,
 ) -> Run:
     models = configured_models(settings)
-    progress("Reading events", 0)
-    visits, cleaned = clean(engine, inputs.events, settings)
-    progress("Reading the catalog", 0.1)
-    products, visits = number_products(engine, visits, inputs.catalog, settings)
+    visits, cleaned, products = prepare(engine, inputs, settings, progress)
     reasons = left_out(models, products.inputs)
     builder = Builder({name: model for name, model in models.items() if name not in reasons})
     learnt = _learn(engine, products, visits, builder, settings, progress)
 
     shop = shop_on(cleaned.window.last, engine, products, visits, settings.rules)
     del visits
-    candidates = builder.build(shop, shop.products, _part(progress, "Building", 0.5, 0.7))
+    candidates = builder.build(shop, shop.products, part_of(progress, 0.5, 0.7, "Building "))
     progress("Ranking", 0.7)
     fills = build_fills(shop)
     pages = with_family_pages(shop)
@@ -147,15 +154,11 @@ def _learn(
     periods = choose_periods(engine, visits) if settings.learning.enabled else []
     step = 0.25 / max(1, len(periods))
     lessons = [
-        lesson(period, _part(progress, "Trying", 0.15 + n * step, 0.15 + (n + 1) * step))
+        lesson(period, part_of(progress, 0.15 + n * step, 0.15 + (n + 1) * step, "Trying "))
         for n, period in enumerate(periods)
     ]
     progress("Learning how to rank", 0.4)
     return learn(lessons, list(builder.models), settings)
-
-
-def _part(progress: Progress, verb: str, start: float, stop: float) -> Progress:
-    return lambda step, done: progress(f"{verb} {step}", start + done * (stop - start))
 
 
 def _counts(products: pl.DataFrame, lists: pl.DataFrame) -> pl.DataFrame:

@@ -109,14 +109,14 @@ def fit_reranker(rows: pl.DataFrame) -> Reranker:
         early_stopping=False,
         random_state=0,
     )
-    bins, edges = _binned(rows["features"].filter(kept).to_numpy())
+    bins, edges = binned(rows["features"].filter(kept).to_numpy())
     # OpenMP threads wait by spinning, which is many times slower while anything else runs.
     with threadpool_limits(1, "openmp"):
         trees.fit(bins, (gains / expected)[kept], sample_weight=exposure)
     return as_reranker(trees, edges)
 
 
-def _binned(features: Array) -> tuple[Array, list[Array]]:
+def binned(features: Array) -> tuple[Array, list[Array]]:
     """Cut each feature at its quantiles. scikit-learn's own cutting is slow on weighted rows."""
     bins, edges = np.empty(features.shape, np.float64, order="F"), []
     for number, values in enumerate(features.T):

@@ -32,7 +32,7 @@ def for_the_run(fills: pl.DataFrame) -> pl.DataFrame:
 
 
 def groups_of(products: pl.DataFrame) -> pl.DataFrame:
-    """For each category among the products: itself and its parents, nearest first, then the shop."""
+    """For each of the products' categories: itself, its parents (nearest first), then the shop."""
     leaves = products.select("category", "adult").unique()
     levels = folded(pl.col("category")).str.split(CATEGORY_SEPARATOR)
     parents = (

@@ -92,14 +92,14 @@ def asked_products(shop: Shop, visits: Dataset, period: Window) -> Dataset:
     return engine.apply(_drawn, products, share=share)
 
 
-def _during(visits: pl.DataFrame, period: Window) -> pl.DataFrame:
+def during(visits: pl.DataFrame, period: Window) -> pl.DataFrame:
     return visits.filter(
         pl.col("day").is_between(period.first, period.last), pl.col("products") > 1
     )
 
 
 def _items_in(visits: pl.DataFrame, period: Window) -> pl.DataFrame:
-    return flat(_during(visits, period)["items"]).unique().to_frame("item")
+    return flat(during(visits, period)["items"]).unique().to_frame("item")
 
 
 def _with_lot(products: pl.DataFrame, seen: pl.DataFrame) -> pl.DataFrame:
@@ -119,7 +119,7 @@ def _drawn(products: pl.DataFrame, share: float) -> pl.DataFrame:
 def gains_of(shop: Shop, products: Dataset, visits: Dataset, period: Window) -> Dataset:
     engine = shop.engine
     asked = engine.gather(_items, products)["item"]
-    ordered = bool({"view", "search", "cart"} & shop.inputs)
+    ordered = shop.has_clicks
     own = engine.apply(
         _gains, visits, to="item", asked=asked, period=period, facts=shop.facts, ordered=ordered
     )
@@ -133,7 +133,7 @@ def _items(products: pl.DataFrame) -> pl.DataFrame:
 def _gains(
     visits: pl.DataFrame, asked: pl.Series, period: Window, facts: Shared, ordered: bool
 ) -> pl.DataFrame:
-    seen = sightings(_during(visits, period))
+    seen = sightings(during(visits, period))
     parts = []
     for placement in PLACEMENTS:
         rows = queries(seen, placement, facts.records, ordered).lazy()
@@ -174,4 +174,4 @@ class Gains:
 
 
 def _pair(items: Array, others: Array) -> Array:
-    return items.astype(np.int64) << 32 | others
+    return np.asarray(items.astype(np.int64) << 32 | others)

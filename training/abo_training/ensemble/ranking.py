@@ -17,11 +17,11 @@ from abo_training.ensemble.pool import Pool, over_pools
 from abo_training.ensemble.reranker import Reranker
 from abo_training.kernels.arrays import Lists, frozen, nest, offsets_of
 from abo_training.models.base import Candidates, Model, over_candidates
-from abo_training.preparation.shop import NEVER, Shop
+from abo_training.preparation.shop import Shop
 
-# Without stock data, a product that nobody has touched for this long is probably gone.
 DORMANT_AFTER_DAYS = 60
-DORMANT_FACTOR = 0.05
+DORMANT_MISSED_EVENTS = 3
+DORMANT_FACTOR = 0.01
 
 
 @dataclass(frozen=True)
@@ -85,6 +85,13 @@ def _groups(products: pl.DataFrame) -> pl.DataFrame:
     return groups_of(products).select("group")
 
 
+def _is_dormant(facts: Array) -> Array:
+    """Probably gone: quiet for long, and for longer than its own earlier pace would explain."""
+    idle = facts["last_seen"]
+    pace = facts["events"] / np.maximum(facts["first_seen"] - idle, DORMANT_AFTER_DAYS / 2)
+    return np.asarray((idle > DORMANT_AFTER_DAYS) & (pace * idle >= DORMANT_MISSED_EVENTS))
+
+
 def _rank(
     products: pl.DataFrame,
     fills: pl.DataFrame,
@@ -98,8 +105,7 @@ def _rank(
     products, records = products.sort("item"), facts.records
     fill_lists, steps = Lists.of(fills), fill_rows(products, fills)
     speaks = frozen(products["speaks_for_family"])
-    idle = records["last_seen"]
-    dormant = demote_dormant & (idle > DORMANT_AFTER_DAYS) & (idle != NEVER)
+    dormant = _is_dormant(records) & demote_dormant
     any_dormant = dormant.any()
 
     def lists(pool: Pool, rows: slice) -> list[Array]:

@@ -33,9 +33,9 @@ def score_of(key: Any) -> Any:
 
 
 @kernel
-def move_best_to_front(keys: Array, count: int, k: int) -> None:
+def move_best_to_front(keys: Array, count: Any, k: int) -> None:
     """Quickselect on the first `count` keys, which must differ."""
-    low, high = 0, count
+    low, high = np.int64(0), count
     while low < k < high:
         first, middle, last = keys[low], keys[(low + high) // 2], keys[high - 1]
         pivot = max(min(first, middle), min(max(first, middle), last))
@@ -54,7 +54,7 @@ def move_best_to_front(keys: Array, count: int, k: int) -> None:
 
 
 @kernel
-def keep_best(keys: Array, count: int, best: Array) -> int:
+def keep_best(keys: Array, count: Any, best: Array) -> Any:
     """Fill `best` with the highest of the first `count` keys, in order. Returns how many."""
     kept = min(count, len(best))
     move_best_to_front(keys, count, kept)

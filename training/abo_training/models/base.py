@@ -28,7 +28,9 @@ class Model(Section):
 
     enabled: bool = True
     candidates: int = Field(30, ge=1, le=MAX_CANDIDATES)
-    sharpness: float = Field(1.3, gt=0, le=20)  # scores are raised to this before they are shared out
+    sharpness: float = Field(
+        1.3, gt=0, le=20
+    )  # scores are raised to this before they are shared out
 
     # Over products: which row of candidates is a product's. Groups share one row.
     key: ClassVar[pl.Expr] = ITEM
@@ -56,7 +58,7 @@ def over_candidates(
     candidates: Mapping[str, Candidates],
     **constants: Any,
 ) -> Dataset:
-    """Call `stage(products, other, *tables, models=...)` with each model's rows for the products."""
+    """Call `stage(products, other, *tables, models=...)` with the models' rows for the products."""
     tables = (
         own.table
         if own.model.key is ITEM

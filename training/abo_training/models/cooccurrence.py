@@ -23,9 +23,8 @@ from abo_training.kernels.pairs import FARTHEST, PRODUCT, index_visits, score_pa
 from abo_training.kernels.top import best_lists
 from abo_training.models.base import Candidates, Model, most_popular_first
 from abo_training.preparation.shop import Shop
-from abo_training.preparation.visits import Visits
+from abo_training.preparation.visits import BROWSING, Visits
 
-BROWSING: tuple[Event, ...] = ("view", "search", "cart")
 HalfLife = Annotated[float, Field(gt=0, le=1e9)]
 Power = Annotated[float, Field(ge=0, le=4)]
 

@@ -36,7 +36,7 @@ class DayCache:
         ]
 
     def known_notes(self) -> pl.DataFrame:
-        """The notes of each file that has been read before, in full, and that 'now' does not cut."""
+        """The notes of each file that was read in full before, and that 'now' does not cut."""
         if not (index := self._folder / "files.parquet").exists():
             return noted.combine([])
         pieces = pl.DataFrame({"print": self._prints}).with_row_index("piece")

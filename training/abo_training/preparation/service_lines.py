@@ -33,7 +33,7 @@ _SERVICE = (
 def is_service_line() -> pl.Expr:
     """Over products, with `views_over_sales`: people look at products, but never at postage."""
     name = pl.coalesce("title", "item_id").str.head(200).str.to_lowercase()
-    words = name.str.replace_all(r"\([^)]*\)|[^\p{L}\p{N}&]+", " ").str.replace_all(" +", " ")
+    words = name.str.replace_all(r"\([^)]*\)", " ").str.replace_all(r"[^\p{L}\p{N}&]+", " ")
     return (
         words.str.strip_chars().str.contains(_SERVICE)
         & pl.col("creator").is_null()

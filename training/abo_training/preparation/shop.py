@@ -11,7 +11,7 @@ from abo_core.settings import RuleSettings
 from abo_training.engines.base import Dataset, Engine, Shared
 from abo_training.kernels.arrays import flat, frozen
 from abo_training.preparation.products import Products
-from abo_training.preparation.visits import PURCHASE
+from abo_training.preparation.visits import BROWSING, PURCHASE
 
 POPULARITY_HALF_LIFE = 7
 RECENT_HALF_LIFE = 1.5
@@ -32,6 +32,10 @@ class Shop:
     today: int
     inputs: frozenset[str]
     rules: RuleSettings
+
+    @property
+    def has_clicks(self) -> bool:
+        return not self.inputs.isdisjoint(BROWSING)
 
 
 def shop_on(

@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 
 from abo_core.jit import Array, kernel
-from abo_core.names import EVENTS
+from abo_core.names import EVENTS, Event
 from abo_core.settings import Settings
 from abo_training.kernels.arrays import flat, frozen, nest, offsets_of
 from abo_training.kernels.siphash import keyed_hash
@@ -20,6 +20,7 @@ from abo_training.preparation.notes import note, own_rows
 from abo_training.preparation.timeline import DAY_MICROSECONDS, as_microseconds
 from abo_training.sources import Piece, read_events
 
+BROWSING: tuple[Event, ...] = ("view", "search", "cart")
 PURCHASE = EVENTS.index("purchase")
 AFTER_NOW = "after the given 'now'"
 SCHEMA = pl.Schema(
@@ -105,15 +106,15 @@ def route_by_session(actions: pl.DataFrame) -> pl.DataFrame:
 
 def join_logins(actions: pl.DataFrame) -> pl.DataFrame:
     """What a session did before logging in belongs to its user, if it has only one."""
-    actions = actions.lazy().with_columns(day=_DAY)
+    dated = actions.lazy().with_columns(day=_DAY)
     users = (
-        actions.filter("named")
+        dated.filter("named")
         .group_by("session", "day")
         .agg(user=pl.min("shopper"), other=pl.max("shopper"))
         .filter(pl.col("user") == pl.col("other"))
     )
     return (
-        actions.join(users, on=["session", "day"], how="left", maintain_order="left")
+        dated.join(users, on=["session", "day"], how="left", maintain_order="left")
         .select("item_id", "time", "kind", "revenue", shopper=pl.coalesce("user", "shopper"))
         .collect()
     )
@@ -139,8 +140,8 @@ def group_into_visits(actions: pl.DataFrame, days: Sequence[int]) -> pl.DataFram
     bounds = np.append(starts.to_numpy().astype(np.int64), actions.height)
     offsets, events, products, origin, first, last, revenue = _merge_repeats(
         frozen(bounds),
-        *(frozen(actions[name]) for name in ("time", "item_id", "kind", "revenue")),
         int(np.diff(bounds).max(initial=0)),
+        *(frozen(actions[name]) for name in ("time", "item_id", "kind", "revenue")),
     )
     return pl.DataFrame(
         {
@@ -159,7 +160,7 @@ def group_into_visits(actions: pl.DataFrame, days: Sequence[int]) -> pl.DataFram
 
 @kernel
 def _merge_repeats(
-    bounds: Array, times: Array, items: Array, kinds: Array, values: Array, longest: int
+    bounds: Array, longest: int, times: Array, items: Array, kinds: Array, values: Array
 ) -> tuple[Array, Array, Array, Array, Array, Array, Array]:
     visits, rows = len(bounds) - 1, len(times)
     offsets = np.zeros(visits + 1, np.int64)

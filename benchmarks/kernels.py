@@ -1,0 +1,97 @@
+"""Co-occurrence and text similarity beside the libraries that compute the same top 21.
+
+The peers are handed their matrices ready-made. Our time includes indexing and tokenising.
+"""
+
+import os
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import polars as pl
+import scipy.sparse as sp
+import similaripy
+from implicit.nearest_neighbours import all_pairs_knn
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sparse_dot_topn import sp_matmul_topn
+
+from abo_training.kernels.arrays import Lists
+from abo_training.models.base import Model
+from abo_training.models.cooccurrence import Cooccurrence
+from abo_training.models.text.similar import Similar
+from abo_training.preparation.shop import Shop
+from abo_training.preparation.visits import Visits
+from benchmarks.common import Files, prepared_shop, print_table, timed
+
+K = 21
+THREADS = os.cpu_count() or 1
+
+
+def peers(rows: sp.csr_matrix) -> dict[str, Callable[[], Any]]:
+    """Each gives the K + 1 largest dot products of each row, its own among them."""
+    columns = rows.T.tocsr()
+    doubles = columns.astype(np.float64)
+    return {
+        "similaripy": lambda: similaripy.dot_product(
+            rows, columns, k=K + 1, verbose=False, num_threads=THREADS
+        ),
+        "implicit": lambda: all_pairs_knn(doubles, K + 1, THREADS, show_progress=False),
+        "sparse_dot_topn": lambda: sp_matmul_topn(rows, columns, K + 1, n_threads=THREADS),
+    }
+
+
+def cooccurrence(files: Files) -> None:
+    events = pl.scan_parquet(files.events).with_columns(event=pl.lit("view"))
+    shop = prepared_shop(events, None)
+    model = Cooccurrence(candidates=K, length_damping=0)
+    table = shop.engine.collect(shop.visits)
+    visits = Visits.of(table)
+    decay = 0.5 ** ((shop.today - table["day"].to_numpy()) / model.half_life_days)
+    weights = np.repeat(np.sqrt(decay), np.diff(visits.offsets)).astype(np.float32)
+    matrix = sp.csr_matrix((weights, visits.items, visits.offsets), (table.height, shop.size))
+    seconds, ours, theirs = _race(model, shop, matrix.T.tocsr(), repeats=3)
+    same = np.isclose(ours, theirs, rtol=1e-3).all(axis=1).mean()
+    _report(f"Co-occurrence on {files.name}: the same scores for {same:.2%} of products", seconds)
+
+
+def text(files: Files) -> dict[str, float]:
+    catalog = pl.read_parquet(files.catalog or "", columns=["item_id", "title", "description"])
+    shop = prepared_shop(files.events, catalog)
+    products = shop.engine.collect(shop.products)
+    joined = pl.concat_str("title", "description", separator=" ", ignore_nulls=True)
+    vectoriser = TfidfVectorizer(token_pattern=r"\w+", dtype=np.float32)
+    matrix = vectoriser.fit_transform(products.select(joined).to_series())
+    seconds, ours, theirs = _race(Similar(candidates=K), shop, matrix, repeats=1)
+    reached = (ours >= theirs[:, -1:] - 1e-5)[theirs > 0].mean()
+    _report(f"Text on {files.name}: {reached:.1%} reach the exact 21st-best cosine", seconds)
+    return seconds
+
+
+def _race(
+    model: Model, shop: Shop, matrix: sp.csr_matrix, repeats: int
+) -> tuple[dict[str, float], np.ndarray, np.ndarray]:
+    seconds = {}
+    seconds["abo"], built = timed(lambda: model.build(shop, {}, shop.products), repeats + 1)
+    for name, run in peers(matrix).items():
+        seconds[name], exact = timed(run, repeats)
+    table = shop.engine.collect(built)
+    lists, exact = Lists.of(table), exact.tocoo()
+    sources = np.repeat(table["key"], np.diff(lists.offsets))
+    others = exact.row != exact.col
+    theirs = _best_scores(exact.row[others], exact.data[others], shop.size)
+    return seconds, _best_scores(sources, lists.scores, shop.size), theirs
+
+
+def _best_scores(rows: np.ndarray, scores: np.ndarray, size: int) -> np.ndarray:
+    """[product, rank]"""
+    rank = pl.col("score").rank("ordinal", descending=True).over("row") - 1
+    best = pl.DataFrame({"row": rows, "score": scores}).with_columns(rank=rank)
+    best = best.filter(pl.col("rank") < K)
+    dense = np.zeros((size, K))
+    dense[best["row"], best["rank"]] = best["score"]
+    return dense
+
+
+def _report(title: str, seconds: dict[str, float]) -> None:
+    rows = [(name, f"{own:.2f}", f"{own / seconds['abo']:.1f}x") for name, own in seconds.items()]
+    print_table(title, [("", "Seconds", "Of abo's time"), *rows])

@@ -1,0 +1,19 @@
+import os
+from pathlib import Path
+
+import pytest
+
+REAL_DATA = Path(os.environ.get("ABO_DATA", Path(__file__).parents[2] / "shared/data")).absolute()
+
+
+@pytest.fixture(autouse=True)
+def _no_outside_settings(monkeypatch):
+    for name in [name for name in os.environ if name.startswith("ABO_") and name != "ABO_DATA"]:
+        monkeypatch.delenv(name)
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    if not REAL_DATA.exists():
+        pytest.skip(f"no real data in {REAL_DATA}: set ABO_DATA")
+    return REAL_DATA

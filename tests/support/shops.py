@@ -1,0 +1,92 @@
+"""Small shops for tests, and short ways to build them."""
+
+import random
+from datetime import datetime, timedelta
+
+import polars as pl
+
+import abo
+from abo_core.schemas import CATALOG_SCHEMA
+
+START = datetime(2024, 3, 1)
+_CATEGORIES = ["A > x > 1", "A > x > 2", "A > y", "B > z > 1", "B > z > 2", "C", None]
+
+
+def random_shop(seed, products=80, visits=600, days=20):
+    """Every column, with gaps, ties in time, repeat views and anonymous sessions."""
+    rng = random.Random(seed)
+    words = [f"w{n}" for n in range(120)] + ["грелка", "चाय", "قهوة"]
+
+    def maybe(*values):
+        return rng.choice([*values, None])
+
+    def text(length):
+        return " ".join(rng.choices(words, [1 / (n + 3) for n in range(len(words))], k=length))
+
+    catalog = [
+        {
+            "item_id": f"{rng.choice(['', '0', 'a/', 'é'])}{number}-",
+            "title": text(4),
+            "description": maybe(text(10), text(6)),
+            "category": rng.choice(_CATEGORIES),
+            "brand": maybe("Acme", "ACME", "Bolt", "Cog"),
+            "creator": maybe("Ida", "Jon", None),
+            "publisher": maybe("Pen", "Quill", None),
+            "family_id": maybe(*(f"f{n}" for n in range(products // 6))),
+            "colour": maybe("red", "Blue", "blue"),
+            "size": maybe("S", "M", "L", "XL"),
+            "price": rng.randint(1, 90) + 0.5,
+            "available": rng.random() > 0.1,
+            "adult": rng.random() < 0.15,
+        }
+        for number in range(products)
+    ]
+    ids = [product["item_id"] for product in catalog[: products * 9 // 10]] + ["delisted"]
+    events = []
+    for visit in range(visits):
+        user, centre = maybe(*(f"u{n}" for n in range(visits // 5))), rng.randrange(len(ids))
+        user = None if rng.random() < 0.2 else user
+        time = START + timedelta(rng.randrange(days), hours=rng.randrange(20))
+        for _ in range(rng.randint(1, 9)):
+            time += timedelta(seconds=rng.choice([0, 10, 60]))
+            item = ids[int(centre + rng.gauss(0, 3)) % len(ids)]
+            event = rng.choices(["view", "search", "cart", "purchase"], [6, 1, 1, 3])[0]
+            events.append((user, f"s{visit}", item, time, event))
+    rng.shuffle(events)
+    columns = ["user_id", "session_id", "item_id", "timestamp", "event"]
+    schema = {name: CATALOG_SCHEMA[name] for name in catalog[0]}
+    table = pl.DataFrame(events, columns, orient="row", infer_schema_length=None)
+    return table, pl.DataFrame(catalog, schema)
+
+
+def visits_of(*baskets, event="view", day=0, user="u"):
+    """Each basket is one shopper's products, a minute apart."""
+    return pl.DataFrame(
+        [
+            (f"{user}{number}", item, START + timedelta(day, minutes=minute), event)
+            for number, basket in enumerate(baskets)
+            for minute, item in enumerate(basket.split() if isinstance(basket, str) else basket)
+        ],
+        ["user_id", "item_id", "timestamp", "event"],
+        orient="row",
+    )
+
+
+def catalog_of(**products):
+    return pl.DataFrame([{"item_id": item, **fields} for item, fields in products.items()])
+
+
+def exported(home, **what):
+    """{item_id: {recommended_id: score}}, best first."""
+    lists = {}
+    for item, other, _, score, _ in abo.export(home=home, run="newest", **what).iter_rows():
+        lists.setdefault(item, {})[other] = score
+    return lists
+
+
+def all_lists(home):
+    placements = ("also_viewed", "bought_together", "alternatives")
+    return pl.concat(
+        abo.export(home=home, run="newest", placement=name).sort("item_id", "rank")
+        for name in placements
+    )

@@ -1,0 +1,215 @@
+"""The CLI as a shop's scheduler calls it, and the Python API."""
+
+import json
+import subprocess
+import sys
+import urllib.request
+from pathlib import Path
+
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+
+import abo
+from abo import cli
+from abo.sample import SHOWCASE_ITEM
+from abo_training.models import MODELS
+from tests.support.shops import catalog_of, random_shop, visits_of
+
+BUILD = ("build", "--events", "events.csv", "--catalog", "catalog.csv")
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    events, catalog = random_shop(1)
+    events.write_csv("events.csv")
+    catalog.write_csv("catalog.csv")
+
+    def run(*arguments, code=0):
+        monkeypatch.setattr(sys, "argv", ["abo", *arguments])
+        with pytest.raises(SystemExit) as stopped:
+            cli.main()
+        out, error = capsys.readouterr()
+        assert stopped.value.code == code, error
+        return error if code else out
+
+    return run
+
+
+def live(run):
+    return json.loads(run("status", "--json"))["live"]
+
+
+def test_build_tells_what_it_did_and_show_gives_the_exported_list(run):
+    printed = run(*BUILD)
+    for expected in ("Events: read", "duplicates", "unavailable", "Most recommended", "Published"):
+        assert expected in printed
+    run("export", "--out", "lists.parquet")
+    rows = pl.read_parquet("lists.parquet")
+    assert rows.columns == ["item_id", "recommended_id", "rank", "score", "source"]
+    item = rows["item_id"][0]
+    shown = json.loads(run("show", item, "--json"))["items"]
+    own = rows.filter(item_id=item)
+    assert [(i["item_id"], i["source"]) for i in shown] == own.select(
+        "recommended_id", "source"
+    ).rows()
+    assert shown[0]["title"] in run("show", item)
+    assert "fallback" in run("show", "no such product")
+
+
+@pytest.mark.parametrize(
+    ("content", "named"),
+    [
+        ("user_id,item_id,timestamp\nu,a,soon\n", ["bad.csv", "timestamp", "soon"]),
+        ("user_id,timestamp\nu,2024-01-01\n", ["bad.csv", "item_id"]),
+        ("user_id,item_id,timestamp\n", ["bad.csv", "no usable events"]),
+        ("", ["bad.csv"]),
+    ],
+)
+def test_bad_input_is_one_line_and_changes_nothing(run, content, named):
+    run(*BUILD)
+    before = live(run)
+    Path("bad.csv").write_text(content)
+    error = run("build", "--events", "bad.csv", code=2)
+    assert error.count("\n") == 1
+    assert all(word in error for word in named)
+    assert live(run) == before
+    assert [path.name for path in Path(".abo/retailers/default/runs").iterdir()] == [
+        before["run_id"]
+    ]
+
+
+@pytest.mark.parametrize(
+    ("content", "named"),
+    [
+        ("lenght = 3", "unknown setting lenght"),
+        ("[weights.also_viewed]\nrelatd = 1", "weights.also_viewed.relatd"),
+        ("[weights.also_viewed]\nrelated = -1", "weights.also_viewed.related = -1"),
+        ("[models.related]\nhalf_life_days = 0", "models.related.half_life_days = 0"),
+        ("[input]\nmax_data_age = 3", "a number and a unit"),
+        ("list_length = ", "abo.toml"),
+    ],
+)
+def test_bad_settings_are_named(run, content, named):
+    Path("abo.toml").write_text(content)
+    assert named in run(*BUILD, code=2)
+
+
+def test_variables_override_the_file_and_flags_override_both(run, monkeypatch):
+    Path("abo.toml").write_text('home = "file"\nlist_length = 3')
+    monkeypatch.setenv("ABO_LIST_LENGTH", "5")
+    monkeypatch.setenv("ABO_HOME", "variable")
+    run(*BUILD, "--home", "flag")
+    assert abo.export(home="flag")["rank"].max() == 5
+    assert not Path("file").exists()
+    assert not Path("variable").exists()
+
+
+def test_a_hold_survives_scheduled_builds(run):
+    run(*BUILD)
+    first = live(run)
+    run("train", *BUILD[1:])
+    assert live(run) == first
+    run("publish")
+    assert live(run) != first
+    assert "On hold" in run("rollback", "--hold")
+    for _ in range(4):
+        assert "on hold" in run(*BUILD, code=3)
+    assert live(run) == first
+    assert abo.export().height  # the live run outlasts pruning
+    assert len(list(Path(".abo/retailers/default/runs").iterdir())) == 4
+    run("release")
+    run(*BUILD)
+    assert live(run) != first
+
+
+def test_a_truncated_input_needs_force(run):
+    run(*BUILD)
+    pl.read_csv("events.csv", infer_schema=False).head(9).write_csv("events.csv")
+    assert "products with events" in run(*BUILD, code=3)
+    run(*BUILD, "--force")
+
+
+def test_stale_data_fails_the_build(run):
+    assert "max_data_age" in run(*BUILD, "--max-data-age", "36h", code=4)
+    assert live(run) is None
+
+
+@pytest.mark.parametrize(
+    "command", [("show", "a"), ("export", "--out", "x.csv"), ("publish",), ("rollback",)]
+)
+def test_commands_before_the_first_build_say_what_to_do(run, command):
+    assert "run abo build" in run(*command, code=1)
+
+
+def test_evaluate_prints_a_table_or_json_and_leaves_no_home(run):
+    assert "plain counts (baseline)" in run("evaluate", *BUILD[1:])
+    found = json.loads(run("evaluate", *BUILD[1:], "--json", "--report", "report.html"))
+    assert found["placements"][0]["scores"][0]["metrics"]["ndcg"]["mean"] > 0.1
+    assert Path("report.html").exists()
+    assert not Path(".abo").exists()
+
+
+def test_users_text_stays_text(run):
+    formula, title = '=HYPERLINK("x")', "\x1b[2J[bold]Mug"
+    abo.build(visits_of(["-a", formula]), catalog_of(**{"-a": {}, formula: {"title": title}}))
+    assert " [2J[bold]Mug" in run("show", "--", "-a")
+    run("export", "--out", "lists.csv")
+    run("export", "--out", "lists.jsonl")
+    assert pl.read_csv("lists.csv")["item_id"].to_list() == ["-a", "'" + formula]
+    assert pl.read_ndjson("lists.jsonl")["item_id"].to_list() == ["-a", formula]
+
+
+def test_a_failed_export_keeps_the_old_file(run):
+    run(*BUILD)
+    Path("lists.csv").write_text("old")
+    assert "'typo' is not in this run" in run(
+        "export", "--out", "lists.csv", "--model", "typo", code=2
+    )
+    assert Path("lists.csv").read_text() == "old"
+
+
+@pytest.mark.parametrize("convert", ["lazy", "to_pandas", "to_arrow"])
+def test_tables_give_the_same_lists_as_files(run, convert):
+    run(*BUILD)
+    abo.build(*(getattr(table, convert)() for table in random_shop(1)), home="tables")
+    assert_frame_equal(abo.export(home="tables"), abo.export())
+
+
+@pytest.mark.parametrize("events", [visits_of("a"), visits_of("a", event="purchase")])
+def test_one_row_is_an_empty_run(run, events):
+    with pytest.raises(abo.HeldError, match="empty"):
+        abo.build(events)
+
+
+def test_help_imports_nothing_heavy():
+    check = (
+        "import abo.cli, sys; print({'polars', 'numba', 'pydantic', 'flask'} & set(sys.modules))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", check], text=True) == "set()\n"
+
+
+def test_the_demo_exercises_every_model_and_serves_what_it_suggests(tmp_path):
+    command = [sys.executable, "-m", "abo", "demo", "--port", "0"]
+    with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, text=True) as demo:
+        try:
+            lines = []
+            for line in demo.stdout:
+                lines.append(line.strip())
+                if line.startswith("Serving"):
+                    break
+            urls = [line.split("'")[1] for line in lines if line.startswith("curl")]
+            answers = [json.load(urllib.request.urlopen(url, timeout=10)) for url in urls]
+        finally:
+            demo.terminate()
+    assert demo.returncode == 0
+    assert f"Models: {', '.join(MODELS)}" in lines
+    assert SHOWCASE_ITEM in urls[0]
+    assert "Tent" in answers[0]["items"][0]["title"]
+    assert "pegs" in answers[1]["items"][0]["item_id"]
+
+
+def test_the_demo_never_replaces_a_real_shop(run):
+    run(*BUILD)
+    assert "serves another shop" in run("demo", "--home", ".abo", "--no-serve", code=2)

@@ -1,0 +1,85 @@
+"""The lists depend on the input alone: not on partitions, row order, or the shoppers' names."""
+
+import multiprocessing
+from concurrent.futures import ProcessPoolExecutor
+
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+
+import abo
+from abo_core.home import Home
+from abo_core.settings import Settings
+from abo_training.engines.local import LocalEngine
+from abo_training.models import MODELS
+from abo_training.pipeline import Inputs, write_run
+from tests.support.shops import all_lists, exported, random_shop
+
+RERANKED = {"learning": {"reranker": True}}
+
+
+class IsolatingEngine(LocalEngine):
+    """Each call of a stage gets a new process, which sees only what was passed to it."""
+
+    calls = 0
+
+    def call(self, stage, tables, constants):
+        context = multiprocessing.get_context("forkserver")
+        context.set_forkserver_preload(["tests.training.warm"])
+        self.calls += 1
+        with ProcessPoolExecutor(1, context) as process:
+            return process.submit(stage, *tables, **constants).result()
+
+
+@pytest.fixture(scope="module")
+def shop():
+    return random_shop(7, products=150, visits=1300, days=6)
+
+
+@pytest.fixture(scope="module")
+def whole(shop, tmp_path_factory):
+    home = tmp_path_factory.mktemp("whole")
+    built = abo.train(*shop, home=home, config=RERANKED)
+    assert "with the reranker" in built.summary.ranking["also_viewed"]
+    return home, built
+
+
+def test_partitions_in_separate_processes_give_the_same_lists(tmp_path):
+    shop = random_shop(8, products=60, visits=500, days=4)
+    built = abo.train(*shop, home=tmp_path / "one", config=RERANKED)
+    assert "with the reranker" in built.summary.ranking["also_viewed"]
+    settings = Settings(home=tmp_path / "many", **RERANKED)
+    engine = IsolatingEngine(2, tmp_path / "scratch")
+    write_run(engine, Inputs.open(*shop), settings, Home(settings.home, "default").runs / "1")
+    assert engine.calls > 100
+    assert_frame_equal(all_lists(tmp_path / "many"), all_lists(tmp_path / "one"), check_exact=True)
+
+
+@pytest.mark.parametrize("partitions", [3, 7])
+def test_any_number_of_partitions_gives_the_same_run(shop, whole, tmp_path, partitions):
+    config = RERANKED | {"engine": {"partitions": partitions}}
+    built = abo.train(*shop, home=tmp_path, config=config)
+    assert built.summary == whole[1].summary
+    assert_frame_equal(all_lists(tmp_path), all_lists(whole[0]), check_exact=True)
+    for name in MODELS:
+        assert exported(tmp_path, model=name) == exported(whole[0], model=name), name
+
+
+def test_more_partitions_than_products(tmp_path):
+    shop = random_shop(9, products=6, visits=5)
+    abo.train(*shop, home=tmp_path / "one")
+    abo.train(*shop, home=tmp_path / "many", config={"engine": {"partitions": 9}})
+    assert_frame_equal(all_lists(tmp_path / "many"), all_lists(tmp_path / "one"), check_exact=True)
+
+
+def test_a_small_memory_budget_means_more_partitions(shop, tmp_path):
+    inputs = Inputs.open(*shop)
+    assert inputs.engine(Settings(), tmp_path).partitions == 1
+    assert inputs.engine(Settings(engine={"memory_gb": 0.0005}), tmp_path).partitions > 1
+
+
+def test_row_order_and_shopper_names_do_not_matter(shop, whole, tmp_path):
+    events, catalog = (table.sample(fraction=1, shuffle=True, seed=1) for table in shop)
+    renamed = events.with_columns(pl.col("user_id", "session_id").str.reverse() + "@example.org")
+    abo.train(renamed, catalog, home=tmp_path, config=RERANKED)
+    assert_frame_equal(all_lists(tmp_path), all_lists(whole[0]), check_exact=True)

@@ -1,0 +1,191 @@
+"""What the final lists may and must hold."""
+
+import polars as pl
+import pytest
+
+import abo
+from abo_training.models import MODELS
+from abo_training.preparation.service_lines import is_service_line
+from tests.support.shops import catalog_of, exported, random_shop, visits_of
+from tests.training.reference import Reference
+
+BLOCKS = {"block_items": ["3-", "03-"], "block_brands": ["cog"], "block_categories": ["b>Z > 2"]}
+
+
+def ids(answer):
+    return [item["item_id"] for item in answer["items"]]
+
+
+@pytest.mark.parametrize(("seed", "reranker"), [(1, False), (2, True), (3, True)])
+def test_rules_hold_in_every_list_and_lists_are_as_full_as_they_allow(tmp_path, seed, reranker):
+    events, catalog = random_shop(seed, visits=1200)
+    config = {"rules": BLOCKS, "learning": {"reranker": reranker}}
+    built = abo.train(events, catalog, home=tmp_path, config=config)
+    assert ("with the reranker" in built.summary.ranking["also_viewed"]) == reranker
+    shop = Reference(events, catalog)
+
+    def family(item):
+        return shop.field(item, "family_id") or item
+
+    lists = {name: exported(tmp_path, placement=name) for name in built.summary.ranking}
+    assert lists["bought_together"]
+    for item in shop.items:
+        allowed = {
+            other
+            for other in shop.items
+            if shop.allowed(item, other) and other not in BLOCKS["block_items"]
+            if shop.field(other, "brand") != "cog" and shop.field(other, "category") != "b > z > 2"
+        }
+        category = shop.field(item, "category")
+        shelf = {other for other in allowed if category in (None, shop.field(other, "category"))}
+        for placement, choice in (("also_viewed", allowed), ("alternatives", shelf)):
+            own = lists[placement].get(item, {})
+            assert own.keys() <= choice
+            assert len(own) == min(21, len(choice))
+            assert list(own.values()) == sorted(own.values(), reverse=True)
+        basket = lists["bought_together"].get(item, {})
+        assert basket.keys() <= allowed
+        assert len({family(other) for other in (item, *basket)}) == len(basket) + 1
+
+
+def test_configured_weights_give_the_weighted_sum_of_shares(tmp_path):
+    weights = {"related": 2.0, "similar": 1.0, "brand": 0.5}
+    built = abo.train(*random_shop(4), home=tmp_path, config={"weights": {"also_viewed": weights}})
+    assert built.summary.ranking["also_viewed"] == "configured weights"
+    alone = {name: exported(tmp_path, model=name) for name in weights}
+    rows = abo.export(home=tmp_path).filter(~pl.col("source").str.ends_with("_fill"))
+    assert set(rows["source"]) == set(weights)
+    for item, other, _, score, source in rows.iter_rows():
+        parts = {}
+        for name, weight in weights.items():
+            power = MODELS[name]().sharpness
+            own = {key: value**power for key, value in alone[name].get(item, {}).items()}
+            parts[name] = weight * own.get(other, 0) / (sum(own.values()) or 1)
+        assert score == pytest.approx(sum(parts.values()), 2e-3)
+        assert parts[source] == pytest.approx(max(parts.values()), 2e-3)
+
+
+def test_a_table_of_zeros_only_switches_those_models_off(tmp_path):
+    config = {"weights": {"also_viewed": {"related": 0}}}
+    built = abo.train(*random_shop(4, visits=1200), home=tmp_path, config=config)
+    assert "learnt" in built.summary.ranking["also_viewed"]
+    sources = set(abo.export(home=tmp_path)["source"])
+    assert "related" not in sources
+    assert "together" in sources
+
+
+def test_rules_apply_before_the_cut(tmp_path):
+    sold_out = [f"gone{n}" for n in range(45)]
+    events = visits_of(*[["a", item] for item in sold_out * 3], "a weak", *["other"] * 50)
+    catalog = catalog_of(
+        a={}, weak={}, other={}, **{item: {"available": False} for item in sold_out}
+    )
+    abo.build(events, catalog, home=tmp_path)
+    assert ids(abo.show("a", home=tmp_path)) == ["weak", "other"]
+    own_page = abo.show("gone0", home=tmp_path)
+    assert (own_page["fallback"], ids(own_page)[0]) == (False, "a")
+
+
+def test_short_lists_fill_from_the_category_its_parents_then_the_shop(tmp_path):
+    categories = {"a": "X > 1", "shelf": "X > 1", "aisle": "X > 2", "far": "Y"}
+    catalog = catalog_of(**{item: {"category": name} for item, name in categories.items()})
+    config = {"weights": {"also_viewed": {"related": 1}}}
+    abo.build(visits_of("far", "far", "aisle"), catalog, home=tmp_path, config=config)
+    assert [
+        (item["item_id"], item["source"]) for item in abo.show("a", home=tmp_path)["items"]
+    ] == [
+        ("shelf", "category_fill"),
+        ("aisle", "category_fill"),
+        ("far", "shop_fill"),
+    ]
+
+
+def test_unseen_products_get_lists_and_are_recommended(tmp_path):
+    titles = {"old": "oak table", "new": "oak table large", "other": "teapot"}
+    catalog = catalog_of(**{item: {"title": title} for item, title in titles.items()})
+    abo.build(visits_of("old", "other", "other"), catalog, home=tmp_path)
+    assert ids(abo.show("old", home=tmp_path))[0] == "new"
+    assert ids(abo.show("new", home=tmp_path))[0] == "old"
+
+
+@pytest.mark.parametrize(("shoppers", "crosses"), [(["u", "u"], False), (["u", "v"], True)])
+def test_crossing_top_level_categories_takes_two_shoppers(tmp_path, shoppers, crosses):
+    baby = {f"baby{n}": {"category": "Baby > Sleep"} for n in range(30)}
+    catalog = catalog_of(bra={"category": "Women > Lingerie"}, **baby)
+    events = [
+        visits_of("baby0 bra", event="purchase", day=day, user=user)
+        for day, user in enumerate(shoppers)
+    ]
+    abo.build(events, catalog, home=tmp_path)
+    for placement in ("also_viewed", "bought_together"):
+        assert ("bra" in ids(abo.show("baby0", placement=placement, home=tmp_path))) == crosses
+
+
+def test_identical_products_are_one_family(tmp_path):
+    titles = {"a": "Red Mug", "a2": "RED  MUG", "b": "Tea", "b2": "tea", "c": "Spoon"}
+    catalog = catalog_of(**{item: {"title": title} for item, title in titles.items()})
+    abo.build(visits_of("a a2 b b2", "a b", "c", event="purchase"), catalog, home=tmp_path)
+    assert ids(abo.show("a", placement="bought_together", home=tmp_path)) == ["b"]
+
+
+def test_a_familys_page_never_shows_its_own_members(tmp_path):
+    catalog = catalog_of(s={"family_id": "shirt"}, m={"family_id": "shirt"}, tie={}, cap={})
+    abo.build(visits_of("m s tie", "m tie"), catalog, home=tmp_path)
+    answer = abo.show("shirt", home=tmp_path)
+    assert (answer["fallback"], ids(answer)) == (False, ["tie", "cap"])
+
+
+@pytest.mark.parametrize(("stock", "first"), [({}, "fresh"), ({"available": True}, "dormant")])
+def test_dormant_products_are_demoted_without_stock_data(tmp_path, stock, first):
+    events = [visits_of(*["a dormant"] * 60), visits_of("a fresh", day=70)]
+    abo.build(events, catalog_of(a=stock, dormant=stock, fresh=stock), home=tmp_path)
+    assert ids(abo.show("a", home=tmp_path))[0] == first
+
+
+@pytest.mark.parametrize(
+    ("rules", "shown"),
+    [({}, False), ({"keep_items": ["P"]}, True), ({"drop_service_lines": False}, True)],
+)
+def test_postage_is_left_out_unless_overridden(tmp_path, rules, shown):
+    catalog = catalog_of(a={"title": "Mug"}, P={"title": "POSTAGE"})
+    events = visits_of("a P", "a P", event="purchase")
+    built = abo.build(events, catalog, home=tmp_path, config={"rules": rules})
+    assert built.summary.service_lines == ({} if shown else {"P": "POSTAGE"})
+    for asked in ("a", "unknown"):
+        assert ("P" in ids(abo.show(asked, home=tmp_path))) == shown
+
+
+SERVICES = ["Shipping", "Next Day Carriage", "Bank Charges", "Royal postage", "Delivery fee (EU)"]
+SERVICES += ["Verzendkosten", "Frais de port", "Shipping Protection", "Manual", "P&P"]
+PRODUCTS = ["Carriage clock", "Baby carriage", "Fitbit Charge", "Kleine Fee", "Coffee", "Tax Guide"]
+PRODUCTS += ["Postage stamp album", "Shipping box", "Manual grinder", "Express", "Gift card"]
+
+
+def test_service_lines_are_told_from_products():
+    def services(views_over_sales=0, creator=None):
+        table = pl.DataFrame({"title": SERVICES + PRODUCTS}).with_columns(
+            item_id=pl.lit("x"),
+            creator=pl.lit(creator, pl.String),
+            publisher=None,
+            views_over_sales=views_over_sales,
+        )
+        return table.filter(is_service_line())["title"].to_list()
+
+    assert services() == SERVICES
+    assert services(views_over_sales=5) == services(creator="An Author") == []
+
+
+@pytest.mark.parametrize(
+    ("event", "ran", "absent"),
+    [("view", "related", "purchased_together"), ("purchase", "purchased_together", "related")],
+)
+def test_clicks_or_orders_alone_are_enough(tmp_path, event, ran, absent):
+    summary = abo.build(visits_of("a b", "a b", "a c", event=event), home=tmp_path).summary
+    assert ran in summary.models
+    assert {absent, "order_after_click", "similar", "brand"} <= summary.models_left_out.keys()
+    assert ids(abo.show("a", home=tmp_path)) == ["b", "c"]
+    together = ids(abo.show("a", placement="bought_together", home=tmp_path))
+    assert together == (["b", "c"] if event == "purchase" else [])
+    assert [(p.item_id, p.share_of_lists) for p in summary.most_recommended] == [
+        (item, 2 / 3) for item in "abc"
+    ]

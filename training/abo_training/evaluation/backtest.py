@@ -1,0 +1,170 @@
+"""Splitting the input by time, and scoring an ordinary build of the earlier part on the later."""
+
+import math
+import shutil
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from abo_core.errors import InputError
+from abo_core.names import DEFAULT_PLACEMENT, PLACEMENTS, Placement
+from abo_core.progress import Progress, part_of, silent
+from abo_core.run import Run
+from abo_core.settings import Settings
+from abo_training.engines.base import Dataset, select
+from abo_training.ensemble.lessons import choose_periods, during
+from abo_training.evaluation.answers import DEPTH, queries, sightings
+from abo_training.evaluation.metrics import Examiner
+from abo_training.evaluation.results import Evaluation, PlacementScores
+from abo_training.export import model_lists, placement_lists, ranked_pairs
+from abo_training.kernels.arrays import match
+from abo_training.models.cooccurrence import Cooccurrence
+from abo_training.pipeline import Inputs, prepare, train
+from abo_training.preparation.shop import shop_on
+from abo_training.preparation.timeline import EPOCH, Window, as_date
+from abo_training.run_files import read_summary
+
+MOST_TEST_VISITS = 100_000  # more are sampled
+
+
+class Backtest:
+    """Builds see the input as it was before the test days: `input.now` cuts it off on reading."""
+
+    def __init__(self, inputs: Inputs, settings: Settings, test_days: int | None) -> None:
+        self._inputs, self._home = inputs, settings.home
+        engine = inputs.engine(settings, settings.home / "backtest")
+        visits, cleaned, products = prepare(engine, inputs, settings)
+        window = cleaned.window
+        if test_days is None:
+            usual = choose_periods(engine, visits)
+            test_days = (
+                window.last - usual[0].first + 1 if usual else (window.last - window.first) // 5
+            )
+            test_days = max(1, test_days)
+        self.period = Window(window.last - test_days + 1, window.last)
+        if not window.first < self.period.first <= window.last:
+            raise InputError(
+                f"cannot test on the last {test_days} of the {window.last - window.first + 1} days "
+                "of events: there must be at least one to test on and one to train on"
+            )
+        self.training_days = self.period.first - window.first
+        self.shop = shop_on(self.period.first - 1, engine, products, visits, settings.rules)
+        self._ids = engine.gather(select, products.table, columns=["item", "item_id"]).sort("item")
+        seen, facts = sightings(self._test_visits(visits)), self.shop.facts.records
+        listed = pl.Series(facts["price"][seen["item"].to_numpy()]) * seen["bought"]
+        seen = seen.with_columns(pl.when(pl.col("revenue") > 0).then("revenue").otherwise(listed))
+        rows = {name: queries(seen, name, facts, self.shop.has_clicks) for name in PLACEMENTS}
+        self.examiners = {
+            name: Examiner(own, facts) for name, own in rows.items() if own["answers"].sum()
+        }
+        if DEFAULT_PLACEMENT not in self.examiners:
+            raise InputError("nothing to score on: no visit of the test days has two products")
+
+    def _test_visits(self, visits: Dataset) -> pl.DataFrame:
+        engine = self.shop.engine
+        count = int(engine.gather(_count, visits, period=self.period)["len"].sum())
+        step = max(1, math.ceil(count / MOST_TEST_VISITS))
+        return engine.gather(_sample, visits, period=self.period, step=step)
+
+    @contextmanager
+    def run(self, settings: Settings, progress: Progress = silent) -> Iterator[Run]:
+        now = EPOCH + timedelta(self.period.first, microseconds=-1)
+        earlier = {"home": self._home, "input": settings.input.model_copy(update={"now": now})}
+        run = train(self._inputs, settings.model_copy(update=earlier), progress=progress)
+        try:
+            yield run
+        finally:
+            shutil.rmtree(run.folder)
+
+    def pairs(self, run: Run, batches: Iterable[pl.DataFrame]) -> pl.DataFrame:
+        """The run's lists for the products asked about, in this test's numbers."""
+        numbers = pl.Series(match(run.item_ids, self._ids["item_id"]))
+        asked = pl.concat([examiner.items for examiner in self.examiners.values()])
+        pairs = pl.concat(
+            ranked_pairs(lists.filter(numbers.gather(lists["item"]).is_in(asked.implode())))
+            for lists in batches
+        )
+        item, other = (numbers.gather(pairs[name]) for name in ("item", "other"))
+        return pl.DataFrame({"item": item, "other": other, "rank": pairs["rank"]}).filter(
+            other >= 0
+        )
+
+    def ndcg(self, settings: Settings) -> float:
+        with self.run(settings) as run:
+            lists = self.pairs(run, placement_lists(run, DEFAULT_PLACEMENT))
+        scores = self.examiners[DEFAULT_PLACEMENT].score("", "ensemble", lists)
+        return scores.metrics["ndcg"].mean
+
+    def baselines(self, placement: Placement) -> dict[str, pl.DataFrame]:
+        shop, asked = self.shop, self.examiners[placement].items
+        plain = Cooccurrence(candidates=DEPTH, half_life_days=1e9, length_damping=0)
+        counted = shop.engine.gather(_of_items, plain.build(shop, {}, shop.products), items=asked)
+        facts = shop.facts.records
+        best = np.argsort(-facts["popularity"] * facts["recommendable"], kind="stable")[: DEPTH + 1]
+        others = pl.lit(pl.Series(best, dtype=pl.Int32)).implode()
+        same = asked.to_frame().with_columns(others=others).explode("others")
+        same = same.filter(pl.col("others") != pl.col("item")).group_by("item").agg("others")
+        return {"plain counts": ranked_pairs(counted), "most popular": ranked_pairs(same)}
+
+
+def _count(visits: pl.DataFrame, period: Window) -> pl.DataFrame:
+    return during(visits, period).select(pl.len())
+
+
+def _sample(visits: pl.DataFrame, period: Window, step: int) -> pl.DataFrame:
+    # By content, since the shoppers' hashes must not affect a result.
+    lot = (pl.col("items").cast(pl.List(pl.Int64)).list.sum() + pl.col("day")).hash()
+    return during(visits, period).filter(lot % step == 0)
+
+
+def _of_items(candidates: pl.DataFrame, items: pl.Series) -> pl.DataFrame:
+    return candidates.rename({"key": "item"}).filter(pl.col("item").is_in(items.implode()))
+
+
+@contextmanager
+def backtest(inputs: Inputs, settings: Settings, test_days: int | None) -> Iterator[Backtest]:
+    """In a home of its own, so that the shop's runs and caches stay as they are."""
+    with tempfile.TemporaryDirectory(prefix="abo-") as home:
+        yield Backtest(inputs, settings.model_copy(update={"home": Path(home)}), test_days)
+
+
+def evaluate(
+    inputs: Inputs, settings: Settings, test_days: int | None, progress: Progress = silent
+) -> Evaluation:
+    progress("Reading the test days", 0)
+    with (
+        backtest(inputs, settings, test_days) as test,
+        test.run(settings, part_of(progress, 0.1, 0.8)) as run,
+    ):
+        summary = read_summary(run)
+        placements: list[PlacementScores] = []
+        alone = {name: test.pairs(run, model_lists(run, name)) for name in summary.models}
+        for placement, examiner in test.examiners.items():
+            progress(f"Scoring {placement}", 0.8 + 0.06 * len(placements))
+            served = test.pairs(run, placement_lists(run, placement))
+            ensemble = examiner.score("ensemble", "ensemble", served)
+            others = [examiner.score(name, "model", lists) for name, lists in alone.items()]
+            others += [
+                examiner.score(name, "baseline", lists)
+                for name, lists in test.baselines(placement).items()
+            ]
+            others.sort(key=lambda scores: -scores.metrics["ndcg"].mean)
+            placements.append(
+                PlacementScores(
+                    placement=placement,
+                    visits=ensemble.metrics["ndcg"].visits,
+                    queries=examiner.queries,
+                    scores=[ensemble, *others],
+                )
+            )
+    return Evaluation(
+        first_test_day=as_date(test.period.first),
+        last_test_day=as_date(test.period.last),
+        ranking=summary.ranking,
+        placements=placements,
+    )

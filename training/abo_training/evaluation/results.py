@@ -1,0 +1,87 @@
+"""What an evaluation found."""
+
+from datetime import date
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel
+
+from abo_core.files import replacing
+from abo_core.names import Placement
+
+METRICS = {
+    "ndcg": "NDCG",
+    "ndcg_purchases": "purchases",
+    "ndcg_revenue": "revenue",
+    "recall": "recall",
+    "mrr": "MRR",
+    "map": "MAP",
+    "ndcg_head": "head",
+    "ndcg_long_tail": "long tail",
+    "ndcg_never_seen": "never seen",
+}
+
+
+class Estimate(BaseModel):
+    """A mean over visits, with its 95% confidence interval."""
+
+    mean: float
+    low: float
+    high: float
+    visits: int
+
+
+class Scores(BaseModel):
+    name: str
+    kind: Literal["ensemble", "model", "baseline"]
+    metrics: dict[str, Estimate]  # those of METRICS that the test days allow
+    coverage: float
+    popularity_bias: float
+
+
+class PlacementScores(BaseModel):
+    placement: Placement
+    visits: int
+    queries: int
+    scores: list[Scores]
+
+    def describe(self) -> str:
+        return f"{self.placement}: {self.queries:,} queries in {self.visits:,} visits"
+
+    def table(self) -> list[list[str]]:
+        names = [name for name in METRICS if name in self.scores[0].metrics]
+        rows = [["", "NDCG", "±", *(METRICS[name] for name in names[1:]), "coverage", "top 1%"]]
+        for own in self.scores:
+            ndcg = own.metrics["ndcg"]
+            rows.append(
+                [
+                    own.name + " (baseline)" * (own.kind == "baseline"),
+                    f"{ndcg.mean:.4f}",
+                    f"{ndcg.high - ndcg.mean:.4f}",
+                    *(f"{own.metrics[name].mean:.3f}" for name in names[1:]),
+                    f"{own.coverage:.0%}",
+                    f"{own.popularity_bias:.0%}",
+                ]
+            )
+        return rows
+
+
+class Evaluation(BaseModel):
+    first_test_day: date
+    last_test_day: date
+    ranking: dict[Placement, str]
+    placements: list[PlacementScores]
+
+    def describe_split(self) -> str:
+        return (
+            f"Trained on the days before {self.first_test_day}, and scored on the days from then "
+            f"to {self.last_test_day}, down to rank 20."
+        )
+
+    def write_report(self, path: str | Path) -> None:
+        """One HTML file that needs nothing else."""
+        import jinja2
+
+        pages = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True)
+        with replacing(Path(path)) as file:
+            file.write(pages.get_template("report.html").render(evaluation=self).encode())
