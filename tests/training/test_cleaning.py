@@ -86,6 +86,7 @@ def test_a_stray_future_row_changes_nothing(tmp_path, stray):
         (dict.fromkeys(range(100), 500) | {100: 1}, 100),  # the day has only begun
         (dict.fromkeys(range(100), 500) | {300: 1, 900: 1}, 99),
         ({0: 1, 40: 1, 45: 2, 130: 1}, 130),  # a shop that rarely sells
+        ({0: 500, 30: 4}, 30),  # too short a history to call anything unusual
         ({0: 1, 19_000: 50}, 19_000),  # the stray row is the early one
         ({TODAY - 1: 90, TODAY: 90, TODAY + 4: 30}, TODAY),
         ({TODAY + n: 9 for n in range(5, 30)}, TODAY + 29),  # this machine's clock is behind

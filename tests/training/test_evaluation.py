@@ -120,7 +120,8 @@ def test_one_day_cannot_be_split():
 def test_tuning_resumes_and_keeps_the_rest_of_the_file(shop, tmp_path):
     out = tmp_path / "abo.toml"
     out.write_text(
-        "# mine\nlist_length = 20\n\n[models.related]\nmin_support = 9\n[models.together]\nmin_support = 9\n"
+        "# mine\nlist_length = 20\n\n"
+        "[models.related]\nmin_support = 9\n[models.together]\nmin_support = 9\n"
     )
     first = abo.tune(*shop, out=out, config=out, trials=2, home=tmp_path)
     assert first.best_ndcg > first.start_ndcg

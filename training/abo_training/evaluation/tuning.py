@@ -53,7 +53,9 @@ def tune(
     )
     document = _starting_document(out, settings)
     progress("Scoring the present settings", 0)
-    with backtest(inputs, settings, None) as test:
+    # The test visits must not depend on what is being tuned.
+    untuned = settings.input.model_copy(update={"window_days": None, "max_products_per_day": None})
+    with backtest(inputs, settings.model_copy(update={"input": untuned}), None) as test:
         space = _space(test, settings)
         study = _study(test, settings, space)
         earlier, longest = len(_finished(study)), time.monotonic()

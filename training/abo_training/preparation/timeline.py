@@ -49,7 +49,8 @@ def last_real_day(rows_per_day: Mapping[int, int], today: int) -> int:
         usual_rows = median(rows_per_day[day] for day in before)
         is_future = days[position] > today + 1 and (before[-1] <= today + 1 or gap > 365)
         # A shop that reopens after a holiday also has a gap, but then sells as before.
-        is_trickle = later_rows <= usual_rows / 20 or (gap > 90 and later_rows <= 3)
+        is_trickle = len(before) >= 7 and later_rows <= usual_rows / 20
+        is_trickle |= gap > 180 and later_rows <= 3
         if is_future or (gap > max(7, 3 * usual_gap) and is_trickle):
             last = before[-1]
     return last
