@@ -1,4 +1,8 @@
-"""Compiling loops with Numba. Kernels release the GIL and are cached on disk."""
+"""Compiling loops with Numba. Kernels release the GIL and are cached on disk.
+
+A kernel cannot allocate: callers pass in its results and scratch space. That lets Numba leave out
+reference counting, whose atomic operations otherwise take most of an inner loop's time.
+"""
 
 import hashlib
 import inspect
@@ -34,7 +38,7 @@ def _compile(function: F, inline: str) -> F:
         if is_jitted(value) and value.py_func.__module__ != function.__module__
     )
     function.__qualname__ += "_" + hashlib.sha256(repr(imported).encode()).hexdigest()[:8]
-    options = {"nogil": True, "error_model": "numpy", "inline": inline}
+    options = {"nogil": True, "error_model": "numpy", "inline": inline, "_nrt": False}
     try:
         return cast(F, numba.njit(cache=True, **options)(function))
     except RuntimeError:  # neither the install nor the user's cache folder is writable

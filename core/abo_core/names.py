@@ -13,3 +13,4 @@ DEFAULT_RETAILER = "default"
 
 MAX_ID_BYTES = 1024
 MAX_LIST_LENGTH = 100
+MAX_SUPPORT = 255  # shoppers that a pair can be required to have

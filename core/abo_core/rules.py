@@ -5,22 +5,21 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from abo_core.jit import inlined
-from abo_core.names import MAX_LIST_LENGTH, Placement
+from abo_core.names import Placement
 from abo_core.schemas import CATEGORY_SEPARATOR
 from abo_core.settings import RuleSettings
 
 
 class PlacementRules(NamedTuple):
-    own_family: bool  # may the viewed product's other versions appear?
-    per_family: int
+    other_families: bool  # never the viewed product's family, and one product of each other
     same_category: bool
     filled: bool
 
 
 PLACEMENT_RULES: dict[Placement, PlacementRules] = {
-    "also_viewed": PlacementRules(True, MAX_LIST_LENGTH, same_category=False, filled=True),
-    "bought_together": PlacementRules(False, 1, same_category=False, filled=False),
-    "alternatives": PlacementRules(True, MAX_LIST_LENGTH, same_category=True, filled=True),
+    "also_viewed": PlacementRules(other_families=False, same_category=False, filled=True),
+    "bought_together": PlacementRules(other_families=True, same_category=False, filled=False),
+    "alternatives": PlacementRules(other_families=False, same_category=True, filled=True),
 }
 
 
@@ -54,6 +53,6 @@ def fits_placement(viewed: Any, other: Any, for_family: bool, rules: PlacementRu
 
     On a family's page, every member counts as the product itself.
     """
-    family_fits = (other.family != viewed.family) | (rules.own_family & (not for_family))
+    family_fits = (other.family != viewed.family) | (not (rules.other_families | for_family))
     any_category = (not rules.same_category) | (viewed.category == 0)
     return family_fits & (any_category | (other.category == viewed.category))

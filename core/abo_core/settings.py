@@ -12,7 +12,7 @@ from typing import Annotated, Any, Literal, TypeVar
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer, ValidationError
 
 from abo_core.errors import InputError
-from abo_core.names import DEFAULT_RETAILER, MAX_LIST_LENGTH, Placement
+from abo_core.names import DEFAULT_RETAILER, MAX_LIST_LENGTH, MAX_SUPPORT, Placement
 
 DEFAULT_FILE = Path("abo.toml")
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
@@ -59,7 +59,7 @@ class RuleSettings(Section):
     block_categories: Names = ()
     drop_service_lines: bool = True
     keep_items: Names = ()
-    cross_category_shoppers: int = Field(2, ge=1)
+    cross_category_shoppers: int = Field(2, ge=1, le=MAX_SUPPORT)
 
 
 class LearningSettings(Section):

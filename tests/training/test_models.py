@@ -138,7 +138,7 @@ def test_text_search_with_little_effort_still_finds_the_nearest(tmp_path):
     ],
 )
 def test_terms_in_any_script(text, terms):
-    assert terms_of(pl.Series([text, "ชาเขียว"]))[0].to_list() == terms
+    assert [term for term in terms_of(pl.Series([text, "ชาเขียว"]))[0] if term] == terms
 
 
 @pytest.mark.parametrize(

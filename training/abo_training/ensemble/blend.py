@@ -1,21 +1,15 @@
-"""The weighted sum of the models' shares.
-
-Learnt weights depend on the viewed product's *tier* (how much is known of it) and on the
-candidate's *state* (how much it is in demand). Configured weights are the same everywhere.
-"""
+"""The weighted sum of the models' shares."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
 
-from abo_core.jit import Array, inlined, kernel
+from abo_core.jit import Array, kernel
 from abo_core.names import Placement
 from abo_core.rules import PlacementRules, fits_placement
+from abo_training.ensemble.cells import STATES, TIERS, tier_of
 from abo_training.ensemble.pool import Pool
 from abo_training.kernels.arrays import frozen
-
-TIERS, STATES = 5, 7
 
 DEFAULT_WEIGHTS: dict[Placement, dict[str, float]] = {
     "also_viewed": {
@@ -57,37 +51,30 @@ def uniform_weights(weights: Mapping[str, float], models: Sequence[str]) -> Arra
     return frozen(np.tile(row, (TIERS, STATES, 1)))
 
 
-@inlined
-def tier_of(product: Any) -> Any:
-    events = product.events
-    return np.int64(events > 0) + (events > 3) + (events > 15) + (events > 80)
+def blend(pool: Pool, weights: Array, facts: Array, rules: PlacementRules) -> tuple[Array, Array]:
+    """Each candidate's score, and the model with the largest part in it.
 
-
-@inlined
-def state_of(product: Any) -> Any:
-    demand = product.popularity
-    return (
-        np.int64(product.events > 0)
-        + (demand > 0.25)
-        + (demand > 1.5)
-        + (demand > 6)
-        + (demand > 25)
-        + (demand > 100)
-    )
+    The score is 0 if the candidate does not belong in the placement.
+    """
+    scores, sources = np.zeros(len(pool.others), np.float32), np.zeros(len(pool.others), np.uint32)
+    _add_votes(pool, weights.reshape(TIERS, -1), facts, rules, scores, sources)
+    return scores, sources.astype(np.uint8)
 
 
 @kernel
-def blend(pool: Pool, weights: Array, facts: Array, rules: PlacementRules) -> Array:
-    """Each candidate's score, which is 0 if it does not belong in the placement."""
-    scores = np.zeros(len(pool.others), np.float32)
+def _add_votes(
+    pool: Pool, weights: Array, facts: Array, rules: PlacementRules, scores: Array, largest: Array
+) -> None:
+    models = pool.totals.shape[1]
     for product, item in enumerate(pool.items):
         viewed = facts[item]
-        tier = tier_of(viewed)
+        own = weights[tier_of(viewed)]
+        for at in range(np.uint64(pool.ends[product]), np.uint64(pool.ends[product + 1])):
+            vote = pool.votes[at]
+            part = own[np.uint64(vote.state * models + vote.model)] * vote.share
+            scores[vote.place] += part
+            # With the model in its lowest byte, the largest part carries its own source.
+            marked = np.float32(part).view(np.uint32) & ~0xFF | vote.model
+            largest[vote.place] = max(largest[vote.place], marked)
         for at in range(np.uint64(pool.offsets[product]), np.uint64(pool.offsets[product + 1])):
-            other = facts[pool.others[at]]
-            if fits_placement(viewed, other, False, rules):
-                state, score = np.uint64(state_of(other)), np.float32(0)
-                for model in range(np.uint64(weights.shape[2])):
-                    score += weights[tier, state, model] * pool.shares[at, model]
-                scores[at] = score
-    return scores
+            scores[at] *= fits_placement(viewed, pool.others[at], False, rules)

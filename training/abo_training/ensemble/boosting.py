@@ -56,7 +56,7 @@ def _examples(
 
     def rows(pool: Pool, _: slice) -> pl.DataFrame:
         asked, gain = gains.of_pool(pool)[placement]
-        scores = blend(pool, weights, records, PLACEMENT_RULES[placement])
+        scores = blend(pool, weights, records, PLACEMENT_RULES[placement])[0]
         places, features = shortlist_features(pool, scores, records, SHORTLIST)
         viewed = np.searchsorted(pool.offsets, places, "right") - 1
         columns = {

@@ -1,12 +1,11 @@
 """From scored candidates to final lists: order, cap each family, cut, and fill."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from abo_core.jit import Array, inlined, kernel
 from abo_core.rules import PlacementRules, fits_placement
-from abo_training.ensemble.blend import state_of, tier_of
 from abo_training.ensemble.pool import Pool
 from abo_training.kernels.arrays import Lists
 from abo_training.kernels.top import keep_best, number_of, pack, score_of
@@ -15,80 +14,95 @@ from abo_training.kernels.top import keep_best, number_of, pack, score_of
 FILL_SOURCES = ("category_fill", "shop_fill")
 
 
-@inlined
-def _has_room(families: Array, count: int, family: Any, rules: PlacementRules) -> Any:
-    relatives = 0
-    if rules.per_family <= count:
-        for position in range(count):
-            relatives += families[position] == family
-    return relatives < rules.per_family
+class Pages(NamedTuple):
+    products: Array  # positions in the pool
+    for_family: Array
+    fills: Lists
+    fill_rows: Array  # see `fills.fill_rows`
 
 
-@kernel
+class Cut(NamedTuple):
+    lengths: Array
+    others: Array
+    scores: Array
+    sources: Array
+
+
 def cut_lists(
     pool: Pool,
     scores: Array,
-    weights: Array,
-    pages: Array,
-    for_family: Array,
-    fills: Lists,
-    fill_rows: Array,
+    sources: Array,
+    pages: Pages,
     facts: Array,
     rules: PlacementRules,
     length: int,
-) -> tuple[Array, Array, Array, Array]:
-    """`pages` are positions in the pool. Returns lengths, products, scores and sources."""
-    models = weights.shape[2]
-    lengths, others = np.zeros(len(pages), np.int32), np.empty(len(pages) * length, np.int32)
-    kept_scores, sources = np.zeros(len(others), np.float32), np.empty(len(others), np.uint8)
+) -> Cut:
+    lengths = np.zeros(len(pages.products), np.int32)
+    lists = Cut(lengths, *(np.empty(len(lengths) * length, dtype) for dtype in ("i4", "f4", "u1")))
     keys, batch = np.empty(len(scores) + 1, np.int64), np.empty(length, np.int64)
-    families = np.empty(length, np.int32)
-    filled = 0
-    for page, product in enumerate(pages):
-        item = pool.items[product]
-        viewed, count, waiting = facts[item], 0, 0
-        for at in range(pool.offsets[product], pool.offsets[product + 1]):
-            keys[waiting] = pack(scores[at], at)
-            fits = scores[at] > 0
-            if for_family[page]:
-                fits &= fits_placement(viewed, facts[pool.others[at]], True, rules)
-            waiting += fits
-        done = 0
+    _cut(pool, scores, sources, pages, facts, rules, lists, keys, batch, np.empty(length, np.int32))
+    return Cut(lengths, *(values[: lengths.sum()].copy() for values in lists[1:]))
+
+
+@inlined
+def _is_among(values: Array, start: int, stop: int, value: Any) -> bool:
+    found = False
+    for position in range(np.uint64(start), np.uint64(stop)):
+        found |= values[position] == value
+    return found
+
+
+@kernel
+def _cut(
+    pool: Pool,
+    scores: Array,
+    sources: Array,
+    pages: Pages,
+    facts: Array,
+    rules: PlacementRules,
+    lists: Cut,
+    keys: Array,
+    batch: Array,
+    families: Array,
+) -> None:
+    length, filled = len(batch), 0
+    for page, product in enumerate(pages.products):
+        item, for_family = pool.items[product], pages.for_family[page]
+        viewed, count, waiting, done = facts[item], 0, 0, 0
+        for at in range(np.uint64(pool.offsets[product]), np.uint64(pool.offsets[product + 1])):
+            keys[np.uint64(waiting)] = pack(scores[at], at)
+            fits = not for_family or fits_placement(viewed, pool.others[at], True, rules)
+            waiting += (scores[at] > 0) & fits
         while count < length and done < waiting:
             found = keep_best(keys[done:], waiting - done, batch)
             done += found
             for key in batch[:found]:
-                at = number_of(key)
-                other = facts[pool.others[at]]
-                if count == length or not _has_room(families, count, other.family, rules):
+                other = pool.others[number_of(key)]
+                if count == length or (
+                    rules.other_families and _is_among(families, 0, count, other.family)
+                ):
                     continue
-                tier, state, source, most = tier_of(viewed), state_of(other), 0, np.float32(0)
-                for model in range(models):
-                    part = weights[tier, state, model] * pool.shares[at, model]
-                    source, most = model if part > most else source, max(part, most)
-                others[filled + count], families[count] = pool.others[at], other.family
-                kept_scores[filled + count], sources[filled + count] = score_of(key), source
+                lists.others[filled + count], families[count] = other.item, other.family
+                lists.scores[filled + count] = score_of(key)
+                lists.sources[filled + count] = sources[number_of(key)]
                 count += 1
 
-        steps = fill_rows.shape[1] if rules.filled else 0
+        steps = pages.fill_rows.shape[1] if rules.filled and count < length else 0
         for step in range(steps):
-            row = fill_rows[product, step]
+            row = pages.fill_rows[product, step]
             if row < 0:
                 continue
-            for at in range(fills.offsets[row], fills.offsets[row + 1]):
+            for at in range(pages.fills.offsets[row], pages.fills.offsets[row + 1]):
+                filler = pages.fills.others[at]
                 if count == length:
                     break
-                filler = fills.others[at]
-                other = facts[filler]
-                if filler == item or not fits_placement(viewed, other, for_family[page], rules):
-                    continue
-                is_new = True
-                for position in range(filled, filled + count):
-                    is_new &= others[position] != filler
-                if is_new and _has_room(families, count, other.family, rules):
-                    others[filled + count], families[count] = filler, other.family
-                    sources[filled + count] = models + (step == steps - 1)
+                if (
+                    filler != item
+                    and fits_placement(viewed, facts[filler], for_family, rules)
+                    and not _is_among(lists.others, filled, filled + count, filler)
+                ):
+                    lists.others[filled + count], lists.scores[filled + count] = filler, 0
+                    lists.sources[filled + count] = pool.totals.shape[1] + (step == steps - 1)
                     count += 1
-        lengths[page] = count
+        lists.lengths[page] = count
         filled += count
-    return lengths, others[:filled], kept_scores[:filled], sources[:filled]

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from abo_core.jit import Array, inlined, kernel
-from abo_training.ensemble.pool import Pool
+from abo_training.ensemble.pool import Pool, dense_shares
 from abo_training.kernels.top import keep_best, number_of, pack
 
 PAIR_FEATURES = (
@@ -39,14 +39,32 @@ def _describe(product: Any, row: Array, at: int) -> None:
     row[at + 4], row[at + 5] = product.last_seen, product.first_seen
 
 
-@kernel
 def shortlist_features(pool: Pool, scores: Array, facts: Array, depth: int) -> tuple[Array, Array]:
     """The best `depth` candidates of each product, as positions in the pool, and their features."""
-    models = pool.shares.shape[1]
-    places = np.empty(len(pool.items) * depth, np.int64)
-    features = np.empty((len(places), _FIXED + 2 * models), np.float32)
-    keys, best = np.empty(len(scores) + 1, np.int64), np.empty(depth, np.int64)
-    families = np.empty(depth, np.int32)
+    shares, places = dense_shares(pool), np.empty(len(pool.items) * depth, np.int64)
+    features = np.empty((len(places), _FIXED + 2 * shares.shape[1]), np.float32)
+    scratch = (
+        np.empty(len(scores) + 1, np.int64),
+        np.empty(depth, np.int64),
+        np.empty(depth, np.int32),
+    )
+    count = _describe_best(pool, shares, scores, facts, places, features, *scratch)
+    return places[:count], features[:count]
+
+
+@kernel
+def _describe_best(
+    pool: Pool,
+    shares: Array,
+    scores: Array,
+    facts: Array,
+    places: Array,
+    features: Array,
+    keys: Array,
+    best: Array,
+    families: Array,
+) -> int:
+    models = shares.shape[1]
     filled = 0
     for product, item in enumerate(pool.items):
         viewed, count = facts[item], 0
@@ -55,7 +73,7 @@ def shortlist_features(pool: Pool, scores: Array, facts: Array, depth: int) -> t
             count += scores[at] > 0
         for rank in range(keep_best(keys, count, best)):
             at = places[filled] = number_of(best[rank])
-            other, row = facts[pool.others[at]], features[filled]
+            other, row = facts[pool.others[at].item], features[filled]
             families[rank], relatives = other.family, 0
             for above in range(rank):
                 relatives += families[above] == other.family
@@ -71,7 +89,7 @@ def shortlist_features(pool: Pool, scores: Array, facts: Array, depth: int) -> t
             _describe(viewed, row, len(PAIR_FEATURES))
             _describe(other, row, len(PAIR_FEATURES) + len(PRODUCT_FEATURES))
             for model in range(models):
-                row[_FIXED + model] = pool.shares[at, model]
-                row[_FIXED + models + model] = pool.shares[at, model] * pool.totals[product, model]
+                row[_FIXED + model] = shares[at, model]
+                row[_FIXED + models + model] = shares[at, model] * pool.totals[product, model]
             filled += 1
-    return places[:filled], features[:filled]
+    return filled

@@ -25,7 +25,7 @@ PERIOD_SHARE = 0.1  # of the visits
 ENOUGH_VISITS = 30_000  # with fewer in one period, earlier periods are used too
 MOST_PERIODS = 4
 LEAST_VISITS = 150
-MOST_PRODUCTS = 12_000  # per period; more are sampled
+MOST_PRODUCTS = 15_000  # per period; more are sampled
 
 _UNIT = 2.0**30  # whole numbers add up the same in any order
 
@@ -163,8 +163,7 @@ class Gains:
     def of_pool(self, pool: Pool) -> dict[Placement, tuple[Array, Array]]:
         """For each placement, the viewed products' weights and the candidates' gains."""
         viewed = np.repeat(pool.items, np.diff(pool.offsets))
-        own, pairs = self._rows(pool.items, pool.items), self._rows(viewed, pool.others)
-        pairs[viewed == pool.others] = -1
+        own, pairs = self._rows(pool.items, pool.items), self._rows(viewed, pool.others["item"])
         return {name: (values[own], values[pairs]) for name, values in self._values.items()}
 
     def _rows(self, items: Array, others: Array) -> Array:

@@ -1,7 +1,7 @@
 """Every model's candidates for a few products, side by side."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import polars as pl
@@ -9,21 +9,28 @@ import polars as pl
 from abo_core.jit import Array, kernel
 from abo_core.rules import may_show
 from abo_training.engines.base import Shared
+from abo_training.ensemble.cells import state_of
 from abo_training.kernels.arrays import Lists, frozen, match
 from abo_training.kernels.prefetch import prefetch
 from abo_training.kernels.slots import FREE, find_slot, new_slots
-from abo_training.kernels.threads import in_chunks
+from abo_training.kernels.threads import in_chunks, per_thread
 from abo_training.models.base import Model
 
 T = TypeVar("T")
 _PRODUCTS_PER_POOL = 256  # so that a pool stays in the processor's cache
 
+# The few facts that ranking reads again and again. `state` is -1 if rules forbid the product.
+_CANDIDATE = np.dtype([("category", "u8"), ("item", "i4"), ("family", "i4"), ("state", "i8")])
+# One model's share for one candidate. A model's shares for one viewed product add up to 1.
+_VOTE = np.dtype([("place", "u4"), ("share", "f4"), ("model", "u2"), ("state", "u2")])
+
 
 class Pool(NamedTuple):
     items: Array  # the viewed products
-    offsets: Array  # where each one's candidates lie in `others` and `shares`
+    offsets: Array  # where each one's candidates lie in `others`
     others: Array
-    shares: Array  # [candidate, model]: a model's shares for one viewed product add up to 1
+    ends: Array  # the same for `votes`
+    votes: Array
     totals: Array  # [viewed product, model]: the sum of the scores that the shares came from
 
 
@@ -34,7 +41,7 @@ def over_pools(
     models: Sequence[Model],
     facts: Shared,
 ) -> list[T]:
-    """Call `work` with the pool of each run of rows in `products`."""
+    """Call `work` with the pool of each run of rows in `products`. It must copy what it keeps."""
     items, records = frozen(products["item"]), facts.records
     lists = [Lists.of(table) for table in tables]
     rows = [
@@ -42,83 +49,120 @@ def over_pools(
         for model, table in zip(models, tables, strict=True)
     ]
     longest = max((model.candidates + 1 for model in models), default=0)
+    shape = (_PRODUCTS_PER_POOL, len(models), longest)
+    room = _PRODUCTS_PER_POOL * len(models) * longest + 1
+
+    @per_thread
+    def scratch() -> tuple[Array, ...]:
+        slots = new_slots(len(models) * longest)
+        proposed = np.empty(shape, np.int32), np.empty(shape, np.float32)
+        pooled = np.empty(room, _CANDIDATE), np.empty(room, _VOTE)
+        return *proposed, *pooled, slots, np.empty(len(slots), np.uint32)
 
     def pooled(start: int, stop: int) -> T:
-        shape = (stop - start, len(models))
-        others, scores = np.empty((*shape, longest), np.int32), np.empty((*shape, longest), "f4")
-        lengths = np.zeros(shape, np.int32)
+        proposed, scores, others, votes, slots, places = scratch()
+        lengths = np.zeros((stop - start, len(models)), np.int32)
         for number, model in enumerate(models):
-            sharpness = np.float32(model.sharpness)
+            quarters = round(4 * model.sharpness)
             _copy(
-                lists[number], rows[number][start:stop], sharpness, number, others, scores, lengths
+                lists[number], rows[number][start:stop], quarters, number, proposed, scores, lengths
             )
-        own = items[start:stop]
-        return work(Pool(own, *_merge(own, others, scores, lengths, records)), slice(start, stop))
+        offsets, ends = np.zeros((2, stop - start + 1), np.int64)
+        pool = Pool(items[start:stop], offsets, others, ends, votes, np.empty(lengths.shape, "f4"))
+        _merge(proposed, scores, lengths, records, pool, slots, places)
+        pool = pool._replace(others=others[: offsets[-1]], votes=votes[: ends[-1]])
+        return work(pool, slice(start, stop))
 
     return in_chunks(pooled, len(items), _PRODUCTS_PER_POOL)
+
+
+def dense_shares(pool: Pool) -> Array:
+    """[candidate, model]"""
+    shares = np.zeros((len(pool.others), pool.totals.shape[1]), np.float32)
+    _spread_votes(pool.votes, shares)
+    return shares
+
+
+@kernel
+def _spread_votes(votes: Array, shares: Array) -> None:
+    for at in range(len(votes)):
+        shares[votes[at].place, votes[at].model] = votes[at].share
 
 
 @kernel
 def _copy(
     lists: Lists,
     rows: Array,
-    sharpness: Any,
+    quarters: int,
     model: int,
-    others: Array,
+    proposed: Array,
     scores: Array,
     lengths: Array,
 ) -> None:
+    """Raises the scores to the power `quarters / 4`: by square roots, far faster than `pow`."""
     for product, row in enumerate(rows):
         if row < 0:
             continue
-        start = lists.offsets[row]
-        length = lengths[product, model] = lists.offsets[row + 1] - start
-        for at in range(length):
-            others[product, model, at] = lists.others[start + at]
-            scores[product, model, at] = lists.scores[start + at]
-        if sharpness != 1:
-            for at in range(length):
-                scores[product, model, at] **= sharpness
+        start, stop = lists.offsets[row], lists.offsets[row + 1]
+        lengths[product, model] = stop - start
+        others, plain = lists.others[start:stop], lists.scores[start:stop]
+        copied, raised = proposed[product, model], scores[product, model]
+        for at in range(len(others)):
+            copied[at] = others[at]
+        for at in range(len(plain)):
+            root = np.sqrt(plain[at])
+            half = root if quarters & 2 else np.float32(1)
+            raised[at] = half * (np.sqrt(root) if quarters & 1 else np.float32(1))
+        for _ in range(quarters // 4):
+            for at in range(len(plain)):
+                raised[at] *= plain[at]
 
 
 @kernel
 def _merge(
-    items: Array, proposed: Array, scores: Array, lengths: Array, facts: Array
-) -> tuple[Array, Array, Array, Array]:
-    products, models, longest = proposed.shape
-    offsets, totals = np.zeros(products + 1, np.int64), np.zeros((products, models), np.float32)
-    others = np.empty(products * models * longest + 1, np.int32)
-    slots = new_slots(models * longest)
-    places, taken = np.empty(len(slots), np.uint32), np.empty(models * longest + 1, np.uint32)
-    # First number each product's different candidates, writing over what the models proposed.
-    count = 0
-    for product in range(products):
-        for model in range(models):
+    proposed: Array,
+    scores: Array,
+    lengths: Array,
+    facts: Array,
+    pool: Pool,
+    slots: Array,
+    places: Array,
+) -> None:
+    others, count, voted = pool.others, np.uint64(0), np.uint64(0)
+    for product, item in enumerate(pool.items):
+        # Number the different candidates, writing their places over what the models proposed.
+        first = count
+        for model in range(lengths.shape[1]):
+            own = proposed[product, model]
             for at in range(lengths[product, model]):
-                other = proposed[product, model, at]
+                other = own[at]
                 prefetch(facts, other)
                 slot = find_slot(slots, other)
                 is_new = slots[slot] == FREE
-                places[slot] = count if is_new else places[slot]
-                slots[slot] = others[count] = other
-                taken[count - offsets[product]] = slot
-                proposed[product, model, at] = places[slot]
-                count += is_new
-        offsets[product + 1] = count
-        for place in range(count - offsets[product]):
-            slots[taken[place]] = FREE
+                own[at] = places[slot] = count if is_new else places[slot]
+                slots[slot] = others[count].item = other
+                others[count].state = slot
+                count += np.uint64(is_new)
 
-    shares = np.zeros((count, models), np.float32)
-    for product in range(products):
-        item = items[product]
-        for model in range(models):
-            total = np.float32(0)
+        viewed = facts[item]
+        for place in range(first, count):
+            candidate = others[place]
+            known = facts[np.uint32(candidate.item)]
+            slots[np.uint64(candidate.state)] = FREE
+            candidate.category, candidate.family = known.category, known.family
+            is_allowed = (candidate.item != item) & may_show(viewed, known)
+            candidate.state = state_of(known) if is_allowed else -1
+
+        for model in range(lengths.shape[1]):
+            own, raised = proposed[product, model], scores[product, model]
+            total, start = np.float32(0), voted
             for at in range(lengths[product, model]):
-                other = others[proposed[product, model, at]]
-                scores[product, model, at] *= (other != item) & may_show(facts[item], facts[other])
-                total += scores[product, model, at]
-            totals[product, model] = total
-            if total > 0:
-                for at in range(lengths[product, model]):
-                    shares[proposed[product, model, at], model] = scores[product, model, at] / total
-    return offsets, others[:count], shares, totals
+                vote, state = pool.votes[voted], others[np.uint32(own[at])].state
+                vote.place, vote.share, vote.model, vote.state = own[at], raised[at], model, state
+                counts = (state >= 0) & (raised[at] > 0)
+                total += raised[at] if counts else np.float32(0)
+                voted += np.uint64(counts)
+            pool.totals[product, model] = total
+            for at in range(start, voted):
+                pool.votes[at].share /= total
+        pool.offsets[product + 1], pool.ends[product + 1] = count, voted

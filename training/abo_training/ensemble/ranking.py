@@ -11,7 +11,7 @@ from abo_core.names import Placement
 from abo_core.rules import PLACEMENT_RULES
 from abo_training.engines.base import Dataset, Shared
 from abo_training.ensemble.blend import blend
-from abo_training.ensemble.cut import cut_lists
+from abo_training.ensemble.cut import Pages, cut_lists
 from abo_training.ensemble.fills import fill_rows, groups_of
 from abo_training.ensemble.pool import Pool, over_pools
 from abo_training.ensemble.reranker import Reranker
@@ -109,18 +109,17 @@ def _rank(
     any_dormant = dormant.any()
 
     def lists(pool: Pool, rows: slice) -> list[Array]:
-        pages = np.repeat(np.arange(len(pool.items)), 1 + speaks[rows])
-        for_family = np.diff(pages, prepend=-1) == 0
-        columns = [pool.items[pages], for_family]
+        viewed = np.repeat(np.arange(len(pool.items)), 1 + speaks[rows])
+        pages = Pages(viewed, np.diff(viewed, prepend=-1) == 0, fill_lists, steps[rows])
+        columns = [pool.items[viewed], pages.for_family]
         for placement, ranker in rankers.items():
             rules = PLACEMENT_RULES[placement]
-            scores = blend(pool, ranker.weights, records, rules)
+            scores, sources = blend(pool, ranker.weights, records, rules)
             if ranker.reranker:
                 ranker.reranker.correct(scores, pool, records)
             if any_dormant:
-                scores[dormant[pool.others]] *= DORMANT_FACTOR
-            arguments = pages, for_family, fill_lists, steps[rows], records, rules, length
-            columns += cut_lists(pool, scores, ranker.weights, *arguments)
+                scores[dormant[pool.others["item"]]] *= DORMANT_FACTOR
+            columns += cut_lists(pool, scores, sources, pages, records, rules, length)
         return columns
 
     columns = map(

@@ -21,7 +21,9 @@ class Reranker:
     leaves: Array  # [tree, leaf]: logarithms of factors
 
     def factors(self, rows: Array) -> Array:
-        return np.asarray(np.exp(_add_trees(rows, self.features, self.thresholds, self.leaves)))
+        totals, nodes = np.zeros(len(rows), np.float32), np.empty(_BLOCK, np.uint32)
+        _add_trees(rows, self.features, self.thresholds, self.leaves, totals, nodes)
+        return np.asarray(np.exp(totals))
 
     def correct(self, scores: Array, pool: Pool, facts: Array) -> None:
         places, rows = shortlist_features(pool, scores, facts, SHORTLIST)
@@ -31,8 +33,9 @@ class Reranker:
 
 
 @kernel
-def _add_trees(rows: Array, features: Array, thresholds: Array, leaves: Array) -> Array:
-    totals, nodes = np.zeros(len(rows), np.float32), np.empty(_BLOCK, np.uint32)
+def _add_trees(
+    rows: Array, features: Array, thresholds: Array, leaves: Array, totals: Array, nodes: Array
+) -> None:
     width = np.uint64(leaves.shape[1])
     for start in range(0, len(rows), _BLOCK):
         # A block of rows descends together, so that no step waits for the one before it.
@@ -51,4 +54,3 @@ def _add_trees(rows: Array, features: Array, thresholds: Array, leaves: Array) -
                 level += level
             for row in range(len(block)):
                 totals[np.uint64(start + row)] += leaves[tree, np.uint64(nodes[row]) - width]
-    return totals

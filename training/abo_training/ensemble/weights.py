@@ -15,9 +15,9 @@ from abo_core.jit import Array, kernel
 from abo_core.names import Placement
 from abo_core.rules import PLACEMENT_RULES, PlacementRules, fits_placement
 from abo_training.engines.base import Shared
-from abo_training.ensemble.blend import STATES, TIERS, state_of, tier_of
+from abo_training.ensemble.cells import STATES, TIERS, tier_of
 from abo_training.ensemble.lessons import Gains, Lesson
-from abo_training.ensemble.pool import Pool, over_pools
+from abo_training.ensemble.pool import Pool, dense_shares, over_pools
 from abo_training.kernels.arrays import frozen
 from abo_training.models.base import Model
 
@@ -42,13 +42,15 @@ def _evidence(
     gains, records = Gains(table, placements), facts.records
 
     def rows(pool: Pool, _: slice) -> pl.DataFrame:
-        parts = []
+        parts, shares = [], dense_shares(pool)
         for placement, (asked, gain) in gains.of_pool(pool).items():
-            cells, offered = _offered(pool, asked, records, PLACEMENT_RULES[placement])
+            cells = np.empty(len(pool.others), np.int32)
+            offered = np.zeros((TIERS * STATES, len(models)), np.int64)
+            _add_offers(pool, shares, asked, records, PLACEMENT_RULES[placement], cells, offered)
             right = np.flatnonzero((gain > 0) & (cells >= 0))
             viewed = pool.items[np.searchsorted(pool.offsets, right, "right") - 1]
-            hits = {"item": viewed, "other": pool.others[right], "gain": gain[right]}
-            hits |= {"cell": cells[right], "shares": pool.shares[right]}
+            hits = {"item": viewed, "other": pool.others["item"][right], "gain": gain[right]}
+            hits |= {"cell": cells[right], "shares": shares[right]}
             sums = {"cell": np.arange(len(offered), dtype=cells.dtype), "offered": offered}
             both = pl.concat([pl.DataFrame(hits), pl.DataFrame(sums)], how="diagonal")
             parts.append(both.with_columns(placement=pl.lit(placement)))
@@ -58,24 +60,26 @@ def _evidence(
 
 
 @kernel
-def _offered(pool: Pool, asked: Array, facts: Array, rules: PlacementRules) -> tuple[Array, Array]:
+def _add_offers(
+    pool: Pool,
+    shares: Array,
+    asked: Array,
+    facts: Array,
+    rules: PlacementRules,
+    cells: Array,
+    offered: Array,
+) -> None:
     """Each candidate's cell (-1 if it does not fit), and [cell, model]: the shares on offer."""
-    models = pool.shares.shape[1]
-    cells, offered = (
-        np.empty(len(pool.others), np.int32),
-        np.zeros((TIERS * STATES, models), np.int64),
-    )
     for product, item in enumerate(pool.items):
         viewed = facts[item]
         for at in range(pool.offsets[product], pool.offsets[product + 1]):
-            other, cells[at] = facts[pool.others[at]], -1
+            other, cells[at] = pool.others[at], -1
             if asked[product] > 0 and fits_placement(viewed, other, False, rules):
-                cells[at] = tier_of(viewed) * STATES + state_of(other)
-                for model in range(models):
+                cells[at] = tier_of(viewed) * STATES + other.state
+                for model in range(shares.shape[1]):
                     offered[cells[at], model] += np.int64(
-                        asked[product] * pool.shares[at, model] * _UNIT
+                        asked[product] * shares[at, model] * _UNIT
                     )
-    return cells, offered
 
 
 def fit_weights(rows: pl.DataFrame, start: Array) -> tuple[Array, Array]:
@@ -91,7 +95,8 @@ def fit_weights(rows: pl.DataFrame, start: Array) -> tuple[Array, Array]:
     by_tier, by_state = np.ones((TIERS, 1, len(start))), np.ones((1, STATES, len(start)))
     for _ in range(_ROUNDS):
         weights = (own * by_tier * by_state).reshape(TIERS * STATES, -1)
-        credit = _credit(cells, gains, shares, weights).reshape(exposure.shape)
+        credit = np.zeros(exposure.shape)
+        _add_credit(cells, gains, shares, weights, credit.reshape(weights.shape))
         expected = (exposure * by_tier * by_state).sum((0, 1))
         own = (credit.sum((0, 1)) + _PRIOR_GAIN * start) / (expected + _PRIOR_GAIN)
         by_tier = _factor(credit, exposure * own * by_state, axis=1)
@@ -105,9 +110,8 @@ def _factor(credit: Array, expected: Array, axis: int) -> Array:
 
 
 @kernel
-def _credit(cells: Array, gains: Array, shares: Array, weights: Array) -> Array:
+def _add_credit(cells: Array, gains: Array, shares: Array, weights: Array, credit: Array) -> None:
     """Each right answer's gain, divided among the models by their part in its score."""
-    credit = np.zeros(weights.shape)
     for hit, cell in enumerate(cells):
         score = 0.0
         for model in range(shares.shape[1]):
@@ -116,4 +120,3 @@ def _credit(cells: Array, gains: Array, shares: Array, weights: Array) -> Array:
             part = gains[hit] / score
             for model in range(shares.shape[1]):
                 credit[cell, model] += part * weights[cell, model] * shares[hit, model]
-    return credit

@@ -4,21 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from abo_core.jit import Array, inlined, kernel
+from abo_core.jit import Array, inlined
 
 FREE = -1
 
 
-@kernel
 def new_slots(most: int) -> Array:
     """Room for `most` numbers. Kept sparse, because a second probe is a mispredicted branch."""
-    size = 16
-    while size < 4 * most:
-        size *= 2
-    slots = np.empty(size, np.int32)
-    for slot in range(size):
-        slots[slot] = FREE
-    return slots
+    return np.full(1 << (4 * most).bit_length(), FREE, np.int32)
 
 
 @inlined

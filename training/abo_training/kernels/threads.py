@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from threading import get_ident
 from typing import TypeVar
 
 import polars as pl
@@ -9,13 +11,18 @@ import polars as pl
 T = TypeVar("T")
 
 
-def in_chunks(work: Callable[[int, int], T], rows: int, size: int | None = None) -> list[T]:
+def in_chunks(work: Callable[[int, int], T], rows: int, size: int) -> list[T]:
     """Call `work(start, stop)` on consecutive ranges, at least once, and keep their order."""
-    threads = pl.thread_pool_size()
-    size = size or max(256, -(-rows // (8 * threads)))
-    starts = range(0, max(rows, 1), size)
-    pool = ThreadPoolExecutor(threads)
+    if rows <= size:
+        return [work(0, rows)]
+    pool = ThreadPoolExecutor(pl.thread_pool_size())
     try:
-        return list(pool.map(lambda start: work(start, min(start + size, rows)), starts))
+        return list(pool.map(lambda at: work(at, min(at + size, rows)), range(0, rows, size)))
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def per_thread(make: Callable[[], T]) -> Callable[[], T]:
+    """A function that gives each thread its own result of `make`, the same one every time."""
+    made = cache(lambda thread: make())
+    return lambda: made(get_ident())

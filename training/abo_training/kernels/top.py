@@ -11,9 +11,10 @@ import numpy as np
 
 from abo_core.jit import Array, inlined, kernel
 from abo_training.kernels.arrays import Lists, frozen, offsets_of
-from abo_training.kernels.threads import in_chunks
+from abo_training.kernels.threads import in_chunks, per_thread
 
 _LOW = 0xFFFFFFFF
+_NO_NAMES = frozen(np.empty(0, np.int32))
 
 
 @inlined
@@ -68,34 +69,38 @@ def keep_best(keys: Array, count: Any, best: Array) -> Any:
 
 
 def best_lists(
-    fill: Callable[..., None], rows: int, k: int, *arguments: Any, names: Array | None = None
+    fill: Callable[..., None],
+    rows: int,
+    k: int,
+    *arguments: Any,
+    scratch: Callable[[], tuple[Array, ...]],
+    names: Array | None = None,
 ) -> Lists:
-    """Run the kernel `fill(first_row, best, counts, *arguments)` over all rows, on all cores.
+    """Run the kernel `fill(first_row, best, counts, *arguments, *scratch)` over all rows.
 
-    For each of its rows the kernel calls `keep_best`. `names` turns its numbers into items.
+    For each of its rows the kernel calls `keep_best`. Each thread has its own scratch arrays,
+    which the kernel leaves ready for its next call. `names` turns its numbers into items.
     """
+    own = per_thread(scratch)
 
     def work(start: int, stop: int) -> tuple[Array, Array, Array]:
         best = np.empty((stop - start, k), np.int64)
         counts = np.zeros(stop - start, np.int32)
-        fill(start, best, counts, *arguments)
-        numbers, scores = _unpack(best, counts)
-        return counts, numbers if names is None else names[numbers], scores
+        fill(start, best, counts, *arguments, *own())
+        numbers, scores = np.empty(counts.sum(), np.int32), np.empty(counts.sum(), np.float32)
+        _unpack(best, counts, _NO_NAMES if names is None else frozen(names), numbers, scores)
+        return counts, numbers, scores
 
-    counts, others, scores = map(np.concatenate, zip(*in_chunks(work, rows), strict=True))
+    counts, others, scores = map(np.concatenate, zip(*in_chunks(work, rows, 2048), strict=True))
     return Lists(offsets_of(counts), frozen(others), frozen(scores))
 
 
 @kernel
-def _unpack(best: Array, counts: Array) -> tuple[Array, Array]:
-    total = 0
-    for count in counts:
-        total += count
-    numbers, scores = np.empty(total, np.int32), np.empty(total, np.float32)
+def _unpack(best: Array, counts: Array, names: Array, numbers: Array, scores: Array) -> None:
     filled = 0
     for row in range(len(counts)):
         for position in range(counts[row]):
-            numbers[filled] = number_of(best[row, position])
+            number = number_of(best[row, position])
+            numbers[filled] = names[number] if len(names) else number
             scores[filled] = score_of(best[row, position])
             filled += 1
-    return numbers, scores

@@ -55,10 +55,12 @@ class Builder:
 
     def build(self, shop: Shop, sources: Dataset, progress: Progress) -> dict[str, Candidates]:
         built: dict[str, Candidates] = {}
+        followed = {name for model in self.models.values() for name in model.builds_on[1:]}
         for name, model in self.models.items():
             progress(name, len(built) / len(self.models))
             known = self._timeless.get(name)
-            built[name] = known or Candidates(model, model.build(shop, built, sources))
+            covered = shop.products if name in followed else sources
+            built[name] = known or Candidates(model, model.build(shop, built, covered))
             if not model.reads_events:
                 self._timeless[name] = built[name]
         return built

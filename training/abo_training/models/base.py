@@ -28,14 +28,13 @@ class Model(Section):
 
     enabled: bool = True
     candidates: int = Field(30, ge=1, le=MAX_CANDIDATES)
-    sharpness: float = Field(
-        1.3, gt=0, le=20
-    )  # scores are raised to this before they are shared out
+    sharpness: float = Field(1.25, gt=0, le=8, multiple_of=0.25)  # a power of the scores
 
     # Over products: which row of candidates is a product's. Groups share one row.
     key: ClassVar[pl.Expr] = ITEM
     # The model runs if the shop has at least one input of each set.
     needs: ClassVar[tuple[tuple[str, ...], ...]] = ()
+    # All but the first of these are built for every product, even when `sources` is a sample.
     builds_on: ClassVar[tuple[str, ...]] = ()
     reads_events: ClassVar[bool] = True
 

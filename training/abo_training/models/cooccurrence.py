@@ -15,15 +15,16 @@ import numpy as np
 import polars as pl
 from pydantic import Field
 
-from abo_core.names import EVENTS, Event
+from abo_core.jit import Array
+from abo_core.names import EVENTS, MAX_SUPPORT, Event
 from abo_core.settings import Section, Weight
 from abo_training.engines.base import Dataset, Shared
-from abo_training.kernels.arrays import distinct, frozen, rows_of
-from abo_training.kernels.pairs import FARTHEST, PRODUCT, index_visits, score_pairs
-from abo_training.kernels.top import best_lists
-from abo_training.models.base import Candidates, Model, most_popular_first
+from abo_training.kernels.arrays import frozen
+from abo_training.models.base import Candidates, Model
+from abo_training.models.pairs.index import PairIndex, index_visits
+from abo_training.models.pairs.scoring import FARTHEST, best_pairs
 from abo_training.preparation.shop import Shop
-from abo_training.preparation.visits import BROWSING, Visits
+from abo_training.preparation.visits import BROWSING
 
 HalfLife = Annotated[float, Field(gt=0, le=1e9)]
 Power = Annotated[float, Field(ge=0, le=4)]
@@ -39,7 +40,7 @@ class EventWeights(Section):
 class Cooccurrence(Model):
     half_life_days: HalfLife = 21
     event_weights: EventWeights = EventWeights()
-    min_support: int = Field(1, ge=1)  # different shoppers
+    min_support: int = Field(1, ge=1, le=MAX_SUPPORT)  # different shoppers
     length_damping: Power = 0.5  # a visit counts 1 / products ** this
     closeness: Power = 0  # a pair counts 1 / steps apart ** this
     popularity_damping: Power = 0  # a score is divided by the product's events ** this
@@ -54,7 +55,7 @@ class Cooccurrence(Model):
         return shop.engine.apply(
             count_pairs,
             shop.visits,
-            shop.products,
+            sources,
             model=self,
             facts=shop.facts,
             today=shop.today,
@@ -107,45 +108,29 @@ def count_pairs(
     today: int,
     crossing_support: int,
 ) -> pl.DataFrame:
-    records, visits = facts.records, Visits.of(table)
-    # Local numbers put popular products first: their sums stay in the cache, and they win ties.
-    names = distinct(visits.items, len(records))
-    names = frozen(names[most_popular_first(names, records["popularity"][names])])
-    local = rows_of(names, len(records))
-    sources = products["item"].filter(local[frozen(products["item"])] >= 0)
-
-    ages = today - frozen(table["day"])
-    weights = 0.5 ** (ages / model.half_life_days)
-    weights *= frozen(table["products"], np.float64) ** -model.length_damping
-    to_weights = [getattr(model.event_weights, e) * (e in model.to_events) for e in EVENTS]
-    index = index_visits(
-        visits,
-        frozen(table["shopper"].arg_sort()),
-        frozen(table["shopper"]),
-        frozen(weights),
-        frozen(np.array([event in model.from_events for event in EVENTS])),
-        frozen(np.array(to_weights, np.float64)),
-        local,
-        rows_of(sources, len(records)),
-        len(sources),
-    )
-
-    known = np.empty(len(names), PRODUCT)
-    for name in ("adult", "recommendable", "department"):
-        known[name] = records[name][names]
-    known["scale"] = records["events"][names] ** -float(model.popularity_damping)
+    index = index_for(model, table, products["item"], facts.records, today)
     steps = np.arange(FARTHEST + 1.0).clip(1)
-    lists = best_lists(
-        score_pairs,
-        len(sources),
+    return best_pairs(
+        index,
         model.candidates,
-        *index,
-        frozen(local[frozen(sources)]),
-        frozen(known),
-        frozen(steps**-model.closeness, np.float32),
-        float(model.backward_weight()),
-        model.min_support,
-        crossing_support,
-        names=names,
+        closeness=steps**-model.closeness,
+        backward=model.backward_weight(),
+        support=(model.min_support, crossing_support),
     )
-    return lists.table(sources)
+
+
+def index_for(
+    model: Cooccurrence, table: pl.DataFrame, sources: pl.Series, facts: Array, today: int
+) -> PairIndex:
+    ages, lengths = today - frozen(table["day"]), frozen(table["products"])
+    decay = 0.5 ** (np.arange(ages.max(initial=0) + 1) / model.half_life_days)
+    damping = np.arange(lengths.max(initial=0) + 1.0).clip(1) ** -model.length_damping
+    return index_visits(
+        table,
+        sources,
+        facts,
+        visit_weights=decay[ages] * damping[lengths],
+        source_kinds=[event in model.from_events for event in EVENTS],
+        kind_weights=[getattr(model.event_weights, e) * (e in model.to_events) for e in EVENTS],
+        popularity_damping=model.popularity_damping,
+    )

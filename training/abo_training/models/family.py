@@ -87,14 +87,19 @@ def _nearest(members: pl.DataFrame, length: int) -> pl.DataFrame:
     local[order] = np.arange(len(items))
     columns = members.select("family", "colour", "step", "adult", "recommendable", local=local)
     records = frozen(columns.to_numpy(structured=True))
-    return best_lists(_score, len(items), length, records, names=items[order]).table(
-        members["item"]
+    lists = best_lists(
+        _score,
+        len(items),
+        length,
+        records,
+        scratch=lambda: (np.empty(2 * REACH, np.int64),),
+        names=items[order],
     )
+    return lists.table(members["item"])
 
 
 @kernel
-def _score(first_row: int, best: Array, counts: Array, members: Array) -> None:
-    keys = np.empty(2 * REACH, np.int64)
+def _score(first_row: int, best: Array, counts: Array, members: Array, keys: Array) -> None:
     for row in range(len(counts)):
         own, count = first_row + row, 0
         viewed = members[own]

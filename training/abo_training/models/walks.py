@@ -74,6 +74,13 @@ def _followed(first: pl.DataFrame, breadth: int) -> pl.DataFrame:
 def _walk(first: pl.DataFrame, then: pl.DataFrame, model: Walk, size: int) -> pl.DataFrame:
     steps = Lists.of(then)
     own = first["key"] if model.key is ITEM else np.full(first.height, -1)
+    most = model.breadth * int(np.diff(steps.offsets).max(initial=0))
+
+    def scratch() -> tuple[Array, ...]:
+        slots, ranges = new_slots(most), np.empty((model.breadth, 2), np.uint64)
+        sums = np.zeros(len(slots), np.float32)
+        return slots, sums, np.empty(most + 1, np.uint32), np.empty(most + 1, np.int64), ranges
+
     lists = best_lists(
         _score,
         first.height,
@@ -82,9 +89,8 @@ def _walk(first: pl.DataFrame, then: pl.DataFrame, model: Walk, size: int) -> pl
         Lists.of(first),
         steps,
         rows_of(then["key"], size),
-        model.breadth,
-        model.breadth * int(np.diff(steps.offsets).max(initial=0)),
         float(model.doubt),
+        scratch=scratch,
     )
     return lists.table(first["key"])
 
@@ -98,17 +104,16 @@ def _score(
     first: Lists,
     then: Lists,
     rows: Array,
-    breadth: int,
-    most: int,
     doubt: float,
+    slots: Array,
+    sums: Array,
+    touched: Array,
+    keys: Array,
+    ranges: Array,
 ) -> None:
-    slots = new_slots(most)
-    sums = np.zeros(len(slots), np.float32)
-    touched, keys = np.empty(most + 1, np.uint32), np.empty(most + 1, np.int64)
-    ranges = np.empty((breadth, 2), np.uint64)
     for row in range(len(counts)):
         start = first.offsets[first_row + row]
-        followed = min(breadth, first.offsets[first_row + row + 1] - start)
+        followed = min(len(ranges), first.offsets[first_row + row + 1] - start)
         total = np.float32(0)
         for step in range(followed):
             total += first.scores[start + step]

@@ -16,6 +16,7 @@ from abo_core.names import EVENTS, Event
 from abo_core.settings import Settings
 from abo_training.kernels.arrays import flat, frozen, nest, offsets_of
 from abo_training.kernels.siphash import keyed_hash
+from abo_training.kernels.threads import in_chunks
 from abo_training.preparation.notes import note, own_rows
 from abo_training.preparation.timeline import DAY_MICROSECONDS, as_microseconds
 from abo_training.sources import Piece, read_events
@@ -138,42 +139,45 @@ def group_into_visits(actions: pl.DataFrame, days: Sequence[int]) -> pl.DataFram
         ).arg_true()
     ).to_series()
     bounds = np.append(starts.to_numpy().astype(np.int64), actions.height)
-    offsets, events, products, origin, first, last, revenue = _merge_repeats(
-        frozen(bounds),
-        int(np.diff(bounds).max(initial=0)),
-        *(frozen(actions[name]) for name in ("time", "item_id", "kind", "revenue")),
-    )
-    return pl.DataFrame(
-        {
-            "shopper": actions["shopper"].gather(starts),
-            "day": (actions["time"].gather(starts) // DAY_MICROSECONDS).cast(pl.Int32),
-            "events": events,
-            "products": products,
-            "item_ids": nest(offsets, ids.gather(actions["row"].gather(origin))),
-            "kinds": nest(offsets, actions["kind"].gather(origin)),
-            "first": nest(offsets, first),
-            "last": nest(offsets, last),
-            "revenue": nest(offsets, revenue),
-        }
-    )
+    longest = int(np.diff(bounds).max(initial=0))
+    columns = [frozen(actions[name]) for name in ("time", "item_id", "kind", "revenue")]
+
+    def merged(start: int, stop: int) -> pl.DataFrame:
+        per_visit = [np.zeros(stop - start, np.int32) for _ in range(3)]
+        rows = bounds[stop] - bounds[start]
+        per_entry = [np.empty(rows, dtype) for dtype in ("u4", "u2", "u2", "f4")]
+        table = np.zeros((4 * longest, 1 + _KINDS), np.int64)
+        scratch = table, np.empty(longest, np.int64), np.empty(longest, np.int64)
+        _merge_repeats(frozen(bounds[start : stop + 1]), *columns, *per_visit, *per_entry, *scratch)
+        entries, events, products = per_visit
+        offsets, firsts = offsets_of(entries), starts[start:stop]
+        origin, first, last, revenue = (values[: offsets[-1]] for values in per_entry)
+        return pl.DataFrame(
+            {
+                "shopper": actions["shopper"].gather(firsts),
+                "day": (actions["time"].gather(firsts) // DAY_MICROSECONDS).cast(pl.Int32),
+                "events": events,
+                "products": products,
+                "item_ids": nest(offsets, ids.gather(actions["row"].gather(origin))),
+                "kinds": nest(offsets, actions["kind"].gather(origin)),
+                "first": nest(offsets, first),
+                "last": nest(offsets, last),
+                "revenue": nest(offsets, revenue),
+            }
+        )
+
+    return pl.concat(in_chunks(merged, len(starts), 200_000))
 
 
 @kernel
-def _merge_repeats(
-    bounds: Array, longest: int, times: Array, items: Array, kinds: Array, values: Array
-) -> tuple[Array, Array, Array, Array, Array, Array, Array]:
-    visits, rows = len(bounds) - 1, len(times)
-    offsets = np.zeros(visits + 1, np.int64)
-    events, products = np.zeros(visits, np.int32), np.zeros(visits, np.int32)
-    origin, revenue = np.empty(rows, np.uint32), np.empty(rows, np.float32)
-    first, last = np.empty(rows, np.uint16), np.empty(rows, np.uint16)
-    last_time = np.empty(longest, np.int64)
+def _merge_repeats(*arrays: Array) -> None:
+    bounds, times, items, kinds, values = arrays[:5]
+    lengths, events, products, origin, first, last, revenue = arrays[5:12]
     # A hash table of the visit's products: the hash, then one entry number (from 1) per kind.
-    table = np.zeros((4 * longest, 1 + _KINDS), np.int64)
-    used = np.empty(longest, np.int64)
+    table, used, last_time = arrays[12:]
     entries = 0
-    for visit in range(visits):
-        start, stop, step = bounds[visit], bounds[visit + 1], 0
+    for visit in range(len(lengths)):
+        start, stop, step, base = bounds[visit], bounds[visit + 1], 0, entries
         size = 2
         while size < 2 * (stop - start):
             size *= 2
@@ -193,12 +197,10 @@ def _merge_repeats(
                 origin[entry], first[entry], revenue[entry] = row, step, values[row]
                 events[visit] += 1
             else:
-                events[visit] += times[row] != last_time[entry - offsets[visit]]
-            last[entry], last_time[entry - offsets[visit]] = step, times[row]
+                events[visit] += times[row] != last_time[entry - base]
+            last[entry], last_time[entry - base] = step, times[row]
             revenue[entry] = max(revenue[entry], values[row])
         for product in range(products[visit]):
             for column in range(1 + _KINDS):
                 table[used[product], column] = 0
-        offsets[visit + 1] = entries
-    kept = slice(0, entries)
-    return offsets, events, products, origin[kept], first[kept], last[kept], revenue[kept]
+        lengths[visit] = entries - base

@@ -5,6 +5,7 @@ through its heaviest terms, and only the shortlist is scored exactly.
 """
 
 from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -14,10 +15,17 @@ from abo_core.jit import Array, kernel
 from abo_training.engines.base import Dataset
 from abo_training.kernels.arrays import Lists, distinct, flat, frozen, offsets_of, rows_of
 from abo_training.kernels.prefetch import prefetch
-from abo_training.kernels.top import best_lists, keep_best, move_best_to_front, number_of, pack
+from abo_training.kernels.top import (
+    best_lists,
+    keep_best,
+    move_best_to_front,
+    number_of,
+    pack,
+    score_of,
+)
 from abo_training.models.base import Candidates, Model
 from abo_training.models.text.postings import index_terms
-from abo_training.models.text.vectors import vectorise
+from abo_training.models.text.vectors import MAX_TEXT_CHARACTERS, vectorise
 from abo_training.preparation.shop import Shop
 
 _TERMS_FOLLOWED = 32
@@ -25,19 +33,23 @@ _LOOK_AHEAD = 4
 
 
 class Similar(Model):
-    sharpness: float = Field(3, gt=0, le=20)
-    effort: int = Field(3000, ge=100, le=1_000_000)  # documents looked at for each product
-    shortlist: int = Field(100, ge=10, le=2000)
+    sharpness: float = Field(3, gt=0, le=8, multiple_of=0.25)
+    # Documents looked at, and scored exactly, for each. By default fewer, the more there are.
+    effort: int | None = Field(None, ge=100, le=1_000_000)
+    shortlist: int | None = Field(None, ge=10, le=2000)
 
     needs = (("title", "description"),)
     reads_events = False
 
     def build(self, shop: Shop, built: Mapping[str, Candidates], sources: Dataset) -> Dataset:
         engine, size = shop.engine, shop.size
-        vectors, terms = vectorise(engine, shop.products, shown=self.candidates + 1)
-        postings = index_terms(engine, vectors, terms, longest=self.effort // 2)
+        vectors, documents, terms = vectorise(engine, shop.products, shown=self.candidates + 1)
+        effort = self.effort or min(max(10**9 // (documents + 1), 2000), 20_000)
+        length = self.shortlist or min(max(2 * 10**7 // (documents + 1), 50), 200)
+        length = max(length, self.candidates + 1)
+        postings = index_terms(engine, vectors, terms, longest=effort // 4)
         postings = engine.fetch(postings, "key", _all_others, vectors)
-        shortlists = engine.apply(_shortlist, vectors, postings, model=self, size=size, terms=terms)
+        shortlists = engine.apply(_shortlist, vectors, postings, size=size, terms=terms, effort=effort, length=length)
         del postings
         rivals = engine.fetch(vectors, "key", _all_others, shortlists)
         return engine.apply(
@@ -51,15 +63,23 @@ def _all_others(lists: pl.DataFrame) -> pl.DataFrame:
 
 
 def _shortlist(
-    vectors: pl.DataFrame, postings: pl.DataFrame, model: Similar, size: int, terms: int
+    vectors: pl.DataFrame, postings: pl.DataFrame, size: int, terms: int, effort: int, length: int
 ) -> pl.DataFrame:
     index = Lists.of(postings)
     names = distinct(index.others, size)
     index = index._replace(others=frozen(rows_of(names, size)[index.others], np.uint32))
-    length = max(model.shortlist, 2 * model.candidates)
-    arguments = Lists.of(vectors), index, rows_of(postings["key"], terms), len(names), model.effort
-    lists = best_lists(_gather, vectors.height, length, *arguments, names=names)
-    return lists.table(vectors["key"]).drop("scores")
+    most = max(2 * effort, MAX_TEXT_CHARACTERS)
+
+    def scratch() -> tuple[Array, ...]:
+        sums, touched = np.zeros(len(names), np.float32), np.empty(most, np.uint32)
+        return sums, touched, np.empty(most, np.int64), np.empty(_TERMS_FOLLOWED, np.int64)
+
+    # Documents with the same heaviest term read the same postings, so they go one after another.
+    heaviest = pl.col("others").list.get(pl.col("scores").list.arg_max(), null_on_oob=True)
+    order = vectors.select(heaviest.arg_sort()).to_series()
+    arguments = frozen(order), Lists.of(vectors), index, rows_of(postings["key"], terms), effort
+    lists = best_lists(_gather, vectors.height, length, *arguments, scratch=scratch, names=names)
+    return lists.table(vectors["key"].gather(order)).drop("scores")
 
 
 @kernel
@@ -67,17 +87,19 @@ def _gather(
     first_row: int,
     best: Array,
     counts: Array,
+    order: Array,
     vectors: Lists,
     postings: Lists,
     rows: Array,
-    documents: int,
     effort: int,
+    sums: Array,
+    touched: Array,
+    keys: Array,
+    heaviest: Array,
 ) -> None:
-    sums = np.zeros(documents, np.float32)
-    touched, keys = np.empty(2 * effort, np.uint32), np.empty(2 * effort + 10_000, np.int64)
-    heaviest = np.empty(_TERMS_FOLLOWED, np.int64)
     for row in range(len(counts)):
-        start, stop = vectors.offsets[first_row + row], vectors.offsets[first_row + row + 1]
+        own = order[first_row + row]
+        start, stop = vectors.offsets[own], vectors.offsets[own + 1]
         terms = min(stop - start, len(keys))
         for term in range(terms):
             keys[term] = pack(vectors.scores[start + term], term)
@@ -106,6 +128,17 @@ def _gather(
             best[row, position] = keys[position]
 
 
+class _Documents(NamedTuple):
+    vectors: Lists
+    member_offsets: Array
+    members: Array
+
+    @staticmethod
+    def of(table: pl.DataFrame, members: str) -> "_Documents":
+        offsets = offsets_of(table[members].list.len())
+        return _Documents(Lists.of(table), offsets, frozen(flat(table[members])))
+
+
 def _rescore(
     vectors: pl.DataFrame,
     shortlists: pl.DataFrame,
@@ -114,26 +147,32 @@ def _rescore(
     size: int,
     terms: int,
 ) -> pl.DataFrame:
-    members = flat(vectors["members"])
-    own_rows = np.repeat(np.arange(vectors.height), vectors["members"].list.len())
+    # In the shortlists' order, in which neighbouring rows need much the same rivals.
+    documents = frozen(rows_of(vectors["key"], size)[frozen(shortlists["key"])])
+    members = vectors["members"].gather(documents)
+    lengths = frozen(shortlists["others"].list.len())
+    longest, kept = int(lengths.max(initial=0)), model.candidates + 1  # with the product itself
+
+    def scratch() -> tuple[Array, ...]:
+        keys, nearest = np.empty(longest * (kept + 1), np.int64), np.empty(kept, np.int64)
+        return np.zeros(terms, np.float32), np.empty((longest, 2), np.uint64), keys, nearest
+
+    items = flat(members)
     lists = best_lists(
         _score_exactly,
-        len(members),
+        len(items),
         model.candidates,
-        frozen(members),
-        frozen(own_rows),
+        frozen(items),
+        frozen(np.repeat(np.arange(len(members)), members.list.len())),
+        documents,
         Lists.of(vectors),
-        frozen(rows_of(shortlists["key"], size)[frozen(vectors["key"])]),
-        offsets_of(shortlists["others"].list.len()),
+        offsets_of(lengths),
         frozen(flat(shortlists["others"])),
         rows_of(rivals["key"], size),
-        Lists.of(rivals),
-        offsets_of(rivals["shown"].list.len()),
-        frozen(flat(rivals["shown"])),
-        int(frozen(shortlists["others"].list.len()).max(initial=0)) * (model.candidates + 1),
-        terms,
+        _Documents.of(rivals, "shown"),
+        scratch=scratch,
     )
-    return lists.table(members)
+    return lists.table(items)
 
 
 @kernel
@@ -142,47 +181,54 @@ def _score_exactly(
     best: Array,
     counts: Array,
     items: Array,
-    own_rows: Array,
-    vectors: Lists,
     shortlist_rows: Array,
-    shortlist_offsets: Array,
+    vector_rows: Array,
+    vectors: Lists,
+    offsets: Array,
     shortlists: Array,
     rival_rows: Array,
-    rivals: Lists,
-    shown_offsets: Array,
-    shown: Array,
-    most: int,
-    terms: int,
+    rivals: _Documents,
+    weights: Array,
+    ranges: Array,
+    keys: Array,
+    nearest: Array,
 ) -> None:
-    weights, keys = np.zeros(terms, np.float32), np.empty(most, np.int64)
-    nearest, found = np.empty(best.shape[1] + 1, np.int64), 0
+    found = 0
     for row in range(len(counts)):
-        own = own_rows[first_row + row]
-        if row == 0 or own != own_rows[first_row + row - 1]:  # else the same text as the last
+        listed = shortlist_rows[first_row + row]
+        if row == 0 or listed != shortlist_rows[first_row + row - 1]:  # else the same text again
+            own, shortlist = vector_rows[listed], shortlists[offsets[listed] : offsets[listed + 1]]
             for at in range(vectors.offsets[own], vectors.offsets[own + 1]):
                 weights[vectors.others[at]] = vectors.scores[at]
-            count, listed = 0, shortlist_rows[own]
-            start, stop = shortlist_offsets[listed], shortlist_offsets[listed + 1]
-            for position in range(start, stop):
-                later = rivals.offsets[
-                    rival_rows[shortlists[min(position + _LOOK_AHEAD, stop - 1)]]
-                ]
-                for ahead in (0, 16):
-                    prefetch(rivals.others, later + ahead)
-                    prefetch(rivals.scores, later + ahead)
-                rival, cosine = rival_rows[shortlists[position]], np.float32(0)
-                begin, end = rivals.offsets[rival], rivals.offsets[rival + 1]
-                for term in range(np.uint64(begin), np.uint64(end)):
-                    cosine += weights[np.uint32(rivals.others[term])] * rivals.scores[term]
-                for at in range(shown_offsets[rival], shown_offsets[rival + 1]):
-                    keys[count] = pack(cosine, shown[at])
-                    count += 1
+            _cosines(weights, shortlist, rival_rows, rivals.vectors, ranges, keys)
             for at in range(vectors.offsets[own], vectors.offsets[own + 1]):
                 weights[vectors.others[at]] = 0
+            count = 0
+            for key in nearest[: keep_best(keys, len(shortlist), nearest)]:
+                rival = rival_rows[number_of(key)]
+                for at in range(rivals.member_offsets[rival], rivals.member_offsets[rival + 1]):
+                    keys[count] = pack(score_of(key), rivals.members[at])
+                    count += 1
             found = keep_best(keys, count, nearest)
-        for position in range(found):
-            if number_of(nearest[position]) != items[first_row + row] and counts[row] < len(
-                best[row]
-            ):
-                best[row, counts[row]] = nearest[position]
+        for key in nearest[:found]:
+            if number_of(key) != items[first_row + row] and counts[row] < best.shape[1]:
+                best[row, counts[row]] = key
                 counts[row] += 1
+
+
+@kernel
+def _cosines(
+    weights: Array, shortlist: Array, rows: Array, rivals: Lists, ranges: Array, keys: Array
+) -> None:
+    for position, document in enumerate(shortlist):  # apart, so that the cache misses overlap
+        row = np.uint32(rows[np.uint32(document)])
+        ranges[position, 0], ranges[position, 1] = rivals.offsets[row], rivals.offsets[row + 1]
+    for position, document in enumerate(shortlist):
+        later = np.int64(ranges[np.uint64(min(position + _LOOK_AHEAD, len(shortlist) - 1)), 0])
+        for ahead in (0, 16, 32):
+            prefetch(rivals.others, later + ahead)
+            prefetch(rivals.scores, later + ahead)
+        cosine = np.float32(0)
+        for term in range(ranges[position, 0], ranges[position, 1]):
+            cosine += weights[np.uint32(rivals.others[term])] * rivals.scores[term]
+        keys[position] = pack(cosine, document)

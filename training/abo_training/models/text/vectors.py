@@ -18,11 +18,11 @@ _UNSPACED = (
     r"[\w&&[\p{scx=Han}\p{scx=Hiragana}\p{scx=Katakana}\p{Hangul}"
     r"\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]]"
 )
-_WORD = rf"[\w--{_UNSPACED}]+"
+_NOT_A_WORD = rf"[[^\w ]{_UNSPACED}]+"
 
 
-def vectorise(engine: Engine, products: Dataset, shown: int) -> tuple[Dataset, int]:
-    """Documents, partitioned by `key`, and the bound on their term numbers.
+def vectorise(engine: Engine, products: Dataset, shown: int) -> tuple[Dataset, int, int]:
+    """Documents, partitioned by `key`, their number, and the bound on their term numbers.
 
     `others` and `scores` are the terms and weights. `members` has all products with this text,
     and `shown` the first few that may be recommended.
@@ -34,13 +34,16 @@ def vectorise(engine: Engine, products: Dataset, shown: int) -> tuple[Dataset, i
     sizes = engine.gather(_sizes, documents, vocabulary)
     vocabulary = engine.fetch(vocabulary, "term", _frequencies, documents)
     vectors = engine.apply(_weigh, documents, vocabulary, products=int(sizes["products"].sum()))
-    return vectors, 2 * engine.partitions * max(sizes["terms"])
+    return vectors, sum(sizes["documents"]), 2 * engine.partitions * max(sizes["terms"])
 
 
 def terms_of(texts: pl.Series) -> pl.Series:
-    texts = texts.str.normalize("NFKC").str.to_lowercase()
-    words = texts.str.extract_all(_WORD)
-    if not texts.str.contains(_UNSPACED).any():
+    """May hold empty texts, which are no terms."""
+    is_ascii = (texts.str.len_bytes() == texts.str.len_chars()).all()
+    texts = (texts if is_ascii else texts.str.normalize("NFKC")).str.to_lowercase()
+    # Twice as fast as matching each word, since most already stand between spaces.
+    words = texts.str.replace_all(_NOT_A_WORD, " ").str.split(" ")
+    if is_ascii or not texts.str.contains(_UNSPACED).any():
         return words
     runs = texts.str.extract_all(_UNSPACED + "+")
     starts = pl.int_ranges((pl.col("run").str.len_chars().cast(pl.Int64) - 1).clip(1))
@@ -79,8 +82,10 @@ def _documents(texts: pl.DataFrame, shown: int) -> pl.DataFrame:
 
 def _count(texts: pl.Series) -> pl.DataFrame:
     terms = terms_of(texts)
-    offsets = offsets_of(terms.list.len())
-    hashes = frozen(flat(nest(offsets, flat(terms).hash()).list.sort()))
+    words = flat(terms)
+    is_term = words.str.len_bytes() > 0
+    offsets = offsets_of(is_term)[offsets_of(terms.list.len())]
+    hashes = frozen(flat(nest(offsets, words.hash().filter(is_term)).list.sort()))
     is_new = np.ones(len(hashes) + 1, bool)
     is_new[1:-1] = hashes[1:] != hashes[:-1]
     is_new[offsets] = True
@@ -107,19 +112,24 @@ def _number_terms(frequencies: pl.DataFrame, position: pl.DataFrame, step: int) 
 
 def _sizes(documents: pl.DataFrame, vocabulary: pl.DataFrame) -> pl.DataFrame:
     products = documents["members"].list.len().sum()
-    return pl.DataFrame({"products": [products], "terms": [vocabulary.height]})
+    return pl.DataFrame(
+        {"products": products, "documents": documents.height, "terms": vocabulary.height}
+    )
 
 
 def _weigh(documents: pl.DataFrame, vocabulary: pl.DataFrame, products: int) -> pl.DataFrame:
     rarity = 1 + np.log((1 + products) / (1 + frozen(vocabulary["products"], np.float64)))
     offsets = offsets_of(documents["terms"].list.len())
-    terms, weights = _unit_vectors(
+    terms, weights = np.empty(offsets[-1], np.int32), np.empty(offsets[-1], np.float32)
+    _unit_vectors(
         offsets,
         match(flat(documents["terms"]), vocabulary["term"]),
         frozen(flat(documents["counts"])),
         frozen(documents["adult"]),
         frozen(vocabulary["number"]),
         frozen(rarity),
+        terms,
+        weights,
     )
     vectors = Lists(offsets, terms, weights).table(documents["key"])
     return vectors.hstack(documents.select("members", "shown"))
@@ -127,9 +137,15 @@ def _weigh(documents: pl.DataFrame, vocabulary: pl.DataFrame, products: int) -> 
 
 @kernel
 def _unit_vectors(
-    offsets: Array, rows: Array, counts: Array, adult: Array, numbers: Array, rarity: Array
-) -> tuple[Array, Array]:
-    terms, weights = np.empty(len(rows), np.int32), np.empty(len(rows), np.float32)
+    offsets: Array,
+    rows: Array,
+    counts: Array,
+    adult: Array,
+    numbers: Array,
+    rarity: Array,
+    terms: Array,
+    weights: Array,
+) -> None:
     for document in range(len(adult)):
         squares = 0.0
         for at in range(offsets[document], offsets[document + 1]):
@@ -138,4 +154,3 @@ def _unit_vectors(
             # Adult products have their own copy of each term, so they only find each other.
             terms[at] = 2 * numbers[rows[at]] + adult[document]
             weights[at] = counts[at] * rarity[rows[at]] / np.sqrt(squares)
-    return terms, weights

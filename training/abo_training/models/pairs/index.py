@@ -1,0 +1,137 @@
+"""Visits laid out so that one product's neighbours can be read in one sweep."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from abo_core.jit import Array, kernel
+from abo_training.kernels.arrays import distinct, frozen
+from abo_training.kernels.prefetch import prefetch
+from abo_training.models.base import most_popular_first
+from abo_training.preparation.visits import Visits
+
+# Sums are whole numbers of this unit, so the order of the visits cannot change them.
+UNIT = 2.0**32
+_LOOK_AHEAD = 16
+
+# A product that can be recommended, in one visit.
+_ENTRY = np.dtype([("product", "u4"), ("weight", "f4"), ("first", "u2"), ("last", "u2")])
+# A visit that holds the source product, as a range of entries.
+_SIGHTING = np.dtype([("start", "u4"), ("stop", "u4"), ("shopper", "u4"), ("step", "i4")])
+# All that indexing needs of a product, side by side, so that it costs one read from memory.
+_PRODUCT = np.dtype([("local", "u4"), ("scale", "f4"), ("sightings", "i4"), ("last_visit", "u4")])
+_NO_SOURCE = -1
+
+
+class PairIndex(NamedTuple):
+    """Local numbers put popular products first: their sums stay in the cache, and they win ties."""
+
+    items: Array  # by local number
+    adult: Array
+    departments: Array
+    sources: Array  # local numbers, in the order of their items
+    offsets: Array  # where each source's sightings lie, a shopper's side by side
+    sightings: Array
+    entries: Array
+
+
+def index_visits(
+    table: pl.DataFrame,
+    wanted: pl.Series,
+    facts: Array,
+    visit_weights: Array,
+    source_kinds: Sequence[bool],
+    kind_weights: Sequence[float],
+    popularity_damping: float,
+) -> PairIndex:
+    visits = Visits.of(table)
+    present = distinct(visits.items, len(facts))
+    own = facts[present]
+    order = most_popular_first(present, frozen(own["popularity"]))
+    products = np.zeros(len(facts), _PRODUCT)
+    products["local"][present[order]] = np.arange(len(present))
+    products["scale"][present] = own["recommendable"] * own["events"] ** -float(popularity_damping)
+    products["sightings"] = _NO_SOURCE
+    products["sightings"][frozen(wanted)] = 0
+
+    entries, starts = np.empty(len(visits.items), _ENTRY), np.zeros(table.height + 1, np.uint32)
+    sighted = np.empty(len(visits.items), bool)
+    kinds = np.array(source_kinds), np.array(kind_weights, np.float64)
+    _list_entries(visits, frozen(visit_weights), *kinds, products, entries, starts, sighted)
+
+    sources = np.flatnonzero(products["sightings"] > 0)
+    offsets = np.append(0, np.cumsum(products["sightings"][sources]))
+    cursors = np.zeros(len(facts), np.uint32)
+    cursors[sources] = offsets[:-1]
+    sightings = np.empty(offsets[-1], _SIGHTING)
+    shoppers = frozen(table["shopper"].arg_sort()), frozen(table["shopper"])
+    _list_sightings(visits, *shoppers, starts, sighted, cursors, sightings)
+    departments = np.unique(np.append(np.uint64(0), own["department"]), return_inverse=True)[1][1:]
+    return PairIndex(
+        items=present[order],
+        adult=own["adult"][order],
+        departments=departments[order],
+        sources=products["local"][sources],
+        offsets=offsets,
+        sightings=sightings,
+        entries=entries[: starts[-1]],
+    )
+
+
+@kernel
+def _list_entries(
+    visits: Visits,
+    weights: Array,
+    source_kinds: Array,
+    kind_weights: Array,
+    products: Array,
+    entries: Array,
+    starts: Array,
+    sighted: Array,
+) -> None:
+    offsets, items, kinds, first, last = visits
+    filled, end = np.uint64(0), np.uint64(len(items) - 1)
+    for visit in range(len(weights)):
+        start, stop = np.uint64(offsets[visit]), np.uint64(offsets[visit + 1])
+        is_useful = False
+        for at in range(start, stop):
+            is_useful |= kind_weights[kinds[at]] > 0
+            sighted[at] = False
+        for at in range(start, stop if is_useful else start):
+            prefetch(products, items[min(at + np.uint64(_LOOK_AHEAD), end)])
+            product, entry = products[np.uint32(items[at])], entries[filled]
+            weight = kind_weights[kinds[at]] * product.scale
+            entry.product, entry.first, entry.last = product.local, first[at], last[at]
+            entry.weight = max(weights[visit] * weight * UNIT, 1)
+            filled += np.uint64(weight > 0)
+            is_first = source_kinds[kinds[at]] & (product.last_visit != visit + 1)
+            sighted[at] = is_first & (product.sightings != _NO_SOURCE)
+            product.sightings += sighted[at]
+            product.last_visit = visit + 1 if is_first else product.last_visit
+        starts[visit + 1] = filled
+
+
+@kernel
+def _list_sightings(
+    visits: Visits,
+    by_shopper: Array,
+    shoppers: Array,
+    starts: Array,
+    sighted: Array,
+    cursors: Array,
+    sightings: Array,
+) -> None:
+    shopper, end = 0, np.uint64(len(visits.items) - 1)
+    for position, visit in enumerate(by_shopper):
+        shopper += position == 0 or shoppers[visit] != shoppers[by_shopper[position - 1]]
+        for at in range(np.uint64(visits.offsets[visit]), np.uint64(visits.offsets[visit + 1])):
+            if sighted[at]:
+                prefetch(cursors, visits.items[min(at + np.uint64(2 * _LOOK_AHEAD), end)])
+                prefetch(sightings, cursors[visits.items[min(at + np.uint64(_LOOK_AHEAD), end)]])
+                item = np.uint32(visits.items[at])
+                sighting = sightings[cursors[item]]
+                sighting.start, sighting.stop = starts[visit], starts[visit + 1]
+                sighting.shopper, sighting.step = shopper, visits.first[at]
+                cursors[item] += 1
