@@ -15,7 +15,7 @@ from implicit.nearest_neighbours import all_pairs_knn
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sparse_dot_topn import sp_matmul_topn
 
-from abo_training.kernels.arrays import Lists
+from abo_core.arrays import Lists
 from abo_training.models.base import Model
 from abo_training.models.cooccurrence import Cooccurrence
 from abo_training.models.text.similar import Similar

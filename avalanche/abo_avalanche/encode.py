@@ -10,8 +10,10 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
+from abo_core.arrays import flat, frozen, offsets_of, text_bytes
 from abo_core.errors import InputError
 from abo_core.jit import Array, kernel
+from abo_core.prefetch import prefetch
 from abo_core.store_pb2 import Card, Ranking
 
 _DELIMITED = 2
@@ -36,9 +38,7 @@ class _Field(NamedTuple):
 
 
 def text_slices(texts: pl.Series) -> Slices:
-    array = texts.rechunk().to_arrow(compat_level=pl.CompatLevel.oldest())
-    _, bounds, data = array.buffers()
-    return Slices(np.frombuffer(bounds, np.int64)[array.offset :], np.frombuffer(data, np.uint8))
+    return Slices(*text_bytes(texts))
 
 
 def encode_rankings(lists: pl.DataFrame, item_ids: Slices) -> list[bytes]:
@@ -75,45 +75,33 @@ def encode_cards(products: pl.DataFrame) -> list[bytes]:
 
 def _flatten(lists: pl.Series) -> tuple[Array, Array]:
     """Where each list starts, and all their values."""
-    values = lists.rechunk().to_arrow().flatten()
-    return _starts(lists.list.len().fill_null(0).to_numpy()), values.to_numpy()
-
-
-def _starts(lengths: Array) -> Array:
-    return np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
+    return offsets_of(lists.list.len().fill_null(0)), frozen(flat(lists))
 
 
 def _optional(number: int, wire_type: int, present: Array, slices: Slices) -> _Field:
-    return _Field(number, wire_type, _starts(present), np.flatnonzero(present), slices)
+    return _Field(number, wire_type, offsets_of(present), np.flatnonzero(present), slices)
 
 
 def _encode(fields: list[_Field], count: int) -> list[bytes]:
     arguments = [
         (
             field.number << 3 | field.wire_type,
-            _frozen(field.starts, np.int64),
-            _frozen(field.picks, np.int64),
-            _frozen(field.slices.bounds, np.int64),
-            _frozen(field.slices.data, np.uint8),
+            frozen(field.starts, np.int64),
+            frozen(field.picks, np.int64),
+            frozen(field.slices.bounds, np.int64),
+            frozen(field.slices.data, np.uint8),
         )
         for field in fields
     ]
     sizes = np.zeros(count, np.int64)
     for field in arguments:
         _append_field(*field, sizes, np.empty(0, np.uint8))
-    bounds = _starts(sizes)
+    bounds = offsets_of(sizes)
     ends, out = bounds[:-1].copy(), np.empty(bounds[-1], np.uint8)
     for field in arguments:
         _append_field(*field, ends, out)
     buffers = [None, pa.py_buffer(bounds), pa.py_buffer(out)]
     return pl.Series(pa.Array.from_buffers(pa.large_binary(), count, buffers)).to_list()
-
-
-def _frozen(array: Array, dtype: type) -> Array:
-    """Numba compiles again for each mix of writable and read-only arrays, so there is just one."""
-    view: Array = np.ascontiguousarray(array, dtype).view()
-    view.flags.writeable = False
-    return view
 
 
 @kernel
@@ -125,6 +113,8 @@ def _append_field(
     for message in range(len(ends)):
         end = ends[message]
         for pick in range(starts[message], starts[message + 1]):
+            prefetch(bounds, picks[min(pick + 16, len(picks) - 1)])
+            prefetch(data, bounds[picks[min(pick + 8, len(picks) - 1)]])
             first = bounds[picks[pick]]
             size = bounds[picks[pick] + 1] - first
             if write:

@@ -16,6 +16,7 @@ from abo_core.run import Run
 from abo_core.settings import Settings
 from abo_core.store_pb2 import Control
 from abo_core.stores import Shelf, Store, StoreError
+from abo_core.threads import reading_ahead
 
 
 def publish(
@@ -66,9 +67,10 @@ def _load(run: Run, store: Store, generation: int, progress: Progress) -> None:
     retailer = run.manifest.retailer
     expected = 1 + run.manifest.counts.products * (1 + len(PLACEMENTS))  # families come on top
     written = 0
-    for batch in batches(run):
-        control.require_claim(control.read_control(store, retailer), generation)
-        shelf = Shelf(retailer, generation, batch.kind)
-        store.write(shelf, zip(batch.ids, batch.values, strict=True))
-        written += len(batch.ids)
-        progress("Publishing", min(written / expected, 0.99))
+    with reading_ahead(batches(run), depth=4) as encoded:
+        for batch in encoded:
+            control.require_claim(control.read_control(store, retailer), generation)
+            shelf = Shelf(retailer, generation, batch.kind)
+            store.write(shelf, zip(batch.ids, batch.values, strict=True))
+            written += len(batch.ids)
+            progress("Publishing", min(written / expected, 0.99))

@@ -30,19 +30,27 @@ def inlined(function: F) -> F:
 
 
 def _compile(function: F, inline: str) -> F:
-    # Numba notices changes to a kernel's own file only. Its cache is named after the kernel, so
-    # putting the files that it draws on into the name keeps an upgrade from running old code.
-    imported = sorted(
-        value.py_func.__qualname__ + _digest(inspect.getfile(value.py_func))
-        for value in function.__globals__.values()
-        if is_jitted(value) and value.py_func.__module__ != function.__module__
-    )
-    function.__qualname__ += "_" + hashlib.sha256(repr(imported).encode()).hexdigest()[:8]
+    function.__qualname__ += "_" + _fingerprint(function)
     options = {"nogil": True, "error_model": "numpy", "inline": inline, "_nrt": False}
     try:
         return cast(F, numba.njit(cache=True, **options)(function))
     except RuntimeError:  # neither the install nor the user's cache folder is writable
         return cast(F, numba.njit(**options)(function))
+
+
+def _fingerprint(function: Callable[..., Any]) -> str:
+    """Numba notices changes to a kernel's own file only. Its cache is named after the kernel, so
+    putting all that the kernel draws on into the name keeps an upgrade from running old code.
+    """
+    parts = [_digest(inspect.getfile(function))]
+    for name, value in function.__globals__.items():
+        if is_jitted(value):
+            parts.append(value.py_func.__qualname__)  # which ends in its own fingerprint
+        elif isinstance(value, type) and issubclass(value, tuple):
+            parts.append(_digest(inspect.getfile(value)))
+        elif isinstance(value, int | float):
+            parts.append(f"{name}={value}")
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:12]
 
 
 @cache

@@ -1,7 +1,6 @@
 """Each model as its documentation states it: plain, slow, and sharing no code with the product."""
 
 import math
-import re
 from collections import Counter, defaultdict
 
 BROWSING = {"view", "search", "cart"}
@@ -58,12 +57,14 @@ class Reference:
                     if weight:
                         scores[item, other] += weight / steps ** extra["closeness"]
                         shoppers[item, other].add(shopper)
+        return self._supported(scores, shoppers, min_support, extra["popularity_damping"])
 
+    def _supported(self, scores, shoppers, min_support, popularity_damping):
         def score(item, other):
             own, theirs = self.department(item), self.department(other)
             needed = max(min_support, 2 if own and theirs and own != theirs else 1)
             if len(shoppers[item, other]) >= needed:
-                return scores[item, other] / self.events[other] ** extra["popularity_damping"]
+                return scores[item, other] / self.events[other] ** popularity_damping
             return None
 
         return self._lists(score)
@@ -79,6 +80,22 @@ class Reference:
 
     def together(self, **settings):
         return self.cooccurrence(set(WEIGHTS), set(WEIGHTS), backward=1, **settings)
+
+    lately_together = together
+
+    def same_shopper(self, *, half_life_days, length_damping, popularity_damping, **extra):
+        histories, scores, shoppers = defaultdict(dict), Counter(), defaultdict(set)
+        for (shopper, age), visit in self.visits.items():
+            histories[shopper][age] = {(item, event) for _, item, event in visit}
+        for shopper, days in histories.items():
+            length = sum(len({item for item, _ in day}) for day in days.values())
+            weight = 0.5 ** (min(days) / half_life_days) / length**length_damping
+            entries = [entry for day in days.values() for entry in day]
+            for item in {item for item, _ in entries}:
+                for other, event in entries:
+                    scores[item, other] += weight * WEIGHTS[event]
+                    shoppers[item, other].add(shopper)
+        return self._supported(scores, shoppers, extra.get("min_support", 1), popularity_damping)
 
     def family(self):
         def score(item, other):
@@ -99,9 +116,12 @@ class Reference:
 
         return self._lists(score)
 
-    def similar(self):
+    def similar_title(self):
+        return self.similar(["title"])
+
+    def similar(self, fields=("title", "description")):
         counts = {
-            item: Counter(re.findall(r"\S+", f"{row['title']} {row['description'] or ''}".lower()))
+            item: Counter(" ".join(row[name] or "" for name in fields).lower().split())
             for item, row in self.catalog.items()
         }
         frequency = Counter(term for terms in counts.values() for term in terms)

@@ -10,6 +10,7 @@ import pytest
 import abo
 from tests.support.shops import START, exported, random_shop, visits_of
 from tests.training.reference import Reference
+from tests.training.test_models import COOCCURRENCE
 
 CUT = START + timedelta(16)
 
@@ -121,7 +122,7 @@ def test_tuning_resumes_and_keeps_the_rest_of_the_file(shop, tmp_path):
     out = tmp_path / "abo.toml"
     out.write_text(
         "# mine\nlist_length = 20\n\n"
-        "[models.related]\nmin_support = 9\n[models.together]\nmin_support = 9\n"
+        + "".join(f"[models.{name}]\nmin_support = 9\n" for name in COOCCURRENCE)
     )
     first = abo.tune(*shop, out=out, config=out, trials=2, home=tmp_path)
     assert first.best_ndcg > first.start_ndcg

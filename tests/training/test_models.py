@@ -9,13 +9,23 @@ import pytest
 import abo
 from abo_core.run import Run
 from abo_training.models import MODELS
-from abo_training.models.text.vectors import terms_of
+from abo_training.models.text.vectors import spaced_terms
 from abo_training.models.walks import Walk
 from tests.support.shops import catalog_of, exported, random_shop, visits_of
 from tests.training.reference import Reference, walk
 
 COOCCURRENCE = ("related", "order_after_click", "purchased_together", "together")
-PLAIN = ("family", "similar", "trending", "creator", "brand", "publisher", "popular")
+COOCCURRENCE += ("lately_together", "same_shopper")
+PLAIN = (
+    "family",
+    "similar",
+    "similar_title",
+    "trending",
+    "creator",
+    "brand",
+    "publisher",
+    "popular",
+)
 WALKS = [name for name, model in MODELS.items() if issubclass(model, Walk)]
 NEUTRAL = {"length_damping": 0, "closeness": 0, "popularity_damping": 0}
 REFINED = {"length_damping": 0.7, "closeness": 0.5, "popularity_damping": 0.3, "min_support": 2}
@@ -28,6 +38,7 @@ class Built:
         self.events, self.catalog = random_shop(seed)
         self.reference = Reference(self.events, self.catalog)
         self.settings = {name: {"half_life_days": 5 + seed} | refinements for name in COOCCURRENCE}
+        self.settings["same_shopper"]["closeness"] = 0
         if refinements is REFINED:
             self.settings["related"]["backward"] = 0.25
         models = {name: {"candidates": CANDIDATES} | self.settings.get(name, {}) for name in MODELS}
@@ -138,7 +149,7 @@ def test_text_search_with_little_effort_still_finds_the_nearest(tmp_path):
     ],
 )
 def test_terms_in_any_script(text, terms):
-    assert [term for term in terms_of(pl.Series([text, "ชาเขียว"]))[0] if term] == terms
+    assert spaced_terms(pl.Series([text, "ชาเขียว"]))[0].split() == terms
 
 
 @pytest.mark.parametrize(

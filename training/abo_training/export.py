@@ -7,10 +7,10 @@ from typing import BinaryIO
 import numpy as np
 import polars as pl
 
+from abo_core.arrays import flat, frozen, offsets_of
 from abo_core.errors import InputError
 from abo_core.files import replacing
 from abo_core.run import Run
-from abo_training.kernels.arrays import flat, frozen, offsets_of
 from abo_training.models import MODELS
 
 SCHEMA = pl.Schema(

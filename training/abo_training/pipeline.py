@@ -31,6 +31,9 @@ from abo_training.sources import Piece, Source, open_source
 from abo_training.summary import Reading, Summary, most_recommended
 from abo_training.workspace import workspace
 
+# Above either, the costliest signals and the reranker are off by default.
+LARGE_PRODUCTS, LARGE_VISITS = 200_000, 2_000_000
+
 # Peak memory of a job in one partition, measured on generated shops.
 _BYTES_PER_EVENT, _BYTES_PER_PRODUCT = 160, 4500
 _EVENTS_PER_PRODUCT = 20  # assumed where there is no catalog
@@ -85,14 +88,15 @@ def write_run(
     live: Quality | None = None,
     progress: Progress = silent,
 ) -> Run:
-    models = configured_models(settings)
+    configured_models(settings)  # a typo should not cost reading the input
     visits, cleaned, products = prepare(engine, inputs, settings, progress)
+    large = products.size > LARGE_PRODUCTS or cleaned.visit_count > LARGE_VISITS
+    models = configured_models(settings, large=large)
     reasons = left_out(models, products.inputs)
     builder = Builder({name: model for name, model in models.items() if name not in reasons})
-    learnt = _learn(engine, products, visits, builder, settings, progress)
+    learnt = _learn(engine, products, visits, builder, settings, large, progress)
 
     shop = shop_on(cleaned.window.last, engine, products, visits, settings.rules)
-    del visits
     candidates = builder.build(shop, shop.products, part_of(progress, 0.5, 0.7, "Building "))
     progress("Ranking", 0.7)
     fills = build_fills(shop)
@@ -143,6 +147,7 @@ def _learn(
     visits: Dataset,
     builder: Builder,
     settings: Settings,
+    large: bool,
     progress: Progress,
 ) -> Learnt:
     def lesson(period: Window, progress: Progress) -> Lesson:
@@ -158,7 +163,7 @@ def _learn(
         for n, period in enumerate(periods)
     ]
     progress("Learning how to rank", 0.4)
-    return learn(lessons, list(builder.models), settings)
+    return learn(lessons, list(builder.models), settings, large)
 
 
 def _counts(products: pl.DataFrame, lists: pl.DataFrame) -> pl.DataFrame:

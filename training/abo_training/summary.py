@@ -6,9 +6,9 @@ import numpy as np
 import polars as pl
 from pydantic import BaseModel
 
+from abo_core.arrays import flat, frozen
 from abo_core.names import Placement
 from abo_training.engines.base import Dataset, Engine
-from abo_training.kernels.arrays import flat, frozen
 
 MOST_RECOMMENDED = 5
 

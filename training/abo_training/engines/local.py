@@ -7,6 +7,7 @@ budget is one partition and never leaves memory. A larger one keeps its tables o
 import itertools
 import weakref
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ import numpy as np
 import polars as pl
 
 from abo_core.jit import Array
+from abo_core.threads import reading_ahead
 from abo_training.engines.base import Dataset, Engine, PieceReader, Shared, Stage
 
 
@@ -55,11 +57,13 @@ class LocalEngine(Engine):
 
         def batches() -> Iterator[pl.DataFrame]:
             yield empty
-            for piece in pieces:
-                for rows, note in read(piece):
-                    if note is not None:
-                        notes.append(note)
-                    yield rows
+            for start in range(0, len(pieces), 2):  # one small file keeps only one core busy
+                with ExitStack() as stack:
+                    pair = (reading_ahead(read(piece)) for piece in pieces[start : start + 2])
+                    for rows, note in itertools.chain(*map(stack.enter_context, pair)):
+                        if note is not None:
+                            notes.append(note)
+                        yield rows
 
         return self._store(batches(), to), notes
 

@@ -4,12 +4,12 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from abo_core.arrays import frozen
 from abo_core.jit import Array, kernel
 from abo_core.names import Placement
 from abo_core.rules import PlacementRules, fits_placement
 from abo_training.ensemble.cells import STATES, TIERS, tier_of
 from abo_training.ensemble.pool import Pool
-from abo_training.kernels.arrays import frozen
 
 DEFAULT_WEIGHTS: dict[Placement, dict[str, float]] = {
     "also_viewed": {
@@ -17,6 +17,9 @@ DEFAULT_WEIGHTS: dict[Placement, dict[str, float]] = {
         "order_after_click": 0.05,
         "purchased_together": 0.05,
         "together": 0.2,
+        "lately_together": 0.03,
+        "same_shopper": 0.02,
+        "similar_title": 0.02,
         "two_steps": 0.1,
         "three_steps": 0.03,
         "family": 0.1,
@@ -33,6 +36,7 @@ DEFAULT_WEIGHTS: dict[Placement, dict[str, float]] = {
     "bought_together": {"purchased_together": 0.8, "family_baskets": 0.1},
     "alternatives": {
         "similar": 0.4,
+        "similar_title": 0.05,
         "related": 0.25,
         "order_after_click": 0.1,
         "family": 0.05,

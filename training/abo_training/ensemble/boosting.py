@@ -1,6 +1,7 @@
 """Training the reranker, and judging it on products that it has not learnt from."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,6 +9,7 @@ import numpy as np
 import polars as pl
 from threadpoolctl import threadpool_limits
 
+from abo_core.arrays import frozen
 from abo_core.jit import Array
 from abo_core.names import Placement
 from abo_core.rules import PLACEMENT_RULES
@@ -18,12 +20,12 @@ from abo_training.ensemble.lessons import Gains, Lesson
 from abo_training.ensemble.pool import Pool, over_pools
 from abo_training.ensemble.reranker import SHORTLIST, Reranker
 from abo_training.evaluation.answers import DEPTH, DISCOUNTS
-from abo_training.kernels.arrays import frozen
 from abo_training.models.base import Model
 
-TREES, TREE_DEPTH, LEARNING_RATE = 80, 6, 0.09
-MOST_ROWS = 100_000
+TREES, TREE_DEPTH, LEARNING_RATE = 120, 6, 0.07
+MOST_ROWS = 120_000
 _BINS = 63
+LEAST_LIFT = 0.003
 HELD_OUT = 5  # one family in so many
 
 
@@ -31,6 +33,10 @@ HELD_OUT = 5  # one family in so many
 class Trial:
     reranker: Reranker
     lift: float  # in NDCG over the weighted sum, as a share of it
+
+    @property
+    def wins(self) -> bool:
+        return self.lift >= LEAST_LIFT
 
 
 def examples(lessons: Sequence[Lesson], placement: Placement, weights: Array) -> pl.DataFrame:
@@ -73,10 +79,12 @@ def _examples(
 
 def try_reranker(rows: pl.DataFrame) -> Trial:
     is_held_out = pl.col("family").rank("dense") % HELD_OUT == 0
-    reranker = fit_reranker(rows.filter(~is_held_out))
     held_out = rows.filter(is_held_out)
-    factors = reranker.factors(np.array(held_out["features"].to_numpy()))
-    return Trial(reranker, _gain(held_out, factors) / _gain(held_out, 1) - 1)
+    # The one that is used learns from everything, on the other core.
+    with ThreadPoolExecutor(1) as thread:
+        reranker = thread.submit(fit_reranker, rows)
+        factors = fit_reranker(rows.filter(~is_held_out)).factors(np.array(held_out["features"]))
+        return Trial(reranker.result(), _gain(held_out, factors) / _gain(held_out, 1) - 1)
 
 
 def _gain(rows: pl.DataFrame, factors: Any) -> float:

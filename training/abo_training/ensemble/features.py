@@ -21,6 +21,7 @@ PAIR_FEATURES = (
     "popularity_ratio",
     "relatives_above",
     "launch_gap",
+    "id_gap",  # shops number the products of one range together
 )
 PRODUCT_FEATURES = ("events", "popularity", "momentum", "sales_share", "last_seen", "first_seen")
 _FIXED = len(PAIR_FEATURES) + 2 * len(PRODUCT_FEATURES)
@@ -86,6 +87,7 @@ def _describe_best(
             row[8] = other.price / viewed.price if viewed.price > 0 and other.price > 0 else 0
             row[9] = (other.popularity + 0.5) / (viewed.popularity + 0.5)
             row[10], row[11] = relatives, abs(viewed.first_seen - other.first_seen)
+            row[12] = abs(item - pool.others[at].item)
             _describe(viewed, row, len(PAIR_FEATURES))
             _describe(other, row, len(PAIR_FEATURES) + len(PRODUCT_FEATURES))
             for model in range(models):

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
+from abo_core.arrays import frozen
 from abo_core.names import DEFAULT_PLACEMENT, PLACEMENTS, Placement
 from abo_core.run import Quality
 from abo_core.settings import Settings
@@ -16,11 +17,8 @@ from abo_training.ensemble.lessons import LEAST_VISITS, Lesson
 from abo_training.ensemble.ranking import Ranker, lists_of, rank
 from abo_training.ensemble.weights import evidence, fit_weights
 from abo_training.evaluation.answers import DEPTH, DISCOUNTS
-from abo_training.kernels.arrays import frozen
 
 RERANKER_LEAST_VISITS = 1000
-RERANKER_MOST_PRODUCTS = 250_000
-RERANKER_LEAST_LIFT = 0.003
 
 
 @dataclass(frozen=True)
@@ -42,7 +40,9 @@ def starting_weights(placement: Placement, settings: Settings) -> tuple[dict[str
     return DEFAULT_WEIGHTS[placement] | configured, False
 
 
-def learn(lessons: Sequence[Lesson], models: Sequence[str], settings: Settings) -> Learnt:
+def learn(
+    lessons: Sequence[Lesson], models: Sequence[str], settings: Settings, large: bool
+) -> Learnt:
     visits = pl.concat(
         [pl.DataFrame(dict.fromkeys(PLACEMENTS, 0.0))] + [own.visits for own in lessons]
     )
@@ -66,11 +66,12 @@ def learn(lessons: Sequence[Lesson], models: Sequence[str], settings: Settings) 
             weights, parts = fit_weights(pl.concat(rows).filter(placement=placement), weights[0, 0])
             count = round(visits[placement].sum())
             methods[placement] = f"weights learnt from {count:,} visits"
-            if placement == DEFAULT_PLACEMENT and _may_rerank(lessons, count, settings):
+            wanted = settings.learning.reranker
+            is_worth_trying = not large and count >= RERANKER_LEAST_VISITS
+            if placement == DEFAULT_PLACEMENT and (is_worth_trying if wanted is None else wanted):
                 trial = boosting.try_reranker(boosting.examples(lessons, placement, weights))
-                wins = settings.learning.reranker or trial.lift >= RERANKER_LEAST_LIFT
-                reranker = trial.reranker if wins else None
-                methods[placement] += f", {'with' if wins else 'without'} the reranker "
+                reranker = trial.reranker if wanted or trial.wins else None
+                methods[placement] += f", {'with' if reranker else 'without'} the reranker "
                 methods[placement] += f"({trial.lift:+.1%} NDCG on held-out products)"
         rankers[placement] = Ranker(weights, reranker)
         parts = parts / (parts.sum() or 1)
@@ -83,12 +84,6 @@ def learn(lessons: Sequence[Lesson], models: Sequence[str], settings: Settings) 
     return Learnt(
         rankers, shares, {placement: methods[placement] for placement in PLACEMENTS}, quality
     )
-
-
-def _may_rerank(lessons: Sequence[Lesson], visits: int, settings: Settings) -> bool:
-    if settings.learning.reranker is not None:
-        return settings.learning.reranker
-    return visits >= RERANKER_LEAST_VISITS and lessons[0].shop.size <= RERANKER_MOST_PRODUCTS
 
 
 def _quality(lesson: Lesson, ranker: Ranker) -> Quality | None:

@@ -6,14 +6,14 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 import polars as pl
 
+from abo_core.arrays import Lists, frozen, match
 from abo_core.jit import Array, kernel
+from abo_core.prefetch import prefetch
 from abo_core.rules import may_show
+from abo_core.threads import in_chunks, per_thread
 from abo_training.engines.base import Shared
 from abo_training.ensemble.cells import state_of
-from abo_training.kernels.arrays import Lists, frozen, match
-from abo_training.kernels.prefetch import prefetch
 from abo_training.kernels.slots import FREE, find_slot, new_slots
-from abo_training.kernels.threads import in_chunks, per_thread
 from abo_training.models.base import Model
 
 T = TypeVar("T")

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
+from abo_core.arrays import Lists, frozen, nest, offsets_of
 from abo_core.jit import Array
 from abo_core.names import Placement
 from abo_core.rules import PLACEMENT_RULES
@@ -15,7 +16,6 @@ from abo_training.ensemble.cut import Pages, cut_lists
 from abo_training.ensemble.fills import fill_rows, groups_of
 from abo_training.ensemble.pool import Pool, over_pools
 from abo_training.ensemble.reranker import Reranker
-from abo_training.kernels.arrays import Lists, frozen, nest, offsets_of
 from abo_training.models.base import Candidates, Model, over_candidates
 from abo_training.preparation.shop import Shop
 

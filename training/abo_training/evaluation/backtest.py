@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from abo_core.arrays import match
 from abo_core.errors import InputError
 from abo_core.names import DEFAULT_PLACEMENT, PLACEMENTS, Placement
 from abo_core.progress import Progress, part_of, silent
@@ -22,7 +23,6 @@ from abo_training.evaluation.answers import DEPTH, queries, sightings
 from abo_training.evaluation.metrics import Examiner
 from abo_training.evaluation.results import Evaluation, PlacementScores
 from abo_training.export import model_lists, placement_lists, ranked_pairs
-from abo_training.kernels.arrays import match
 from abo_training.models.cooccurrence import Cooccurrence
 from abo_training.pipeline import Inputs, prepare, train
 from abo_training.preparation.shop import shop_on

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from abo_core.arrays import text_bytes
 from abo_core.jit import Array, inlined, kernel
-from abo_training.kernels.arrays import frozen
-from abo_training.kernels.threads import in_chunks
+from abo_core.threads import in_chunks
 
 KEY_BYTES = 16
 
@@ -18,13 +18,9 @@ def keyed_hash(texts: pl.Series, key: bytes) -> pl.Series:
     hashes = np.empty(len(texts), np.uint64)
 
     def work(start: int, stop: int) -> None:
-        column = texts[start:stop].rechunk().to_arrow(compat_level=pl.CompatLevel.oldest())
-        _, offsets, data = column.buffers()
-        ends = frozen(np.frombuffer(offsets, np.int64)[column.offset :])
-        _hash_all(ends, frozen(np.frombuffer(data or b"", np.uint8)), low, high, hashes[start:stop])
+        _hash_all(*text_bytes(texts[start:stop]), low, high, hashes[start:stop])
 
-    if len(texts):
-        in_chunks(work, len(texts), 100_000)
+    in_chunks(work, len(texts), 100_000)
     return pl.Series(texts.name, hashes)
 
 

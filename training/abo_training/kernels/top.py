@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from abo_core.arrays import Lists, frozen, offsets_of
 from abo_core.jit import Array, inlined, kernel
-from abo_training.kernels.arrays import Lists, frozen, offsets_of
-from abo_training.kernels.threads import in_chunks, per_thread
+from abo_core.threads import in_chunks, per_thread
 
 _LOW = 0xFFFFFFFF
 _NO_NAMES = frozen(np.empty(0, np.int32))

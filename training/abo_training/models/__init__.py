@@ -6,7 +6,7 @@ from abo_core.errors import InputError
 from abo_core.progress import Progress
 from abo_core.settings import Settings, validate
 from abo_training.engines.base import Dataset
-from abo_training.models import cooccurrence, family, groups, walks
+from abo_training.models import cooccurrence, family, groups, histories, walks
 from abo_training.models.base import Candidates, Model
 from abo_training.models.text import similar
 from abo_training.preparation.shop import Shop
@@ -22,6 +22,9 @@ MODELS: dict[str, type[Model]] = {
     "brand": groups.Brand,
     "publisher": groups.Publisher,
     "together": cooccurrence.Together,
+    "lately_together": cooccurrence.LatelyTogether,
+    "same_shopper": histories.SameShopper,
+    "similar_title": similar.SimilarTitle,
     "two_steps": walks.TwoSteps,
     "three_steps": walks.ThreeSteps,
     "family_leads": walks.FamilyLeads,
@@ -32,7 +35,7 @@ MODELS: dict[str, type[Model]] = {
 }
 
 
-def configured_models(settings: Settings) -> dict[str, Model]:
+def configured_models(settings: Settings, *, large: bool = False) -> dict[str, Model]:
     tables = {"models": settings.models} | {f"weights.{p}": w for p, w in settings.weights.items()}
     for table, names in tables.items():
         for name in names:
@@ -40,10 +43,13 @@ def configured_models(settings: Settings) -> dict[str, Model]:
                 raise InputError(
                     f"unknown setting {table}.{name}; the models are {', '.join(MODELS)}"
                 )
-    return {
-        name: validate(model, settings.models.get(name, {}), f"models.{name}.")
-        for name, model in MODELS.items()
-    }
+    weighted = {name for table in settings.weights.values() for name in table if table[name]}
+    models = {}
+    for name, model in MODELS.items():
+        values = dict(model.when_large) if large else {}
+        values |= {"enabled": True} if name in weighted else {}
+        models[name] = validate(model, values | settings.models.get(name, {}), f"models.{name}.")
+    return models
 
 
 class Builder:

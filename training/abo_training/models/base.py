@@ -9,13 +9,14 @@ import numpy as np
 import polars as pl
 from pydantic import Field
 
+from abo_core.arrays import frozen
 from abo_core.jit import Array
 from abo_core.settings import Section
 from abo_training.engines.base import Dataset, Engine, Stage, select
-from abo_training.kernels.arrays import frozen
 from abo_training.preparation.shop import Shop
 
 MAX_CANDIDATES = 500
+OFF = {"enabled": False}
 ITEM = pl.col("item")
 
 
@@ -37,6 +38,8 @@ class Model(Section):
     # All but the first of these are built for every product, even when `sources` is a sample.
     builds_on: ClassVar[tuple[str, ...]] = ()
     reads_events: ClassVar[bool] = True
+    # Other defaults for a large shop, where the last percent of quality costs too much time.
+    when_large: ClassVar[Mapping[str, Any]] = {"candidates": 24}
 
     @abstractmethod
     def build(self, shop: Shop, built: Mapping[str, "Candidates"], sources: Dataset) -> Dataset:

@@ -15,12 +15,12 @@ import numpy as np
 import polars as pl
 from pydantic import Field
 
+from abo_core.arrays import frozen
 from abo_core.jit import Array
 from abo_core.names import EVENTS, MAX_SUPPORT, Event
 from abo_core.settings import Section, Weight
 from abo_training.engines.base import Dataset, Shared
-from abo_training.kernels.arrays import frozen
-from abo_training.models.base import Candidates, Model
+from abo_training.models.base import OFF, Candidates, Model
 from abo_training.models.pairs.index import PairIndex, index_visits
 from abo_training.models.pairs.scoring import FARTHEST, best_pairs
 from abo_training.preparation.shop import Shop
@@ -51,10 +51,13 @@ class Cooccurrence(Model):
     def backward_weight(self) -> float:
         return 1
 
+    def visits(self, shop: Shop) -> Dataset:
+        return shop.visits
+
     def build(self, shop: Shop, built: Mapping[str, Candidates], sources: Dataset) -> Dataset:
         return shop.engine.apply(
             count_pairs,
-            shop.visits,
+            self.visits(shop),
             sources,
             model=self,
             facts=shop.facts,
@@ -98,6 +101,16 @@ class Together(Cooccurrence):
     length_damping: Power = 0.75
     closeness: Power = 1
     popularity_damping: Power = 0.2
+
+
+class LatelyTogether(Together):
+    """The same with a short memory, for seasons and campaigns."""
+
+    half_life_days: HalfLife = 5
+    length_damping: Power = 0.5
+    popularity_damping: Power = 0
+
+    when_large = OFF
 
 
 def count_pairs(

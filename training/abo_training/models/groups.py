@@ -61,16 +61,24 @@ def best_per_group(
 
 
 def _own_best(products: pl.DataFrame, key: pl.Expr, score: pl.Expr, length: int) -> pl.DataFrame:
-    members = (
+    # One number that orders by score, then by item, so that nothing needs sorting in full.
+    rank = score.cast(pl.Float32).reinterpret(dtype=pl.Int32).cast(pl.Int64) * 2**32 - pl.col(
+        "item"
+    )
+    return (
         products.lazy()
-        .filter("recommendable")
-        .select(key=key, others="item", scores=score.cast(pl.Float32))
-        .filter(pl.col("key").is_not_null(), pl.col("scores") > 0)
+        .filter("recommendable", score > 0)
+        .group_by(key.alias("key"))
+        .agg(rank.top_k(length).alias("rank"))
+        .drop_nulls("key")
+        .explode("rank")
         .collect()
     )
-    return _as_lists(members, length).explode("others", "scores")
 
 
 def _as_lists(members: pl.DataFrame, length: int) -> pl.DataFrame:
-    ranked = members.sort("scores", "others", descending=[True, False])
+    item = -pl.col("rank") % 2**32
+    score = ((pl.col("rank") + item) // 2**32).cast(pl.Int32).reinterpret(dtype=pl.Float32)
+    ranked = members.sort("rank", descending=True)
+    ranked = ranked.select("key", others=item.cast(pl.Int32), scores=score)
     return ranked.group_by("key").agg(pl.col("others", "scores").head(length)).sort("key")

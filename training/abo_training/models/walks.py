@@ -6,18 +6,19 @@
 """
 
 from collections.abc import Mapping
+from typing import Any, ClassVar
 
 import numpy as np
 import polars as pl
 from pydantic import Field
 
+from abo_core.arrays import Lists, flat, frozen, rows_of
 from abo_core.jit import Array, kernel
+from abo_core.prefetch import prefetch
 from abo_training.engines.base import Dataset
-from abo_training.kernels.arrays import Lists, flat, frozen, rows_of
-from abo_training.kernels.prefetch import prefetch
 from abo_training.kernels.slots import FREE, find_slot, new_slots
 from abo_training.kernels.top import best_lists, keep_best, pack
-from abo_training.models.base import ITEM, Candidates, Model
+from abo_training.models.base import ITEM, MAX_CANDIDATES, Candidates, Model
 from abo_training.models.groups import Trending
 from abo_training.preparation.shop import Shop
 
@@ -26,7 +27,9 @@ class Walk(Model):
     """`builds_on` names the two models. The second must have a list for every product."""
 
     doubt: float = Field(0.5, ge=0)
-    breadth: int = Field(20, ge=1)  # how many of the first model's candidates are followed
+    breadth: int = Field(20, ge=1, le=MAX_CANDIDATES)  # first candidates that are followed
+
+    when_large: ClassVar[Mapping[str, Any]] = {"candidates": 24, "breadth": 12}
 
     def build(self, shop: Shop, built: Mapping[str, Candidates], sources: Dataset) -> Dataset:
         engine = shop.engine
@@ -54,6 +57,8 @@ class FamilyBaskets(Walk):
 
 
 class SimilarLeads(Walk):
+    breadth: int = Field(80, ge=1, le=MAX_CANDIDATES)
+
     builds_on = ("similar", "together")
 
 

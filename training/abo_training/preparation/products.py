@@ -11,13 +11,13 @@ from functools import partial
 import numpy as np
 import polars as pl
 
+from abo_core.arrays import flat, match, nest, offsets_of
 from abo_core.errors import InputError
 from abo_core.names import EVENTS
 from abo_core.rules import folded, is_blocked
 from abo_core.schemas import CATALOG_SCHEMA
 from abo_core.settings import RuleSettings, Settings
 from abo_training.engines.base import Dataset, Engine
-from abo_training.kernels.arrays import flat, match, nest, offsets_of
 from abo_training.preparation import notes as noted
 from abo_training.preparation.cleaning import describe
 from abo_training.preparation.service_lines import is_service_line
@@ -206,15 +206,24 @@ def _with_numbers(merged: pl.DataFrame, numbers: pl.DataFrame) -> pl.DataFrame:
         pl.when(pl.col("family_id").is_not_null())
         .then(pl.col("family_id").hash(1))
         .when(pl.col("title").is_not_null())
-        .then(pl.struct(folded(pl.col(_IDENTITY))).hash(2))
+        .then(
+            pl.struct(folded(pl.when(pl.col("family_id").is_null()).then(pl.col(_IDENTITY)))).hash(
+                2
+            )
+        )
         .otherwise(pl.col("item_id").hash(3))
     )
-    return merged.join(numbers, on="item_id").select(
-        "item",
-        pl.col(name for name in CATALOG_SCHEMA if name != "retailer"),
-        "seen",
-        recommendable=pl.col("left_out").is_null(),
-        family=family,
+    return (
+        merged.lazy()
+        .join(numbers.lazy(), on="item_id")
+        .select(
+            "item",
+            pl.col(name for name in CATALOG_SCHEMA if name != "retailer"),
+            "seen",
+            recommendable=pl.col("left_out").is_null(),
+            family=family,
+        )
+        .collect()
     )
 
 
@@ -232,4 +241,4 @@ def _ids_in(visits: pl.DataFrame) -> pl.DataFrame:
 def _number_visits(visits: pl.DataFrame, numbers: pl.DataFrame) -> pl.DataFrame:
     items = numbers["item"].to_numpy()[match(flat(visits["item_ids"]), numbers["item_id"])]
     offsets = offsets_of(visits["kinds"].list.len())
-    return visits.drop("item_ids").with_columns(items=nest(offsets, items))
+    return visits.drop("item_ids").with_columns(items=nest(offsets, items)).rechunk()

@@ -5,13 +5,15 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
+from abo_core.arrays import frozen
+from abo_core.jit import Array, kernel
+from abo_core.prefetch import prefetch
 from abo_core.rules import folded
 from abo_core.schemas import CATEGORY_SEPARATOR
 from abo_core.settings import RuleSettings
 from abo_training.engines.base import Dataset, Engine, Shared
-from abo_training.kernels.arrays import flat, frozen
 from abo_training.preparation.products import Products
-from abo_training.preparation.visits import BROWSING, PURCHASE
+from abo_training.preparation.visits import BROWSING, PURCHASE, Visits
 
 POPULARITY_HALF_LIFE = 7
 RECENT_HALF_LIFE = 1.5
@@ -20,6 +22,7 @@ ACTIVITY = ("events", "sales", "popularity", "recent", "last_seen", "first_seen"
 
 # Sums of whole numbers are the same in any order, so partitions and hashes never affect them.
 _UNIT = 2.0**30
+_SUMS = np.dtype(list(zip(ACTIVITY, ("i4", "i4", "i8", "i8", "i4", "i4"), strict=True)))
 
 
 @dataclass(frozen=True)
@@ -27,6 +30,7 @@ class Shop:
     engine: Engine
     products: Dataset  # partitioned by `item`
     visits: Dataset  # each partition holds the visits that touch its products
+    visits_by_shopper: Dataset  # each once, and those after `today` too
     facts: Shared  # see `_facts`
     size: int
     today: int
@@ -46,7 +50,8 @@ def shop_on(
     return Shop(
         engine=engine,
         products=table,
-        visits=engine.apply(_spread, visits, to="shard", today=today, shards=engine.partitions),
+        visits=spread(engine, visits, today),
+        visits_by_shopper=visits,
         facts=engine.share(engine.apply(_facts, table), products.size),
         size=products.size,
         today=today,
@@ -56,33 +61,29 @@ def shop_on(
 
 
 def _activity(visits: pl.DataFrame, today: int, size: int) -> pl.DataFrame:
-    visits = visits.select("day", "items", "kinds").filter(pl.col("day") <= today)
-    items = frozen(flat(visits["items"]), np.intp)
-    ages = np.repeat(today - frozen(visits["day"]), frozen(visits["items"].list.len()))
-    every_age = np.arange(ages.max(initial=0) + 1)
+    ages = frozen(today - frozen(visits["day"]))
+    every_age = np.arange(ages.max(initial=0) + 1)[:, None]
+    decay = np.ceil(_UNIT * 0.5 ** (every_age / [POPULARITY_HALF_LIFE, RECENT_HALF_LIFE]))
+    sums = np.zeros(size, _SUMS)
+    _add_up(Visits.of(visits), ages, decay.astype(np.int64), sums)
+    items = np.flatnonzero(sums["events"]).astype(np.int32)
+    return pl.DataFrame({"item": items} | {name: sums[name][items] for name in ACTIVITY})
 
-    def total(weights: np.ndarray) -> np.ndarray:
-        sums = np.zeros(size, np.int64)
-        np.add.at(sums, items, weights.astype(np.int64))
-        return sums
 
-    def decayed(half_life: float) -> np.ndarray:
-        return total(np.ceil(_UNIT * 0.5 ** (every_age / half_life)).astype(np.int64)[ages])
-
-    last_seen, first_seen = np.full(size, NEVER, ages.dtype), np.zeros(size, ages.dtype)
-    np.minimum.at(last_seen, items, ages)
-    np.maximum.at(first_seen, items, ages)
-    return pl.DataFrame(
-        {
-            "item": np.arange(size, dtype=np.int32),
-            "events": np.bincount(items, minlength=size),
-            "sales": total(frozen(flat(visits["kinds"])) == PURCHASE),
-            "popularity": decayed(POPULARITY_HALF_LIFE),
-            "recent": decayed(RECENT_HALF_LIFE),
-            "last_seen": last_seen,
-            "first_seen": first_seen,
-        }
-    ).filter(pl.col("events") > 0)
+@kernel
+def _add_up(visits: Visits, ages: Array, decay: Array, sums: Array) -> None:
+    for visit, age in enumerate(ages):
+        if age < 0:  # has not happened yet
+            continue
+        for at in range(visits.offsets[visit], visits.offsets[visit + 1]):
+            prefetch(sums, visits.items[min(at + 16, len(visits.items) - 1)])
+            own = sums[visits.items[at]]
+            own.last_seen = min(own.last_seen, age) if own.events else age
+            own.first_seen = max(own.first_seen, age)
+            own.events += 1
+            own.sales += visits.kinds[at] == PURCHASE
+            own.popularity += decay[age, 0]
+            own.recent += decay[age, 1]
 
 
 def _with_activity(products: pl.DataFrame, activity: pl.DataFrame) -> pl.DataFrame:
@@ -113,24 +114,34 @@ def _facts(products: pl.DataFrame) -> pl.DataFrame:
     def code(name: pl.Expr) -> pl.Expr:
         return pl.when(name.is_not_null()).then(name.hash()).otherwise(0)
 
-    return products.select(
-        "item",
-        code(folded(pl.col("category"))).alias("category"),
-        code(department()).alias("department"),
-        code(folded(pl.col("colour"))).alias("colour"),
-        code(folded(pl.col("brand"))).alias("brand"),
-        "family",
-        pl.col("price").cast(pl.Float32).fill_null(0),
-        *ACTIVITY,
-        "adult",
-        "recommendable",
+    return (
+        products.lazy()
+        .select(
+            "item",
+            code(folded(pl.col("category"))).alias("category"),
+            code(department()).alias("department"),
+            code(folded(pl.col("colour"))).alias("colour"),
+            code(folded(pl.col("brand"))).alias("brand"),
+            "family",
+            pl.col("price").cast(pl.Float32).fill_null(0),
+            *ACTIVITY,
+            "adult",
+            "recommendable",
+        )
+        .collect()
     )
 
 
-def _spread(visits: pl.DataFrame, today: int, shards: int) -> pl.DataFrame:
+def spread(engine: Engine, visits: Dataset, today: int) -> Dataset:
     """A visit goes once to each partition that holds one of its products."""
-    visits = visits.drop("revenue").filter(pl.col("day") <= today, pl.col("products") > 1)
+    return engine.apply(_spread, visits, to="shard", today=today, shards=engine.partitions)
+
+
+def _spread(visits: pl.DataFrame, today: int, shards: int) -> pl.DataFrame:
+    visits = visits.select("shopper", "day", "products", *Visits._fields[1:]).filter(
+        pl.col("day") <= today, pl.col("products") > 1
+    )
     if shards == 1:
-        return visits
+        return visits.rechunk()  # or each model would copy it
     touched = (pl.col("items") % shards).list.unique()
     return visits.with_columns(shard=touched).explode("shard", empty_as_null=False)

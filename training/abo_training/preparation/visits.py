@@ -11,12 +11,12 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from abo_core.arrays import flat, frozen, nest, offsets_of
 from abo_core.jit import Array, kernel
 from abo_core.names import EVENTS, Event
 from abo_core.settings import Settings
-from abo_training.kernels.arrays import flat, frozen, nest, offsets_of
+from abo_core.threads import in_chunks
 from abo_training.kernels.siphash import keyed_hash
-from abo_training.kernels.threads import in_chunks
 from abo_training.preparation.notes import note, own_rows
 from abo_training.preparation.timeline import DAY_MICROSECONDS, as_microseconds
 from abo_training.sources import Piece, read_events
@@ -107,24 +107,26 @@ def route_by_session(actions: pl.DataFrame) -> pl.DataFrame:
 
 def join_logins(actions: pl.DataFrame) -> pl.DataFrame:
     """What a session did before logging in belongs to its user, if it has only one."""
-    dated = actions.lazy().with_columns(day=_DAY)
+    dated = actions.lazy().with_row_index("row").with_columns(day=_DAY).drop_nulls("session")
+    anonymous = dated.filter(~pl.col("named")).select("row", "session", "day")
     users = (
         dated.filter("named")
+        .join(anonymous.select(pl.col("session").unique()), on="session", how="semi")
         .group_by("session", "day")
         .agg(user=pl.min("shopper"), other=pl.max("shopper"))
         .filter(pl.col("user") == pl.col("other"))
     )
-    return (
-        dated.join(users, on=["session", "day"], how="left", maintain_order="left")
-        .select("item_id", "time", "kind", "revenue", shopper=pl.coalesce("user", "shopper"))
-        .collect()
-    )
+    found = anonymous.join(users, on=["session", "day"]).collect()
+    shoppers = actions["shopper"].clone().scatter(found["row"], found["user"])
+    return actions.select("item_id", "time", "kind", "revenue", shoppers)
 
 
 def group_into_visits(actions: pl.DataFrame, days: Sequence[int]) -> pl.DataFrame:
     """Needs all of a shopper's actions in one partition."""
     actions = actions.select("shopper", "time", "item_id", "kind", "revenue")
-    actions = actions.filter(_DAY.is_in(days))
+    wanted = _DAY.is_in(days)
+    if not actions.select(wanted.all()).item():
+        actions = actions.filter(wanted)
     if not actions["time"].is_sorted():
         actions = actions.sort("time")
     ids = actions["item_id"].rechunk()

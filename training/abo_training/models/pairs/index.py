@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from abo_core.arrays import distinct, frozen
 from abo_core.jit import Array, kernel
-from abo_training.kernels.arrays import distinct, frozen
-from abo_training.kernels.prefetch import prefetch
+from abo_core.prefetch import prefetch
 from abo_training.models.base import most_popular_first
 from abo_training.preparation.visits import Visits
 
@@ -48,7 +48,7 @@ def index_visits(
 ) -> PairIndex:
     visits = Visits.of(table)
     present = distinct(visits.items, len(facts))
-    own = facts[present]
+    own = facts.take(present)
     order = most_popular_first(present, frozen(own["popularity"]))
     products = np.zeros(len(facts), _PRODUCT)
     products["local"][present[order]] = np.arange(len(present))
@@ -68,7 +68,9 @@ def index_visits(
     sightings = np.empty(offsets[-1], _SIGHTING)
     shoppers = frozen(table["shopper"].arg_sort()), frozen(table["shopper"])
     _list_sightings(visits, *shoppers, starts, sighted, cursors, sightings)
-    departments = np.unique(np.append(np.uint64(0), own["department"]), return_inverse=True)[1][1:]
+    departments = (
+        frozen(pl.Series(np.append(np.uint64(0), own["department"])).rank("dense"))[1:] - 1
+    )
     return PairIndex(
         items=present[order],
         adult=own["adult"][order],

@@ -3,10 +3,10 @@
 import numpy as np
 import polars as pl
 
+from abo_core.arrays import frozen
 from abo_core.jit import Array, kernel
 from abo_core.names import MAX_SUPPORT
-from abo_training.kernels.arrays import frozen
-from abo_training.kernels.prefetch import prefetch
+from abo_core.prefetch import prefetch
 from abo_training.kernels.top import best_lists, keep_best, pack
 from abo_training.models.pairs.index import UNIT, PairIndex
 

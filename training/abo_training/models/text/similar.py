@@ -5,16 +5,16 @@ through its heaviest terms, and only the shortlist is scored exactly.
 """
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 import polars as pl
 from pydantic import Field
 
+from abo_core.arrays import Lists, distinct, flat, frozen, offsets_of, rows_of
 from abo_core.jit import Array, kernel
+from abo_core.prefetch import prefetch
 from abo_training.engines.base import Dataset
-from abo_training.kernels.arrays import Lists, distinct, flat, frozen, offsets_of, rows_of
-from abo_training.kernels.prefetch import prefetch
 from abo_training.kernels.top import (
     best_lists,
     keep_best,
@@ -23,7 +23,7 @@ from abo_training.kernels.top import (
     pack,
     score_of,
 )
-from abo_training.models.base import Candidates, Model
+from abo_training.models.base import MAX_CANDIDATES, OFF, Candidates, Model
 from abo_training.models.text.postings import index_terms
 from abo_training.models.text.vectors import MAX_TEXT_CHARACTERS, vectorise
 from abo_training.preparation.shop import Shop
@@ -33,28 +33,42 @@ _LOOK_AHEAD = 4
 
 
 class Similar(Model):
+    candidates: int = Field(80, ge=1, le=MAX_CANDIDATES)
     sharpness: float = Field(3, gt=0, le=8, multiple_of=0.25)
     # Documents looked at, and scored exactly, for each. By default fewer, the more there are.
     effort: int | None = Field(None, ge=100, le=1_000_000)
     shortlist: int | None = Field(None, ge=10, le=2000)
 
-    needs = (("title", "description"),)
+    needs: ClassVar[tuple[tuple[str, ...], ...]] = (("title", "description"),)
     reads_events = False
+    fields: ClassVar[tuple[str, ...]] = ("title", "description")
 
     def build(self, shop: Shop, built: Mapping[str, Candidates], sources: Dataset) -> Dataset:
         engine, size = shop.engine, shop.size
-        vectors, documents, terms = vectorise(engine, shop.products, shown=self.candidates + 1)
+        vectors, documents, terms = vectorise(
+            engine, shop.products, self.fields, shown=self.candidates + 1
+        )
         effort = self.effort or min(max(10**9 // (documents + 1), 2000), 20_000)
         length = self.shortlist or min(max(2 * 10**7 // (documents + 1), 50), 200)
         length = max(length, self.candidates + 1)
         postings = index_terms(engine, vectors, terms, longest=effort // 4)
         postings = engine.fetch(postings, "key", _all_others, vectors)
-        shortlists = engine.apply(_shortlist, vectors, postings, size=size, terms=terms, effort=effort, length=length)
+        shortlists = engine.apply(
+            _shortlist, vectors, postings, size=size, terms=terms, effort=effort, length=length
+        )
         del postings
         rivals = engine.fetch(vectors, "key", _all_others, shortlists)
         return engine.apply(
             _rescore, vectors, shortlists, rivals, to="key", model=self, size=size, terms=terms
         )
+
+
+class SimilarTitle(Similar):
+    """Parts of one series or collection share a name, which long descriptions would drown."""
+
+    needs = (("title",), ("description",))
+    fields = ("title",)
+    when_large = OFF
 
 
 def _all_others(lists: pl.DataFrame) -> pl.DataFrame:
@@ -118,12 +132,20 @@ def _gather(
             spent += end - begin
             if spent >= effort:
                 break
+        # The first documents came through the heaviest terms: they set a bar that few others clear.
+        length, kept, bar = best.shape[1], np.uint64(0), 0
         for position in range(count):
             other = touched[position]
-            keys[position] = pack(sums[other], other)
+            keys[kept] = key = pack(sums[other], other)
+            kept += np.uint64(key > bar)
             sums[other] = 0
-        counts[row] = min(np.int64(count), best.shape[1])
-        move_best_to_front(keys, np.int64(count), best.shape[1])
+            if kept == 4 * length:
+                move_best_to_front(keys, np.int64(kept), length)
+                kept, bar = np.uint64(length), keys[0]
+                for at in range(length):
+                    bar = min(bar, keys[at])
+        counts[row] = min(np.int64(kept), length)
+        move_best_to_front(keys, np.int64(kept), length)
         for position in range(counts[row]):
             best[row, position] = keys[position]
 

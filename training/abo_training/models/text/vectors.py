@@ -3,13 +3,16 @@
 weight = count * (1 + ln((1 + products) / (1 + products with the term))), scaled to length 1
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 import polars as pl
 
+from abo_core.arrays import Lists, flat, frozen, match, nest, offsets_of, text_bytes
 from abo_core.jit import Array, kernel
+from abo_core.threads import in_chunks
 from abo_training.engines.base import Dataset, Engine
-from abo_training.kernels.arrays import Lists, flat, frozen, match, nest, offsets_of
-from abo_training.kernels.threads import in_chunks
+from abo_training.kernels.slots import new_slots
 
 MAX_TEXT_CHARACTERS = 10_000
 
@@ -19,15 +22,19 @@ _UNSPACED = (
     r"\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]]"
 )
 _NOT_A_WORD = rf"[[^\w ]{_UNSPACED}]+"
+_SPACE = ord(" ")
+_FNV_START, _FNV_PRIME = np.uint64(0xCBF29CE484222325), np.uint64(0x100000001B3)
 
 
-def vectorise(engine: Engine, products: Dataset, shown: int) -> tuple[Dataset, int, int]:
+def vectorise(
+    engine: Engine, products: Dataset, fields: Sequence[str], shown: int
+) -> tuple[Dataset, int, int]:
     """Documents, partitioned by `key`, their number, and the bound on their term numbers.
 
     `others` and `scores` are the terms and weights. `members` has all products with this text,
     and `shown` the first few that may be recommended.
     """
-    texts = engine.apply(_texts, products, to="text_hash")
+    texts = engine.apply(_texts, products, to="text_hash", fields=fields)
     documents = engine.apply(_documents, texts, to="key", shown=shown)
     vocabulary = engine.apply(_frequencies, documents, to="term")
     vocabulary = engine.apply(_number_terms, vocabulary, engine.positions(), step=engine.partitions)
@@ -37,24 +44,25 @@ def vectorise(engine: Engine, products: Dataset, shown: int) -> tuple[Dataset, i
     return vectors, sum(sizes["documents"]), 2 * engine.partitions * max(sizes["terms"])
 
 
-def terms_of(texts: pl.Series) -> pl.Series:
-    """May hold empty texts, which are no terms."""
-    is_ascii = (texts.str.len_bytes() == texts.str.len_chars()).all()
-    texts = (texts if is_ascii else texts.str.normalize("NFKC")).str.to_lowercase()
-    # Twice as fast as matching each word, since most already stand between spaces.
-    words = texts.str.replace_all(_NOT_A_WORD, " ").str.split(" ")
-    if is_ascii or not texts.str.contains(_UNSPACED).any():
+def spaced_terms(texts: pl.Series) -> pl.Series:
+    """Each text as its terms, with nothing but spaces between them."""
+    wide = (texts.str.len_bytes() != texts.str.len_chars()).arg_true()
+    if len(wide):  # normalising is slow, and leaves ASCII as it is
+        texts = texts.clone().scatter(wide, texts.gather(wide).str.normalize("NFKC"))
+    texts = texts.str.to_lowercase()
+    words = texts.str.replace_all(_NOT_A_WORD, " ")
+    if not texts.gather(wide).str.contains(_UNSPACED).any():
         return words
     runs = texts.str.extract_all(_UNSPACED + "+")
     starts = pl.int_ranges((pl.col("run").str.len_chars().cast(pl.Int64) - 1).clip(1))
     cuts = flat(runs).to_frame("run").with_columns(start=starts)
     pairs = cuts.explode("start").select(pl.col("run").str.slice("start", 2)).to_series()
     offsets = offsets_of(cuts["start"].list.len())[offsets_of(runs.list.len())]
-    return words.list.concat(nest(offsets, pairs))
+    return words + " " + nest(offsets, pairs).list.join(" ")
 
 
-def _texts(products: pl.DataFrame) -> pl.DataFrame:
-    text = pl.concat_str("title", "description", separator=" ", ignore_nulls=True)
+def _texts(products: pl.DataFrame, fields: Sequence[str]) -> pl.DataFrame:
+    text = pl.concat_str(fields, separator=" ", ignore_nulls=True)
     return (
         products.lazy()
         .select("item", "adult", "recommendable", text=text.str.head(MAX_TEXT_CHARACTERS))
@@ -81,20 +89,38 @@ def _documents(texts: pl.DataFrame, shown: int) -> pl.DataFrame:
 
 
 def _count(texts: pl.Series) -> pl.DataFrame:
-    terms = terms_of(texts)
-    words = flat(terms)
-    is_term = words.str.len_bytes() > 0
-    offsets = offsets_of(is_term)[offsets_of(terms.list.len())]
-    hashes = frozen(flat(nest(offsets, words.hash().filter(is_term)).list.sort()))
-    is_new = np.ones(len(hashes) + 1, bool)
-    is_new[1:-1] = hashes[1:] != hashes[:-1]
-    is_new[offsets] = True
-    starts = np.flatnonzero(is_new)
-    offsets = np.searchsorted(starts, offsets)
-    counts = np.diff(starts).astype(np.uint16)
+    bounds, data = text_bytes(spaced_terms(texts))
+    ends, room = np.zeros(len(texts) + 1, np.int64), len(data) // 2 + len(texts)
+    terms, counts = np.empty(room, np.uint64), np.empty(room, np.uint16)
+    slots = new_slots(int(np.diff(bounds).max(initial=0)) // 2 + 1)
+    _hash_terms(bounds, data, slots, ends, terms, counts)
+    used = slice(0, ends[-1])
     return pl.DataFrame(
-        {"terms": nest(offsets, hashes[starts[:-1]]), "counts": nest(offsets, counts)}
+        {"terms": nest(ends, terms[used].copy()), "counts": nest(ends, counts[used].copy())}
     )
+
+
+@kernel
+def _hash_terms(
+    bounds: Array, data: Array, slots: Array, ends: Array, terms: Array, counts: Array
+) -> None:
+    """Each text's different terms as FNV-1a hashes. A slot of an earlier text counts as free."""
+    filled, mask = 0, np.uint64(len(slots) - 1)
+    for text in range(len(ends) - 1):
+        term, stop = _FNV_START, bounds[text + 1]
+        for at in range(bounds[text], stop + 1):
+            if at < stop and data[at] != _SPACE:
+                term = (term ^ np.uint64(data[at])) * _FNV_PRIME
+            elif term != _FNV_START:
+                slot = (term ^ term >> np.uint64(32)) & mask
+                while slots[slot] >= ends[text] and terms[slots[slot]] != term:
+                    slot = (slot + np.uint64(1)) & mask
+                if slots[slot] < ends[text]:
+                    slots[slot], terms[filled], counts[filled] = filled, term, 0
+                    filled += 1
+                counts[slots[slot]] += 1
+                term = _FNV_START
+        ends[text + 1] = filled
 
 
 def _frequencies(documents: pl.DataFrame) -> pl.DataFrame:

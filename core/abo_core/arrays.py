@@ -39,6 +39,14 @@ def nest(offsets: Array, values: Array | pl.Series) -> pl.Series:
     return pl.Series(pa.Array.from_buffers(layout, len(offsets) - 1, buffers, children=[child]))
 
 
+def text_bytes(texts: pl.Series) -> tuple[Array, Array]:
+    """Text `i` is `data[bounds[i] : bounds[i + 1]]`, in UTF-8."""
+    column = texts.rechunk().to_arrow(compat_level=pl.CompatLevel.oldest())
+    _, bounds, data = column.buffers()
+    own = np.frombuffer(bounds, np.int64)[column.offset : column.offset + len(texts) + 1]
+    return frozen(own), frozen(np.frombuffer(data or b"", np.uint8))
+
+
 def rows_of(keys: Array | pl.Series, size: int) -> Array:
     """For each number below `size`, its position among the keys, or -1."""
     rows = np.full(size, -1, np.int32)

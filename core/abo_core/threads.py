@@ -1,8 +1,11 @@
-"""Spreading kernels over the cores."""
+"""Spreading work that releases the GIL over the cores."""
 
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import cache
+from itertools import islice
 from threading import get_ident
 from typing import TypeVar
 
@@ -26,3 +29,17 @@ def per_thread(make: Callable[[], T]) -> Callable[[], T]:
     """A function that gives each thread its own result of `make`, the same one every time."""
     made = cache(lambda thread: make())
     return lambda: made(get_ident())
+
+
+@contextmanager
+def reading_ahead(items: Iterator[T], depth: int = 1) -> Iterator[Iterator[T]]:
+    """The same items, made in another thread while earlier ones are in use."""
+    with ThreadPoolExecutor(1) as thread:
+        coming = deque(thread.submit(list, islice(items, 1)) for _ in range(depth))
+
+        def arrived() -> Iterator[T]:
+            while one := coming.popleft().result():
+                coming.append(thread.submit(list, islice(items, 1)))
+                yield one.pop()
+
+        yield arrived()

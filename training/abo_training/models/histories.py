@@ -1,0 +1,36 @@
+"""Products that the same shoppers met on any of their days."""
+
+import polars as pl
+
+from abo_core.arrays import flat, nest, offsets_of
+from abo_training.engines.base import Dataset
+from abo_training.models.base import OFF
+from abo_training.models.cooccurrence import Cooccurrence
+from abo_training.preparation.shop import Shop, spread
+from abo_training.preparation.visits import Visits
+
+LONGEST_HISTORY = 500  # products; a shopper's older days are left out
+
+
+class SameShopper(Cooccurrence):
+    """A shopper's days count as one long visit, made on the last of them."""
+
+    when_large = OFF
+
+    def visits(self, shop: Shop) -> Dataset:
+        histories = shop.engine.apply(_join_days, shop.visits_by_shopper, today=shop.today)
+        return spread(shop.engine, histories, shop.today)
+
+
+def _join_days(visits: pl.DataFrame, today: int) -> pl.DataFrame:
+    visits = (
+        visits.filter(pl.col("day") <= today)
+        .sort("shopper", "day", descending=True)
+        .filter(pl.col("products").cum_sum().over("shopper") <= LONGEST_HISTORY)
+    )
+    histories = visits.group_by("shopper", maintain_order=True).agg(
+        pl.first("day"), pl.sum("products"), entries=pl.col("items").list.len().sum()
+    )
+    offsets = offsets_of(histories["entries"])
+    columns = (nest(offsets, flat(visits[name])).alias(name) for name in Visits._fields[1:])
+    return histories.drop("entries").with_columns(columns)
