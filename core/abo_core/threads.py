@@ -1,7 +1,7 @@
 """Spreading work that releases the GIL over the cores."""
 
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
@@ -11,18 +11,24 @@ from typing import TypeVar
 
 import polars as pl
 
+S = TypeVar("S")
 T = TypeVar("T")
 
 
-def in_chunks(work: Callable[[int, int], T], rows: int, size: int) -> list[T]:
-    """Call `work(start, stop)` on consecutive ranges, at least once, and keep their order."""
-    if rows <= size:
-        return [work(0, rows)]
+def in_threads(work: Callable[[S], T], items: Sequence[S]) -> list[T]:
+    """The results, in the order of the items."""
+    if len(items) == 1:
+        return [work(items[0])]
     pool = ThreadPoolExecutor(pl.thread_pool_size())
     try:
-        return list(pool.map(lambda at: work(at, min(at + size, rows)), range(0, rows, size)))
+        return list(pool.map(work, items))
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def in_chunks(work: Callable[[int, int], T], rows: int, size: int) -> list[T]:
+    """Call `work(start, stop)` on consecutive ranges, at least once."""
+    return in_threads(lambda at: work(at, min(at + size, rows)), range(0, max(rows, 1), size))
 
 
 def per_thread(make: Callable[[], T]) -> Callable[[], T]:

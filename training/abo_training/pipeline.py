@@ -35,7 +35,7 @@ from abo_training.workspace import workspace
 LARGE_PRODUCTS, LARGE_VISITS = 200_000, 2_000_000
 
 # Peak memory of a job in one partition, measured on generated shops.
-_BYTES_PER_EVENT, _BYTES_PER_PRODUCT = 160, 4500
+_BYTES_PER_EVENT, _BYTES_PER_PRODUCT = 160, 2500
 _EVENTS_PER_PRODUCT = 20  # assumed where there is no catalog
 
 
@@ -56,7 +56,7 @@ class Inputs:
         needed += (products or events // _EVENTS_PER_PRODUCT) * _BYTES_PER_PRODUCT
         share = needed / (settings.engine.memory_gb * 2**30)
         # Apart, partitions also hold what they fetch from each other.
-        partitions = 1 if share <= 1 else math.ceil(2 * share)
+        partitions = 1 if share <= 1 else math.ceil(1.5 * share)
         return LocalEngine(settings.engine.partitions or partitions, scratch)
 
 
@@ -106,6 +106,7 @@ def write_run(
     progress("Writing the run", 0.9)
     run_files.write_tables(folder, shop, candidates, fills, learnt.rankers)
     del candidates
+    ranked = run_files.in_id_order(shop, ranked)
     lists = {name: engine.apply(lists_of, ranked, placement=name) for name in PLACEMENTS}
     for placement, table in lists.items():
         engine.save(table, folder / "lists" / placement)

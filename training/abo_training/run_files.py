@@ -5,6 +5,8 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
+import polars as pl
+
 from abo_core.files import replacing
 from abo_core.names import Placement
 from abo_core.run import MANIFEST, PRODUCT_SCHEMA, Manifest, Run
@@ -30,7 +32,7 @@ def write_tables(
     # The extra columns are what the rules and the ranking read, so a run can be ranked again.
     extra = "creator", "publisher", "colour", "available", *ACTIVITY
     products = engine.apply(select, shop.products, columns=[*PRODUCT_SCHEMA, *extra])
-    engine.save(products, folder / "products")
+    engine.save(in_id_order(shop, products), folder / "products")
     engine.save(engine.apply(for_the_run, fills), folder / "fills")
     for name, own in candidates.items():
         engine.save(own.table, folder / "candidates" / name)
@@ -43,6 +45,23 @@ def write_tables(
         for placement, ranker in rankers.items()
     }
     (folder / "ranking.json").write_text(json.dumps(ranking, allow_nan=False))
+
+
+def in_id_order(shop: Shop, table: Dataset) -> Dataset:
+    """Across partitions too: a store loads several times faster when keys come in order."""
+    engine = shop.engine
+    if engine.partitions == 1:
+        return table
+    width = shop.size // engine.partitions + 1
+    return engine.apply(_sorted, engine.apply(_with_range, table, to="range", width=width))
+
+
+def _with_range(rows: pl.DataFrame, width: int) -> pl.DataFrame:
+    return rows.with_columns(range=pl.col("item") // width)
+
+
+def _sorted(rows: pl.DataFrame) -> pl.DataFrame:
+    return rows.drop("range").sort(pl.selectors.by_name("item", "for_family", require_all=False))
 
 
 def finish(folder: Path, manifest: Manifest, summary: Summary, settings: Settings) -> Run:

@@ -27,6 +27,7 @@ class Shared(Protocol):
 
 class Engine(ABC):
     """Rows go to the partition `key % partitions`, or by a hash if the key is not an integer.
+    If the key is a list, the row goes to the partition of each value in it.
 
     The order of rows within a partition is not defined, so no stage's result may depend on it.
     """

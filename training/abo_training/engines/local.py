@@ -10,24 +10,32 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
 
 from abo_core.jit import Array
-from abo_core.threads import reading_ahead
+from abo_core.threads import in_threads, reading_ahead
 from abo_training.engines.base import Dataset, Engine, PieceReader, Shared, Stage
 
 
 class _LocalDataset(Dataset):
-    def __init__(self, empty: pl.DataFrame, parts: Sequence[Sequence[pl.LazyFrame]]) -> None:
+    def __init__(self, empty: pl.DataFrame, parts: Sequence[Sequence[pl.DataFrame | Path]]) -> None:
         self._empty = empty
         self._parts = parts
 
     def part(self, number: int) -> pl.DataFrame:
-        chunks = self._parts[number]
-        return pl.concat(pl.collect_all(chunks), rechunk=False) if chunks else self._empty
+        chunks = [_mapped(own) if isinstance(own, Path) else own for own in self._parts[number]]
+        return pl.concat(chunks or [self._empty], rechunk=False)
+
+
+def _mapped(path: Path) -> pl.DataFrame:
+    """Mapped rather than read, so a stage pays only for the columns that it touches."""
+    with pa.memory_map(str(path)) as file:
+        table = pl.from_arrow(pa.ipc.open_file(file).read_all(), rechunk=False)
+    return cast(pl.DataFrame, table)
 
 
 @dataclass(frozen=True)
@@ -83,7 +91,7 @@ class LocalEngine(Engine):
 
     def positions(self) -> Dataset:
         rows = pl.select(partition=pl.int_range(self.partitions, dtype=pl.Int32))
-        return _LocalDataset(rows.clear(), [[row.lazy()] for row in rows.iter_slices(1)])
+        return _LocalDataset(rows.clear(), [[row] for row in rows.iter_slices(1)])
 
     def collect(self, dataset: Dataset) -> pl.DataFrame:
         return pl.concat(_part(dataset, number) for number in range(self.partitions))
@@ -115,27 +123,37 @@ class LocalEngine(Engine):
             )
 
     def _store(self, tables: Iterable[pl.DataFrame], to: str | None) -> Dataset:
-        parts: list[list[pl.LazyFrame]] = [[] for _ in range(self.partitions)]
+        parts: list[list[pl.DataFrame | Path]] = [[] for _ in range(self.partitions)]
         files: list[Path] = []
-        for number, table in enumerate(tables):
-            empty = table.clear()
+        numbers = itertools.count()  # `enumerate` would hold on to the last table
+        for table in tables:
+            empty, number = table.clear(), next(numbers)
             if self.partitions == 1:
-                parts[0].append(table.lazy())
+                parts[0].append(table)
                 continue
-            for destination, rows in self._split(table, to) if to else [(number, table)]:
-                files.append(self._new_file("arrow"))
-                rows.write_ipc(files[-1])
-                parts[destination].append(pl.scan_ipc(files[-1], glob=False))
-            table = rows = empty  # or they stay in memory while the next partition runs
+            for destination, file in self._spill(table, to, number):
+                files.append(file)
+                parts[destination].append(file)
+            del table  # or it stays in memory while the next partition runs
         dataset = _LocalDataset(empty, parts)
         weakref.finalize(dataset, _remove, files)
         return dataset
 
-    def _split(self, table: pl.DataFrame, key: str) -> Iterator[tuple[int, pl.DataFrame]]:
-        keys = table[key] if table[key].dtype.is_integer() else table[key].hash()
-        rows = (keys % self.partitions).alias("destination").to_frame().with_row_index()
-        for (destination,), chosen in rows.group_by("destination"):
-            yield destination, table[chosen["index"]]
+    def _spill(self, table: pl.DataFrame, key: str | None, own: int) -> list[tuple[int, Path]]:
+        def write(rows: pl.DataFrame) -> Path:
+            path = self._new_file("arrow")
+            rows.write_ipc(path, record_batch_size=max(1, rows.height))
+            return path
+
+        if key is None:
+            return [(own, write(table))]
+        routes = table.select(key).with_row_index()
+        if isinstance(table[key].dtype, pl.List):
+            routes = routes.explode(key, empty_as_null=False)
+        keys = pl.col(key) if routes[key].dtype.is_integer() else pl.col(key).hash()
+        shares = routes.group_by(keys % self.partitions).agg("index")
+        files = in_threads(lambda rows: write(table[rows]), list(shares["index"]))
+        return list(zip(shares[key], files, strict=True))
 
     def _new_file(self, extension: str) -> Path:
         self._scratch.mkdir(parents=True, exist_ok=True)

@@ -22,6 +22,7 @@ from abo_training.kernels.siphash import KEY_BYTES
 from abo_training.preparation import notes as noted
 from abo_training.preparation import timeline, visits
 from abo_training.preparation.day_cache import DayCache, read_day, write_days
+from abo_training.preparation.logins import find_logins, moved_to_users
 from abo_training.sources import Piece
 
 # A day is unusual at many times the shop's upper quartile, which a few bots cannot move.
@@ -139,10 +140,11 @@ def _nothing_left(source: str, dropped: Counter[str]) -> InputError:
 
 
 def _group(engine: Engine, actions: Dataset, notes: pl.DataFrame, days: list[int]) -> Dataset:
+    inputs = [actions]
     if noted.totals(notes, "sessions").keys() == {"named", "anonymous"}:
-        actions = engine.apply(visits.route_by_session, actions, to="route")
-        actions = engine.apply(visits.join_logins, actions, to="shopper")
-    return engine.apply(visits.group_into_visits, actions, days=days)
+        logins = find_logins(engine, actions)
+        inputs += [logins, engine.apply(moved_to_users, actions, logins, to="shopper")]
+    return engine.apply(visits.group_into_visits, *inputs, days=days)
 
 
 def _concatenate(*tables: pl.DataFrame) -> pl.DataFrame:

@@ -14,7 +14,7 @@ from uuid import uuid4
 import polars as pl
 
 from abo_core.settings import Settings
-from abo_core.threads import in_chunks
+from abo_core.threads import in_threads
 from abo_training.preparation import notes as noted
 from abo_training.preparation.timeline import as_date, as_microseconds
 from abo_training.preparation.visits import AFTER_NOW
@@ -82,14 +82,11 @@ def _cut_pieces(notes: pl.DataFrame) -> list[int]:
 
 
 def write_days(visits: pl.DataFrame, position: pl.DataFrame, staging: Path) -> pl.DataFrame:
-    days = visits.partition_by("day")
+    def write(rows: pl.DataFrame) -> None:
+        path = staging / str(as_date(rows["day"][0])) / f"part-{position.item():05}.parquet"
+        rows.write_parquet(path, compression="lz4", statistics=False, mkdir=True)
 
-    def write(start: int, stop: int) -> None:
-        for rows in days[start:stop]:
-            path = staging / str(as_date(rows["day"][0])) / f"part-{position.item():05}.parquet"
-            rows.write_parquet(path, compression="lz4", statistics=False, mkdir=True)
-
-    in_chunks(write, len(days), 1)
+    in_threads(write, visits.partition_by("day"))
     return position
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from abo_core.arrays import frozen
+from abo_core.arrays import frozen, nest
 from abo_core.jit import Array, kernel
 from abo_core.prefetch import prefetch
 from abo_core.rules import folded
@@ -134,7 +134,13 @@ def _facts(products: pl.DataFrame) -> pl.DataFrame:
 
 def spread(engine: Engine, visits: Dataset, today: int) -> Dataset:
     """A visit goes once to each partition that holds one of its products."""
-    return engine.apply(_spread, visits, to="shard", today=today, shards=engine.partitions)
+    shards = engine.apply(_spread, visits, to="shard", today=today, shards=engine.partitions)
+    return engine.apply(_in_one_piece, shards)
+
+
+def _in_one_piece(visits: pl.DataFrame) -> pl.DataFrame:
+    """Or each model would copy them."""
+    return visits.drop("shard", strict=False).rechunk()
 
 
 def _spread(visits: pl.DataFrame, today: int, shards: int) -> pl.DataFrame:
@@ -142,6 +148,19 @@ def _spread(visits: pl.DataFrame, today: int, shards: int) -> pl.DataFrame:
         pl.col("day") <= today, pl.col("products") > 1
     )
     if shards == 1:
-        return visits.rechunk()  # or each model would copy it
-    touched = (pl.col("items") % shards).list.unique()
-    return visits.with_columns(shard=touched).explode("shard", empty_as_null=False)
+        return visits
+    own, ends = Visits.of(visits), np.zeros(visits.height + 1, np.int64)
+    touched = np.empty(len(own.items), np.int32)
+    _list_shards(own, np.full(shards, -1), ends, touched)
+    return visits.with_columns(shard=nest(ends, touched[: ends[-1]]))
+
+
+@kernel
+def _list_shards(visits: Visits, last_visit: Array, ends: Array, touched: Array) -> None:
+    filled = 0
+    for visit in range(len(ends) - 1):
+        for at in range(visits.offsets[visit], visits.offsets[visit + 1]):
+            shard = touched[filled] = visits.items[at] % len(last_visit)
+            filled += last_visit[shard] != visit
+            last_visit[shard] = visit
+        ends[visit + 1] = filled

@@ -9,7 +9,10 @@ from datetime import UTC, date, datetime, timedelta
 from itertools import pairwise
 from statistics import median
 
+import polars as pl
+
 DAY_MICROSECONDS = 86_400_000_000
+DAY = pl.col("time") // DAY_MICROSECONDS  # of an action
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 SHORTEST_WINDOW = 42

@@ -17,8 +17,9 @@ from abo_core.names import EVENTS, Event
 from abo_core.settings import Settings
 from abo_core.threads import in_chunks
 from abo_training.kernels.siphash import keyed_hash
+from abo_training.preparation.logins import with_moved
 from abo_training.preparation.notes import note, own_rows
-from abo_training.preparation.timeline import DAY_MICROSECONDS, as_microseconds
+from abo_training.preparation.timeline import DAY, DAY_MICROSECONDS, as_microseconds
 from abo_training.sources import Piece, read_events
 
 BROWSING: tuple[Event, ...] = ("view", "search", "cart")
@@ -39,7 +40,6 @@ SCHEMA = pl.Schema(
 )
 _KINDS = len(EVENTS)
 _LAST_STEP = np.iinfo(np.uint16).max
-_DAY = pl.col("time") // DAY_MICROSECONDS
 
 
 class Visits(NamedTuple):
@@ -69,7 +69,7 @@ def read_actions(
         if settings.input.now:
             actions = actions.filter(pl.col("time") <= as_microseconds(settings.input.now))
             dropped[AFTER_NOW] = rows.height - actions.height
-        days = actions.lazy().group_by(_DAY.alias("day")).agg(pl.len(), pl.max("time")).collect()
+        days = actions.lazy().group_by(DAY.alias("day")).agg(pl.len(), pl.max("time")).collect()
         labels = days["day"].cast(pl.String)
         named = actions["named"].filter(actions["session"].is_not_null())
         yield (
@@ -101,30 +101,14 @@ def as_actions(events: pl.DataFrame, key: bytes) -> pl.DataFrame:
     )
 
 
-def route_by_session(actions: pl.DataFrame) -> pl.DataFrame:
-    return actions.with_columns(route=pl.coalesce("session", "shopper"))
-
-
-def join_logins(actions: pl.DataFrame) -> pl.DataFrame:
-    """What a session did before logging in belongs to its user, if it has only one."""
-    dated = actions.lazy().with_row_index("row").with_columns(day=_DAY).drop_nulls("session")
-    anonymous = dated.filter(~pl.col("named")).select("row", "session", "day")
-    users = (
-        dated.filter("named")
-        .join(anonymous.select(pl.col("session").unique()), on="session", how="semi")
-        .group_by("session", "day")
-        .agg(user=pl.min("shopper"), other=pl.max("shopper"))
-        .filter(pl.col("user") == pl.col("other"))
-    )
-    found = anonymous.join(users, on=["session", "day"]).collect()
-    shoppers = actions["shopper"].clone().scatter(found["row"], found["user"])
-    return actions.select("item_id", "time", "kind", "revenue", shoppers)
-
-
-def group_into_visits(actions: pl.DataFrame, days: Sequence[int]) -> pl.DataFrame:
-    """Needs all of a shopper's actions in one partition."""
+def group_into_visits(
+    actions: pl.DataFrame, *logins: pl.DataFrame, days: Sequence[int]
+) -> pl.DataFrame:
+    """Needs all of a shopper's actions in one partition, or else the tables of `with_moved`."""
+    if logins:
+        actions = with_moved(actions, *logins)
     actions = actions.select("shopper", "time", "item_id", "kind", "revenue")
-    wanted = _DAY.is_in(days)
+    wanted = DAY.is_in(days)
     if not actions.select(wanted.all()).item():
         actions = actions.filter(wanted)
     if not actions["time"].is_sorted():
@@ -136,9 +120,7 @@ def group_into_visits(actions: pl.DataFrame, days: Sequence[int]) -> pl.DataFram
         .sort("shopper", maintain_order=True)
     )
     starts = actions.select(
-        (
-            pl.col("shopper").ne_missing(pl.col("shopper").shift()) | (_DAY.shift() != _DAY)
-        ).arg_true()
+        (pl.col("shopper").ne_missing(pl.col("shopper").shift()) | (DAY.shift() != DAY)).arg_true()
     ).to_series()
     bounds = np.append(starts.to_numpy().astype(np.int64), actions.height)
     longest = int(np.diff(bounds).max(initial=0))

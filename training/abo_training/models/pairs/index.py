@@ -22,7 +22,6 @@ _ENTRY = np.dtype([("product", "u4"), ("weight", "f4"), ("first", "u2"), ("last"
 _SIGHTING = np.dtype([("start", "u4"), ("stop", "u4"), ("shopper", "u4"), ("step", "i4")])
 # All that indexing needs of a product, side by side, so that it costs one read from memory.
 _PRODUCT = np.dtype([("local", "u4"), ("scale", "f4"), ("sightings", "i4"), ("last_visit", "u4")])
-_NO_SOURCE = -1
 
 
 class PairIndex(NamedTuple):
@@ -53,20 +52,31 @@ def index_visits(
     products = np.zeros(len(facts), _PRODUCT)
     products["local"][present[order]] = np.arange(len(present))
     products["scale"][present] = own["recommendable"] * own["events"] ** -float(popularity_damping)
-    products["sightings"] = _NO_SOURCE
-    products["sightings"][frozen(wanted)] = 0
+    is_wanted = np.zeros(len(facts), bool)
+    is_wanted[frozen(wanted)] = True
 
     entries, starts = np.empty(len(visits.items), _ENTRY), np.zeros(table.height + 1, np.uint32)
-    sighted = np.empty(len(visits.items), bool)
+    sighted, has_sightings = np.empty(len(visits.items), bool), np.empty(table.height, bool)
     kinds = np.array(source_kinds), np.array(kind_weights, np.float64)
-    _list_entries(visits, frozen(visit_weights), *kinds, products, entries, starts, sighted)
+    _list_entries(
+        visits,
+        frozen(visit_weights),
+        *kinds,
+        is_wanted,
+        products,
+        entries,
+        starts,
+        sighted,
+        has_sightings,
+    )
 
     sources = np.flatnonzero(products["sightings"] > 0)
     offsets = np.append(0, np.cumsum(products["sightings"][sources]))
     cursors = np.zeros(len(facts), np.uint32)
     cursors[sources] = offsets[:-1]
     sightings = np.empty(offsets[-1], _SIGHTING)
-    shoppers = frozen(table["shopper"].arg_sort()), frozen(table["shopper"])
+    used = np.flatnonzero(has_sightings)
+    shoppers = used[frozen(table["shopper"].gather(used).arg_sort())], frozen(table["shopper"])
     _list_sightings(visits, *shoppers, starts, sighted, cursors, sightings)
     departments = (
         frozen(pl.Series(np.append(np.uint64(0), own["department"])).rank("dense"))[1:] - 1
@@ -88,20 +98,24 @@ def _list_entries(
     weights: Array,
     source_kinds: Array,
     kind_weights: Array,
+    is_wanted: Array,
     products: Array,
     entries: Array,
     starts: Array,
     sighted: Array,
+    has_sightings: Array,
 ) -> None:
     offsets, items, kinds, first, last = visits
     filled, end = np.uint64(0), np.uint64(len(items) - 1)
     for visit in range(len(weights)):
         start, stop = np.uint64(offsets[visit]), np.uint64(offsets[visit + 1])
-        is_useful = False
+        is_useful = has_source = False
         for at in range(start, stop):
             is_useful |= kind_weights[kinds[at]] > 0
+            has_source |= is_wanted[np.uint32(items[at])]
             sighted[at] = False
-        for at in range(start, stop if is_useful else start):
+        has_sightings[visit] = is_useful & has_source
+        for at in range(start, stop if has_sightings[visit] else start):
             prefetch(products, items[min(at + np.uint64(_LOOK_AHEAD), end)])
             product, entry = products[np.uint32(items[at])], entries[filled]
             weight = kind_weights[kinds[at]] * product.scale
@@ -109,7 +123,7 @@ def _list_entries(
             entry.weight = max(weights[visit] * weight * UNIT, 1)
             filled += np.uint64(weight > 0)
             is_first = source_kinds[kinds[at]] & (product.last_visit != visit + 1)
-            sighted[at] = is_first & (product.sightings != _NO_SOURCE)
+            sighted[at] = is_first & is_wanted[np.uint32(items[at])]
             product.sightings += sighted[at]
             product.last_visit = visit + 1 if is_first else product.last_visit
         starts[visit + 1] = filled
