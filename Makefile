@@ -2,7 +2,7 @@ PYTHON ?= python3
 UV := .tools/bin/uv
 BIN := .venv/bin
 
-.PHONY: demo test lint install
+.PHONY: demo test lint bench install
 
 demo: install
 	$(BIN)/abo demo
@@ -15,6 +15,10 @@ lint: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+bench: install
+	$(UV) sync --quiet --locked --inexact --group bench
+	$(BIN)/python -m benchmarks $(PARTS)
 
 install: $(UV)
 	$(UV) sync --quiet --locked --inexact --compile-bytecode --python $(PYTHON)

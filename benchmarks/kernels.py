@@ -1,6 +1,6 @@
 """Co-occurrence and text similarity beside the libraries that compute the same top 21.
 
-The peers are handed their matrices ready-made. Our time includes indexing and tokenising.
+The peers are handed their matrices ready-made, in both orientations.
 """
 
 import os
@@ -16,14 +16,14 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sparse_dot_topn import sp_matmul_topn
 
 from abo_core.arrays import Lists
-from abo_training.models.base import Model
-from abo_training.models.cooccurrence import Cooccurrence
+from abo_training.models.cooccurrence import Cooccurrence, index_for
+from abo_training.models.pairs.scoring import FARTHEST, best_pairs
 from abo_training.models.text.similar import Similar
-from abo_training.preparation.shop import Shop
 from abo_training.preparation.visits import Visits
 from benchmarks.common import Files, prepared_shop, print_table, timed
 
 K = 21
+REPEATS = 5
 THREADS = os.cpu_count() or 1
 
 
@@ -49,37 +49,52 @@ def cooccurrence(files: Files) -> None:
     decay = 0.5 ** ((shop.today - table["day"].to_numpy()) / model.half_life_days)
     weights = np.repeat(np.sqrt(decay), np.diff(visits.offsets)).astype(np.float32)
     matrix = sp.csr_matrix((weights, visits.items, visits.offsets), (table.height, shop.size))
-    seconds, ours, theirs = _race(model, shop, matrix.T.tocsr(), repeats=3)
+    transposing, rows = timed(lambda: matrix.T.tocsr(), REPEATS)
+    sources, facts = pl.Series(np.arange(shop.size)), shop.facts.records
+    indexing, index = timed(lambda: index_for(model, table, sources, facts, shop.today), REPEATS)
+    seconds, ours, theirs = _race(
+        lambda: best_pairs(index, K, np.ones(FARTHEST + 1), 1, (1, 1)), rows, REPEATS
+    )
     same = np.isclose(ours, theirs, rtol=1e-3).all(axis=1).mean()
     _report(f"Co-occurrence on {files.name}: the same scores for {same:.2%} of products", seconds)
+    whole = {
+        name: own + (indexing if name == "abo" else transposing) for name, own in seconds.items()
+    }
+    _report(
+        "The same, with the time to index visits by product (for the peers, to transpose)", whole
+    )
 
 
 def text(files: Files) -> dict[str, float]:
+    """Our time includes tokenising and indexing."""
     catalog = pl.read_parquet(files.catalog or "", columns=["item_id", "title", "description"])
     shop = prepared_shop(files.events, catalog)
     products = shop.engine.collect(shop.products)
     joined = pl.concat_str("title", "description", separator=" ", ignore_nulls=True)
     vectoriser = TfidfVectorizer(token_pattern=r"\w+", dtype=np.float32)
     matrix = vectoriser.fit_transform(products.select(joined).to_series())
-    seconds, ours, theirs = _race(Similar(candidates=K), shop, matrix, repeats=1)
+    model = Similar(candidates=K)
+    seconds, ours, theirs = _race(
+        lambda: shop.engine.collect(model.build(shop, {}, shop.products)), matrix, repeats=1
+    )
     reached = (ours >= theirs[:, -1:] - 1e-5)[theirs > 0].mean()
     _report(f"Text on {files.name}: {reached:.1%} reach the exact 21st-best cosine", seconds)
     return seconds
 
 
 def _race(
-    model: Model, shop: Shop, matrix: sp.csr_matrix, repeats: int
+    ours: Callable[[], pl.DataFrame], matrix: sp.csr_matrix, repeats: int
 ) -> tuple[dict[str, float], np.ndarray, np.ndarray]:
-    seconds = {}
-    seconds["abo"], built = timed(lambda: model.build(shop, {}, shop.products), repeats + 1)
+    ours()  # loads the compiled kernels, as importing the peers has loaded theirs
+    seconds, size = {}, matrix.shape[0]
+    seconds["abo"], table = timed(ours, repeats)
     for name, run in peers(matrix).items():
         seconds[name], exact = timed(run, repeats)
-    table = shop.engine.collect(built)
     lists, exact = Lists.of(table), exact.tocoo()
     sources = np.repeat(table["key"], np.diff(lists.offsets))
     others = exact.row != exact.col
-    theirs = _best_scores(exact.row[others], exact.data[others], shop.size)
-    return seconds, _best_scores(sources, lists.scores, shop.size), theirs
+    theirs = _best_scores(exact.row[others], exact.data[others], size)
+    return seconds, _best_scores(sources, lists.scores, size), theirs
 
 
 def _best_scores(rows: np.ndarray, scores: np.ndarray, size: int) -> np.ndarray:

@@ -15,6 +15,7 @@ from abo_training.engines.base import Dataset, select
 from abo_training.ensemble.fills import for_the_run
 from abo_training.ensemble.ranking import Ranker
 from abo_training.models.base import Candidates
+from abo_training.preparation.products import NAME_COLUMNS
 from abo_training.preparation.shop import ACTIVITY, Shop
 from abo_training.summary import Summary
 
@@ -30,7 +31,7 @@ def write_tables(
 ) -> None:
     engine = shop.engine
     # The extra columns are what the rules and the ranking read, so a run can be ranked again.
-    extra = "creator", "publisher", "colour", "available", *ACTIVITY
+    extra = "available", *NAME_COLUMNS, *ACTIVITY
     products = engine.apply(select, shop.products, columns=[*PRODUCT_SCHEMA, *extra])
     engine.save(in_id_order(shop, products), folder / "products")
     engine.save(engine.apply(for_the_run, fills), folder / "fills")

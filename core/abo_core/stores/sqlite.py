@@ -53,7 +53,7 @@ class SqliteStore(Store):
         with self._transaction() as db:
             db.execute(
                 f"CREATE TABLE IF NOT EXISTS {table} (variant TEXT, kind TEXT, id TEXT, "
-                "value BLOB, PRIMARY KEY (variant, kind, id)) WITHOUT ROWID"
+                "value BLOB, PRIMARY KEY (variant, kind, id))"
             )
             # Binding these two again for every row would slow the load.
             fixed = db.execute("SELECT quote(?), quote(?)", [shelf.variant, shelf.kind]).fetchone()

@@ -5,7 +5,6 @@ import polars as pl
 from abo_core.arrays import frozen, match
 from abo_core.jit import Array
 from abo_core.names import MAX_LIST_LENGTH
-from abo_core.rules import folded
 from abo_core.run import FILL_SCHEMA
 from abo_core.schemas import CATEGORY_SEPARATOR
 from abo_training.engines.base import Dataset
@@ -16,7 +15,7 @@ from abo_training.preparation.shop import Shop
 FILL_LENGTH = MAX_LIST_LENGTH + 1
 DEEPEST_PARENT = 8
 _SHOP = group_key(pl.lit(""))
-_CATEGORY = group_key(folded(pl.col("category")))
+_CATEGORY = group_key(pl.col("folded_category"))
 
 
 def build_fills(shop: Shop) -> Dataset:
@@ -33,8 +32,8 @@ def for_the_run(fills: pl.DataFrame) -> pl.DataFrame:
 
 def groups_of(products: pl.DataFrame) -> pl.DataFrame:
     """For each of the products' categories: itself, its parents (nearest first), then the shop."""
-    leaves = products.select("category", "adult").unique()
-    levels = folded(pl.col("category")).str.split(CATEGORY_SEPARATOR)
+    leaves = products.select("folded_category", "adult").unique()
+    levels = pl.col("folded_category").str.split(CATEGORY_SEPARATOR)
     parents = (
         pl.when(levels.list.len() > depth).then(
             levels.list.head(depth).list.join(CATEGORY_SEPARATOR)
@@ -42,12 +41,16 @@ def groups_of(products: pl.DataFrame) -> pl.DataFrame:
         for depth in range(DEEPEST_PARENT, 0, -1)
     )
     chain = pl.concat_list(_CATEGORY, *map(group_key, parents), _SHOP).list.drop_nulls()
-    return leaves.with_columns(group=chain).explode("group").select("group", "category", "adult")
+    return (
+        leaves.with_columns(group=chain)
+        .explode("group")
+        .select("group", "folded_category", "adult")
+    )
 
 
 def _memberships(products: pl.DataFrame) -> pl.DataFrame:
-    members = products.select("item", "category", "adult", "recommendable", "popularity")
-    return members.join(groups_of(products), on=["category", "adult"], nulls_equal=True)
+    members = products.select("item", "folded_category", "adult", "recommendable", "popularity")
+    return members.join(groups_of(products), on=["folded_category", "adult"], nulls_equal=True)
 
 
 def fill_rows(products: pl.DataFrame, fills: pl.DataFrame) -> Array:
@@ -55,7 +58,7 @@ def fill_rows(products: pl.DataFrame, fills: pl.DataFrame) -> Array:
     groups = groups_of(products)
     steps = (
         groups.with_columns(row=match(groups["group"], fills["key"]))
-        .group_by("category", "adult")
+        .group_by("folded_category", "adult")
         .agg(pl.col("row").reverse())
     )
     depth = steps.select(pl.col("row").list.len().max()).item() or 1
@@ -63,11 +66,11 @@ def fill_rows(products: pl.DataFrame, fills: pl.DataFrame) -> Array:
         pl.col("row").list.get(step, null_on_oob=True).fill_null(-1).alias(str(step))
         for step in reversed(range(depth))
     ]
-    rows = products.select("category", "adult").join(
-        steps.select("category", "adult", *columns),
-        on=["category", "adult"],
+    rows = products.select("folded_category", "adult").join(
+        steps.select("folded_category", "adult", *columns),
+        on=["folded_category", "adult"],
         how="left",
         nulls_equal=True,
         maintain_order="left",
     )
-    return frozen(rows.drop("category", "adult").to_numpy(), "i4")
+    return frozen(rows.drop("folded_category", "adult").to_numpy(), "i4")

@@ -6,15 +6,15 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 import polars as pl
 
-from abo_core.arrays import Lists, frozen, match
+from abo_core.arrays import Lists, frozen, match, rows_of
 from abo_core.jit import Array, kernel
 from abo_core.prefetch import prefetch
 from abo_core.rules import may_show
-from abo_core.threads import in_chunks, per_thread
+from abo_core.threads import in_chunks, in_threads, per_thread
 from abo_training.engines.base import Shared
 from abo_training.ensemble.cells import state_of
 from abo_training.kernels.slots import FREE, find_slot, new_slots
-from abo_training.models.base import Model
+from abo_training.models.base import ITEM, Model
 
 T = TypeVar("T")
 _PRODUCTS_PER_POOL = 256  # so that a pool stays in the processor's cache
@@ -44,10 +44,14 @@ def over_pools(
     """Call `work` with the pool of each run of rows in `products`. It must copy what it keeps."""
     items, records = frozen(products["item"]), facts.records
     lists = [Lists.of(table) for table in tables]
-    rows = [
-        match(products.select(model.key).to_series(), table["key"])
-        for model, table in zip(models, tables, strict=True)
-    ]
+
+    def rows_in(number: int) -> Array:
+        key, keys = models[number].key, tables[number]["key"]
+        if key is ITEM:
+            return frozen(rows_of(keys, len(records))[items])
+        return match(products.select(key).to_series(), keys)
+
+    rows = in_threads(rows_in, range(len(models)))
     longest = max((model.candidates + 1 for model in models), default=0)
     shape = (_PRODUCTS_PER_POOL, len(models), longest)
     room = _PRODUCTS_PER_POOL * len(models) * longest + 1

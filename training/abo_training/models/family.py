@@ -12,7 +12,7 @@ import polars as pl
 
 from abo_core.arrays import frozen
 from abo_core.jit import Array, kernel
-from abo_core.rules import folded, may_show
+from abo_core.rules import may_show
 from abo_training.engines.base import Dataset
 from abo_training.kernels.top import best_lists, keep_best, pack
 from abo_training.models.base import Candidates, Model, most_popular_first
@@ -57,7 +57,8 @@ def _members(products: pl.DataFrame) -> pl.DataFrame:
         "adult",
         "recommendable",
         "popularity",
-        folded(pl.col("colour", "size")).fill_null(""),
+        colour=pl.col("folded_colour").fill_null(""),
+        size=pl.col("folded_size").fill_null(""),
     )
 
 

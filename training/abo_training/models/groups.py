@@ -8,10 +8,9 @@ from typing import ClassVar
 
 import polars as pl
 
-from abo_core.rules import folded
 from abo_training.engines.base import Dataset, Engine
 from abo_training.models.base import Candidates, Model, group_key
-from abo_training.preparation.shop import Shop, department
+from abo_training.preparation.shop import Shop
 
 UNSEEN_SCORE = 0.01  # so that a product nobody has seen yet can be recommended
 
@@ -25,30 +24,30 @@ class PopularInGroup(Model):
 
 
 class Trending(PopularInGroup):
-    key = group_key(folded(pl.col("category")))
+    key = group_key(pl.col("folded_category"))
     score = pl.col("popularity")
     needs = (("category",),)
 
 
 class Creator(PopularInGroup):
-    key = group_key(folded(pl.col("creator")))
+    key = group_key(pl.col("folded_creator"))
     needs = (("creator",),)
 
 
 class Brand(PopularInGroup):
-    key = group_key(folded(pl.col("brand")))
+    key = group_key(pl.col("folded_brand"))
     needs = (("brand",),)
 
 
 class Publisher(PopularInGroup):
-    key = group_key(folded(pl.col("publisher")))
+    key = group_key(pl.col("folded_publisher"))
     needs = (("publisher",),)
 
 
 class Popular(PopularInGroup):
     """In the product's top-level category, or else in the shop."""
 
-    key = group_key(department().fill_null(""))
+    key = group_key(pl.col("department").fill_null(""))
     score = pl.col("popularity")
 
 

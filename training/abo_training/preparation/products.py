@@ -15,7 +15,7 @@ from abo_core.arrays import flat, match, nest, offsets_of
 from abo_core.errors import InputError
 from abo_core.names import EVENTS
 from abo_core.rules import folded, is_blocked
-from abo_core.schemas import CATALOG_SCHEMA
+from abo_core.schemas import CATALOG_SCHEMA, CATEGORY_SEPARATOR
 from abo_core.settings import RuleSettings, Settings
 from abo_training.engines.base import Dataset, Engine
 from abo_training.preparation import notes as noted
@@ -27,6 +27,9 @@ from abo_training.sources import Piece, read_catalog
 LEAST_OVERLAP = 0.1
 _IDS_SAMPLED_PER_PARTITION = 200
 _SERVICE_LINES_SHOWN = 50
+_COMPARED = ("category", "brand", "creator", "publisher", "colour", "size")
+# Names as they are compared, worked out once.
+NAME_COLUMNS = (*(f"folded_{name}" for name in _COMPARED), "department")
 _IDENTITY = ("title", "description", "brand", "creator", "publisher", "category")
 
 
@@ -220,6 +223,8 @@ def _with_numbers(merged: pl.DataFrame, numbers: pl.DataFrame) -> pl.DataFrame:
             "item",
             pl.col(name for name in CATALOG_SCHEMA if name != "retailer"),
             "seen",
+            folded(pl.col(_COMPARED)).name.prefix("folded_"),
+            department=folded(pl.col("category").str.splitn(CATEGORY_SEPARATOR, 2).struct[0]),
             recommendable=pl.col("left_out").is_null(),
             family=family,
         )

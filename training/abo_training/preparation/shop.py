@@ -8,8 +8,6 @@ import polars as pl
 from abo_core.arrays import frozen, nest
 from abo_core.jit import Array, kernel
 from abo_core.prefetch import prefetch
-from abo_core.rules import folded
-from abo_core.schemas import CATEGORY_SEPARATOR
 from abo_core.settings import RuleSettings
 from abo_training.engines.base import Dataset, Engine, Shared
 from abo_training.preparation.products import Products
@@ -103,11 +101,6 @@ def _with_activity(products: pl.DataFrame, activity: pl.DataFrame) -> pl.DataFra
     )
 
 
-def department() -> pl.Expr:
-    """The top level of the category."""
-    return folded(pl.col("category").str.splitn(CATEGORY_SEPARATOR, 2).struct.field("field_0"))
-
-
 def _facts(products: pl.DataFrame) -> pl.DataFrame:
     """What kernels need to know of any product. Names become hashes, and 0 where missing."""
 
@@ -118,10 +111,10 @@ def _facts(products: pl.DataFrame) -> pl.DataFrame:
         products.lazy()
         .select(
             "item",
-            code(folded(pl.col("category"))).alias("category"),
-            code(department()).alias("department"),
-            code(folded(pl.col("colour"))).alias("colour"),
-            code(folded(pl.col("brand"))).alias("brand"),
+            code(pl.col("folded_category")).alias("category"),
+            code(pl.col("department")).alias("department"),
+            code(pl.col("folded_colour")).alias("colour"),
+            code(pl.col("folded_brand")).alias("brand"),
             "family",
             pl.col("price").cast(pl.Float32).fill_null(0),
             *ACTIVITY,
