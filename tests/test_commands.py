@@ -161,6 +161,17 @@ def test_users_text_stays_text(run):
     assert pl.read_ndjson("lists.jsonl")["item_id"].to_list() == ["-a", formula]
 
 
+def test_a_file_that_cannot_grow_is_one_line_and_leaves_no_run(run):
+    run("train", *BUILD[1:])  # so that no kernel is left to compile and cache
+    limit = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (6000, 6000))"
+    command = [sys.executable, "-c", f"{limit}; import abo.cli; abo.cli.main()", *BUILD]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 1
+    assert "Traceback" not in done.stderr
+    assert "File too large" in done.stderr.splitlines()[-1]
+    assert len(list(Path(".abo/retailers/default/runs").iterdir())) == 1
+
+
 def test_a_failed_export_keeps_the_old_file(run):
     run(*BUILD)
     Path("lists.csv").write_text("old")

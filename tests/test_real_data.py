@@ -18,7 +18,7 @@ def test_postage_stays_out_of_a_gift_shops_lists(real_data, tmp_path):
 def test_jeans_are_not_bought_together_with_themselves(real_data, tmp_path):
     folder = real_data / "hm_fashion"
     catalog = pl.read_parquet(folder / "catalog.parquet")
-    abo.build(folder / "train.parquet", catalog, home=tmp_path)
+    assert not abo.build(folder / "train.parquet", catalog, home=tmp_path).summary.service_lines
     families = dict(catalog.select("item_id", "family_id").iter_rows())
     rows = abo.export(home=tmp_path, placement="bought_together").select(
         "item_id",

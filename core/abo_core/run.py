@@ -1,4 +1,4 @@
-"""A run: what training writes and publishing reads. `docs/formats.md` describes the files."""
+"""A run: what training writes and publishing reads. `docs/architecture.md` describes the files."""
 
 import json
 from collections.abc import Iterator

@@ -155,9 +155,7 @@ class Reference:
         return self._same("publisher", 0.01)
 
     def popular(self):
-        return self._lists(
-            lambda i, j: (self.department(i) == self.department(j)) * self.popularity[j]
-        )
+        return self._lists(lambda i, j: not self.field(i, "category") and self.popularity[j])
 
 
 def walk(first, then, doubt, breadth):

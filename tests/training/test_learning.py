@@ -1,4 +1,5 @@
 import random
+import re
 
 import numpy as np
 import polars as pl
@@ -7,6 +8,7 @@ from sklearn.ensemble import HistGradientBoostingRegressor
 
 import abo
 from abo_core.run import Run
+from abo_training import pipeline
 from abo_training.ensemble import boosting
 from abo_training.kernels.top import keep_best
 from tests.support.shops import exported, random_shop, visits_of
@@ -44,6 +46,22 @@ def test_configured_weights_switch_the_reranker_off(tmp_path):
     built = abo.train(*sparse_shop("creator"), home=tmp_path, config=config)
     assert built.summary.ranking["also_viewed"] == "configured weights"
     assert set(abo.export(home=tmp_path)["source"]) == {"brand", "shop_fill"}
+
+
+def test_no_reranker_where_no_model_ever_guesses_right(tmp_path):
+    fresh = [[(f"a{day}.{n}", f"b{day}.{n}") for n in range(500)] for day in range(8)]
+    built = abo.train([visits_of(*own, day=day) for day, own in enumerate(fresh)], home=tmp_path)
+    assert built.summary.ranking["also_viewed"] == "weights learnt from 2,000 visits"
+
+
+def test_a_large_shop_gets_leaner_defaults_that_settings_override(tmp_path, monkeypatch):
+    monkeypatch.setattr(pipeline, "LARGE_PRODUCTS", 50)
+    config = {"models": {"same_shopper": {"enabled": True}}}
+    summary = abo.train(*random_shop(5, visits=5000), home=tmp_path, config=config).summary
+    assert summary.models_left_out.keys() == {"lately_together", "similar_title"}
+    assert "this large" in summary.models_left_out["similar_title"]
+    assert re.fullmatch(r"weights learnt from \d,\d{3} visits", summary.ranking["also_viewed"])
+    assert max(map(len, exported(tmp_path, model="similar").values())) == 24
 
 
 def test_source_names_a_model_that_proposed_the_product(tmp_path):

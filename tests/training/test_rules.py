@@ -162,17 +162,17 @@ PRODUCTS += ["Postage stamp album", "Shipping box", "Manual grinder", "Express",
 
 
 def test_service_lines_are_told_from_products():
-    def services(views_over_sales=0, creator=None):
+    def services(views_over_sales=0, **known):
+        fields = ("description", "colour", "creator", "publisher")
         table = pl.DataFrame({"title": SERVICES + PRODUCTS}).with_columns(
             item_id=pl.lit("x"),
-            creator=pl.lit(creator, pl.String),
-            publisher=None,
             views_over_sales=views_over_sales,
+            **{name: pl.lit(known.get(name), pl.String) for name in fields},
         )
         return table.filter(is_service_line())["title"].to_list()
 
     assert services() == SERVICES
-    assert services(views_over_sales=5) == services(creator="An Author") == []
+    assert services(views_over_sales=5) == services(creator="Ida") == services(colour="red") == []
 
 
 @pytest.mark.parametrize(

@@ -88,11 +88,14 @@ def write_run(
     live: Quality | None = None,
     progress: Progress = silent,
 ) -> Run:
-    configured_models(settings)  # a typo should not cost reading the input
+    usual = configured_models(settings)  # first, as a typo should not cost reading the input
     visits, cleaned, products = prepare(engine, inputs, settings, progress)
     large = products.size > LARGE_PRODUCTS or cleaned.visit_count > LARGE_VISITS
     models = configured_models(settings, large=large)
     reasons = left_out(models, products.inputs)
+    if large:
+        spared = reasons.keys() - left_out(usual, products.inputs).keys()
+        reasons |= dict.fromkeys(spared, "too slow for a shop this large, unless enabled")
     builder = Builder({name: model for name, model in models.items() if name not in reasons})
     learnt = _learn(engine, products, visits, builder, settings, large, progress)
 

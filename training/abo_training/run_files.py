@@ -1,7 +1,6 @@
 """Writing a run's files, and reading back what only training understands."""
 
 import json
-import os
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -45,7 +44,7 @@ def write_tables(
         }
         for placement, ranker in rankers.items()
     }
-    (folder / "ranking.json").write_text(json.dumps(ranking, allow_nan=False))
+    _write(folder / "ranking.json", json.dumps(ranking, allow_nan=False))
 
 
 def in_id_order(shop: Shop, table: Dataset) -> Dataset:
@@ -66,15 +65,16 @@ def _sorted(rows: pl.DataFrame) -> pl.DataFrame:
 
 
 def finish(folder: Path, manifest: Manifest, summary: Summary, settings: Settings) -> Run:
-    (folder / _SUMMARY).write_text(summary.model_dump_json(indent=1), encoding="utf-8")
+    _write(folder / _SUMMARY, summary.model_dump_json(indent=1))
     chosen = settings.model_dump_json(include={"models", "weights", "rules", "learning"}, indent=1)
-    (folder / "settings.json").write_text(chosen, encoding="utf-8")
-    for path in folder.rglob("*.*"):  # or a power cut could leave a manifest without its tables
-        with path.open("rb") as file:
-            os.fsync(file.fileno())
-    with replacing(folder / MANIFEST) as draft:
-        draft.write(manifest.model_dump_json(indent=1).encode())
+    _write(folder / "settings.json", chosen)
+    _write(folder / MANIFEST, manifest.model_dump_json(indent=1))
     return Run(folder)
+
+
+def _write(path: Path, text: str) -> None:
+    with replacing(path) as file:
+        file.write(text.encode())
 
 
 def read_summary(run: Run) -> Summary:

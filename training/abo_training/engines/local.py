@@ -19,6 +19,7 @@ import pyarrow as pa
 from abo_core.jit import Array
 from abo_core.threads import in_threads, reading_ahead
 from abo_training.engines.base import Dataset, Engine, PieceReader, Shared, Stage
+from abo_training.parquet import write_table
 
 
 class _LocalDataset(Dataset):
@@ -113,14 +114,8 @@ class LocalEngine(Engine):
         return _InMemory(records) if path is None else _MappedFile(path)
 
     def save(self, dataset: Dataset, folder: Path) -> None:
-        folder.mkdir(parents=True)
         for number in range(self.partitions):
-            _part(dataset, number).write_parquet(
-                folder / f"part-{number:05}.parquet",
-                compression="lz4",
-                statistics=False,
-                row_group_size=50_000,
-            )
+            write_table(_part(dataset, number), folder / f"part-{number:05}.parquet")
 
     def _store(self, tables: Iterable[pl.DataFrame], to: str | None) -> Dataset:
         parts: list[list[pl.DataFrame | Path]] = [[] for _ in range(self.partitions)]

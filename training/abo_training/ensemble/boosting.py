@@ -23,8 +23,9 @@ from abo_training.evaluation.answers import DEPTH, DISCOUNTS
 from abo_training.models.base import Model
 
 TREES, TREE_DEPTH, LEARNING_RATE = 120, 6, 0.07
-MOST_ROWS = 120_000
+ROWS_DRAWN = 240_000  # at most
 _BINS = 63
+LEAST_HITS = 20
 LEAST_LIFT = 0.003
 HELD_OUT = 5  # one family in so many
 
@@ -77,9 +78,13 @@ def _examples(
     return pl.concat(over_pools(rows, products, tables, models, facts))
 
 
-def try_reranker(rows: pl.DataFrame) -> Trial:
+def try_reranker(rows: pl.DataFrame) -> Trial | None:
+    """None if the shortlists hold too few right answers to learn from, or to judge by."""
     is_held_out = pl.col("family").rank("dense") % HELD_OUT == 0
     held_out = rows.filter(is_held_out)
+    hits, held_out_hits = (np.count_nonzero(own["gain"]) for own in (rows, held_out))
+    if min(hits - held_out_hits, held_out_hits) < LEAST_HITS:
+        return None
     # The one that is used learns from everything, on the other core.
     with ThreadPoolExecutor(1) as thread:
         reranker = thread.submit(fit_reranker, rows)
@@ -102,7 +107,7 @@ def fit_reranker(rows: pl.DataFrame) -> Reranker:
     expected, gains = frozen(rows["expected"], np.float64), frozen(rows["gain"], np.float64)
     # Most rows are unlikely misses. Keeping few of them, weighted up, loses little.
     importance = expected + gains
-    chance = np.minimum(1, importance * MOST_ROWS / importance.sum() * 2)
+    chance = np.minimum(1, importance * ROWS_DRAWN / importance.sum())
     kept = np.random.default_rng(0).random(len(chance)) < chance
     exposure = (expected / chance)[kept]
     trees = HistGradientBoostingRegressor(

@@ -9,12 +9,11 @@ from abo_core.run import FILL_SCHEMA
 from abo_core.schemas import CATEGORY_SEPARATOR
 from abo_training.engines.base import Dataset
 from abo_training.models.base import group_key
-from abo_training.models.groups import UNSEEN_SCORE, best_per_group
+from abo_training.models.groups import UNSEEN_SCORE, WHOLE_SHOP, best_per_group
 from abo_training.preparation.shop import Shop
 
 FILL_LENGTH = MAX_LIST_LENGTH + 1
 DEEPEST_PARENT = 8
-_SHOP = group_key(pl.lit(""))
 _CATEGORY = group_key(pl.col("folded_category"))
 
 
@@ -40,7 +39,7 @@ def groups_of(products: pl.DataFrame) -> pl.DataFrame:
         )
         for depth in range(DEEPEST_PARENT, 0, -1)
     )
-    chain = pl.concat_list(_CATEGORY, *map(group_key, parents), _SHOP).list.drop_nulls()
+    chain = pl.concat_list(_CATEGORY, *map(group_key, parents), WHOLE_SHOP).list.drop_nulls()
     return (
         leaves.with_columns(group=chain)
         .explode("group")

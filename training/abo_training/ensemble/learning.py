@@ -53,6 +53,8 @@ def learn(
             methods[placement] = "configured weights"
         elif not settings.learning.enabled:
             methods[placement] = "default weights, as learning is switched off"
+        elif placement == "alternatives" and lessons and "category" not in lessons[0].shop.inputs:
+            methods[placement] = "default weights, as learning them takes categories"
         elif visits[placement].sum() < LEAST_VISITS:
             methods[placement] = "default weights, as there is too little data to learn from"
     learnable = [placement for placement in PLACEMENTS if placement not in methods]
@@ -68,8 +70,11 @@ def learn(
             methods[placement] = f"weights learnt from {count:,} visits"
             wanted = settings.learning.reranker
             is_worth_trying = not large and count >= RERANKER_LEAST_VISITS
-            if placement == DEFAULT_PLACEMENT and (is_worth_trying if wanted is None else wanted):
-                trial = boosting.try_reranker(boosting.examples(lessons, placement, weights))
+            if (
+                placement == DEFAULT_PLACEMENT
+                and (is_worth_trying if wanted is None else wanted)
+                and (trial := boosting.try_reranker(boosting.examples(lessons, placement, weights)))
+            ):
                 reranker = trial.reranker if wanted or trial.wins else None
                 methods[placement] += f", {'with' if reranker else 'without'} the reranker "
                 methods[placement] += f"({trial.lift:+.1%} NDCG on held-out products)"

@@ -13,14 +13,19 @@ from abo_training.models.base import Candidates, Model, group_key
 from abo_training.preparation.shop import Shop
 
 UNSEEN_SCORE = 0.01  # so that a product nobody has seen yet can be recommended
+WHOLE_SHOP = group_key(pl.lit(""))
 
 
 class PopularInGroup(Model):
     score: ClassVar[pl.Expr] = pl.col("popularity") + UNSEEN_SCORE
 
+    def group(self) -> pl.Expr:
+        return self.key
+
     def build(self, shop: Shop, built: Mapping[str, Candidates], sources: Dataset) -> Dataset:
         # One more, as a list holds the viewed product too.
-        return best_per_group(shop.engine, shop.products, self.key, self.score, self.candidates + 1)
+        length = self.candidates + 1
+        return best_per_group(shop.engine, shop.products, self.group(), self.score, length)
 
 
 class Trending(PopularInGroup):
@@ -45,10 +50,13 @@ class Publisher(PopularInGroup):
 
 
 class Popular(PopularInGroup):
-    """In the product's top-level category, or else in the shop."""
+    """What `Trending` is for products without a category: the whole shop is theirs."""
 
-    key = group_key(pl.col("department").fill_null(""))
+    key = pl.when(pl.col("folded_category").is_null()).then(WHOLE_SHOP)
     score = pl.col("popularity")
+
+    def group(self) -> pl.Expr:
+        return WHOLE_SHOP
 
 
 def best_per_group(

@@ -8,6 +8,7 @@ import hashlib
 import os
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
+from importlib.metadata import version
 from pathlib import Path
 from uuid import uuid4
 
@@ -15,6 +16,7 @@ import polars as pl
 
 from abo_core.settings import Settings
 from abo_core.threads import in_threads
+from abo_training.parquet import write_table
 from abo_training.preparation import notes as noted
 from abo_training.preparation.timeline import as_date, as_microseconds
 from abo_training.preparation.visits import AFTER_NOW
@@ -30,7 +32,7 @@ class DayCache:
     def __init__(self, folder: Path, files: Sequence[Path], settings: Settings, key: bytes) -> None:
         self._folder = folder
         self._now = settings.input.now
-        reading = (CACHE_FORMAT, key, settings.input.date_order)
+        reading = (CACHE_FORMAT, version("abo-recommender"), key, settings.input.date_order)
         self._prints = [
             _digest(reading, str(file.resolve()), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
             for file, stat in zip(files, map(os.stat, files), strict=True)
@@ -62,17 +64,13 @@ class DayCache:
 
     def commit(self, staging: Path, folders: Mapping[int, Path], notes: pl.DataFrame) -> None:
         """Move new days into place, and remove whatever this build had no use for."""
-        staging.mkdir(parents=True, exist_ok=True)
         for day, folder in folders.items():
             if not folder.exists():
                 (staging / str(as_date(day))).rename(folder)
         whole = notes.filter(~pl.col("piece").is_in(_cut_pieces(notes)))
         prints = pl.Series("print", self._prints).gather(whole["piece"])
-        whole.with_columns(prints).drop("piece").write_parquet(staging / "files.parquet")
-        (staging / "files.parquet").replace(self._folder / "files.parquet")
-        for folder in {path for path in self._folder.iterdir() if path.is_dir()} - {
-            *folders.values()
-        }:
+        write_table(whole.with_columns(prints).drop("piece"), self._folder / "files.parquet")
+        for folder in set(filter(Path.is_dir, self._folder.iterdir())) - set(folders.values()):
             # Renamed first: a folder that was half removed must not pass for a whole day.
             shutil.rmtree(folder.rename(self.staging()))
 
@@ -84,7 +82,7 @@ def _cut_pieces(notes: pl.DataFrame) -> list[int]:
 def write_days(visits: pl.DataFrame, position: pl.DataFrame, staging: Path) -> pl.DataFrame:
     def write(rows: pl.DataFrame) -> None:
         path = staging / str(as_date(rows["day"][0])) / f"part-{position.item():05}.parquet"
-        rows.write_parquet(path, compression="lz4", statistics=False, mkdir=True)
+        write_table(rows, path)
 
     in_threads(write, visits.partition_by("day"))
     return position

@@ -1,7 +1,8 @@
 """Spotting order lines that are not products: postage, fees and corrections.
 
 A wrong guess hides a real product, so a name must say nothing else. "Next day carriage" is a
-service; "Carriage clock", "Baby carriage" and "Fitbit Charge" are not.
+service; "Carriage clock", "Baby carriage" and "Fitbit Charge" are not, and neither is a blouse
+called "Tax", which has a colour and a description.
 """
 
 import polars as pl
@@ -36,7 +37,6 @@ def is_service_line() -> pl.Expr:
     words = name.str.replace_all(r"\([^)]*\)", " ").str.replace_all(r"[^\p{L}\p{N}&]+", " ")
     return (
         words.str.strip_chars().str.contains(_SERVICE)
-        & pl.col("creator").is_null()
-        & pl.col("publisher").is_null()
+        & pl.all_horizontal(pl.col("description", "colour", "creator", "publisher").is_null())
         & (pl.col("views_over_sales") <= 0)
     )

@@ -30,6 +30,7 @@ from abo_training.preparation.shop import Shop
 
 _TERMS_FOLLOWED = 32
 _LOOK_AHEAD = 4
+_UNIT = np.float32(65_000)  # partial cosines fit 16 bits, so that twice as many stay in the cache
 
 
 class Similar(Model):
@@ -85,7 +86,7 @@ def _shortlist(
     most = max(2 * effort, MAX_TEXT_CHARACTERS)
 
     def scratch() -> tuple[Array, ...]:
-        sums, touched = np.zeros(len(names), np.float32), np.empty(most, np.uint32)
+        sums, touched = np.zeros(len(names), np.uint16), np.empty(most, np.uint32)
         return sums, touched, np.empty(most, np.int64), np.empty(_TERMS_FOLLOWED, np.int64)
 
     # Documents with the same heaviest term read the same postings, so they go one after another.
@@ -120,7 +121,7 @@ def _gather(
         count, spent = np.uint64(0), 0
         for rank in range(keep_best(keys, terms, heaviest)):
             term = start + number_of(heaviest[rank])
-            found, weight = rows[vectors.others[term]], vectors.scores[term]
+            found, weight = rows[vectors.others[term]], vectors.scores[term] * _UNIT
             if found < 0:
                 continue
             begin, end = postings.offsets[found], postings.offsets[found + 1]
@@ -128,7 +129,7 @@ def _gather(
                 other = postings.others[at]
                 touched[count] = other
                 count += np.uint64(sums[other] == 0)
-                sums[other] += weight * postings.scores[at]
+                sums[other] += np.uint32(weight * postings.scores[at] + np.float32(1))
             spent += end - begin
             if spent >= effort:
                 break

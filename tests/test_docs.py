@@ -1,0 +1,45 @@
+"""The manual's examples work, and its links lead somewhere."""
+
+import re
+import tomllib
+from pathlib import Path
+
+import pytest
+
+from abo_core.settings import Settings
+from abo_training.models import MODELS, configured_models
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def examples(language):
+    text = "".join(page.read_text() for page in PAGES)
+    return re.findall(rf"```{language}\n(.*?)```", text, re.DOTALL)
+
+
+@pytest.mark.parametrize("example", examples("toml"))
+def test_settings_examples_are_valid(example):
+    settings = Settings.model_validate(tomllib.loads(example))
+    assert settings != Settings()
+    configured_models(settings)
+
+
+def test_the_python_example_runs(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (example,), names = examples("python"), {}
+    exec(example, names)
+    assert len(names["answer"]["items"]) == 3
+
+
+def test_every_model_is_described():
+    page = (ROOT / "docs/models.md").read_text()
+    assert [name for name in MODELS if f"`{name}`" not in page] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = (page.parent / path if path else page).read_text()
+        headings = re.findall(r"^#+ (.*)", target, re.MULTILINE)
+        assert not anchor or anchor in [name.lower().replace(" ", "-") for name in headings]
