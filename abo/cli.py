@@ -1,6 +1,7 @@
 """The `abo` command."""
 
 import json
+import os
 import sys
 from enum import StrEnum
 from pathlib import Path
@@ -248,6 +249,7 @@ def _where(home: Path | None, config: Path | None, retailer: str | None) -> api.
 
 
 def main() -> None:
+    os.environ.setdefault("POLARS_THP", "1")  # huge pages save a quarter of a build's system time
     try:
         app(prog_name="abo")
     except AboError as error:

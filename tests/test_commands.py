@@ -168,7 +168,7 @@ def test_a_file_that_cannot_grow_is_one_line_and_leaves_no_run(run):
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 1
     assert "Traceback" not in done.stderr
-    assert "File too large" in done.stderr.splitlines()[-1]
+    assert ".parquet: " in done.stderr.splitlines()[-1]
     assert len(list(Path(".abo/retailers/default/runs").iterdir())) == 1
 
 

@@ -12,7 +12,4 @@ def write_table(rows: pl.DataFrame, path: Path) -> None:
         with replacing(path) as file:
             rows.write_parquet(file, compression="lz4", statistics=False, row_group_size=50_000)
     except pl.exceptions.ComputeError as error:  # how Polars reports a full disk
-        _, is_io, reason = str(error).partition("IO error: ")
-        if not is_io:
-            raise
-        raise OSError(f"{path}: {reason}") from error
+        raise OSError(f"{path}: {str(error).splitlines()[0]}") from error

@@ -111,8 +111,7 @@ def write_run(
     del candidates
     ranked = run_files.in_id_order(shop, ranked)
     lists = {name: engine.apply(lists_of, ranked, placement=name) for name in PLACEMENTS}
-    for placement, table in lists.items():
-        engine.save(table, folder / "lists" / placement)
+    engine.side_by_side(lambda name: engine.save(lists[name], folder / "lists" / name), PLACEMENTS)
     counts = engine.gather(_counts, shop.products, lists[DEFAULT_PLACEMENT]).sum()
     manifest = Manifest(
         run_id=folder.name,

@@ -34,8 +34,10 @@ def write_tables(
     products = engine.apply(select, shop.products, columns=[*PRODUCT_SCHEMA, *extra])
     engine.save(in_id_order(shop, products), folder / "products")
     engine.save(engine.apply(for_the_run, fills), folder / "fills")
-    for name, own in candidates.items():
-        engine.save(own.table, folder / "candidates" / name)
+    engine.side_by_side(
+        lambda name: engine.save(candidates[name].table, folder / "candidates" / name),
+        list(candidates),
+    )
     ranking = {
         placement: {
             "weights": ranker.weights.tolist(),

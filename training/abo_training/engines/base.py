@@ -3,12 +3,15 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
 import polars as pl
 
 from abo_core.jit import Array
+from abo_core.threads import in_threads
 
+S = TypeVar("S")
+T = TypeVar("T")
 Stage = Callable[..., pl.DataFrame]
 # Yields a piece's rows in batches, each with a small table of notes for the driver.
 PieceReader = Callable[[Any], Iterator[tuple[pl.DataFrame, pl.DataFrame | None]]]
@@ -61,6 +64,10 @@ class Engine(ABC):
     @abstractmethod
     def save(self, dataset: Dataset, folder: Path) -> None:
         """Write a Parquet file for each partition."""
+
+    def side_by_side(self, job: Callable[[S], T], items: Sequence[S]) -> list[T]:
+        """Independent jobs fill each other's pauses, unless memory is short enough to partition."""
+        return in_threads(job, items) if self.partitions == 1 else [job(item) for item in items]
 
     def gather(self, stage: Stage, /, *inputs: Dataset, **constants: Any) -> pl.DataFrame:
         return self.collect(self.apply(stage, *inputs, **constants))

@@ -1,4 +1,4 @@
-"""The candidate models, in the order in which they are built."""
+"""The candidate models. A model comes after those that it builds on."""
 
 from collections.abc import Collection, Mapping
 
@@ -60,16 +60,22 @@ class Builder:
         self._timeless: dict[str, Candidates] = {}
 
     def build(self, shop: Shop, sources: Dataset, progress: Progress) -> dict[str, Candidates]:
-        built: dict[str, Candidates] = {}
+        built = dict(self._timeless)
         followed = {name for model in self.models.values() for name in model.builds_on[1:]}
-        for name, model in self.models.items():
+
+        def build_one(name: str) -> Candidates:
             progress(name, len(built) / len(self.models))
-            known = self._timeless.get(name)
-            covered = shop.products if name in followed else sources
-            built[name] = known or Candidates(model, model.build(shop, built, covered))
-            if not model.reads_events:
-                self._timeless[name] = built[name]
-        return built
+            model, covered = self.models[name], shop.products if name in followed else sources
+            return Candidates(model, model.build(shop, built, covered))
+
+        while ready := [
+            name
+            for name, model in self.models.items()
+            if name not in built and built.keys() >= set(model.builds_on)
+        ]:
+            built |= zip(ready, shop.engine.side_by_side(build_one, ready), strict=True)
+        self._timeless = {name: own for name, own in built.items() if not own.model.reads_events}
+        return {name: built[name] for name in self.models}
 
 
 def left_out(models: dict[str, Model], inputs: Collection[str]) -> dict[str, str]:
