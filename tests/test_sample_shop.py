@@ -3,6 +3,7 @@ from datetime import date
 import polars as pl
 import pytest
 
+import abo
 from abo.sample import SHOWCASE_ITEM, write_sample_shop
 from abo_core.names import EVENTS
 from abo_core.settings import InputSettings
@@ -65,3 +66,9 @@ def test_the_showcase_tent_is_bought_with_pegs(events):
     together = lines.join(lines.filter(item_id=SHOWCASE_ITEM), on="order_id", how="semi")
     best = together["item_id"].value_counts(sort=True)["item_id"].head(2)
     assert best.to_list() == [SHOWCASE_ITEM, "fellgate-aluminium-tent-pegs"]
+
+
+def test_no_product_is_on_most_pages(files, tmp_path):
+    summary = abo.train(*files, home=tmp_path).summary
+    assert summary.service_lines == {"postage": "Postage"}
+    assert summary.most_recommended[0].share_of_lists < 0.3

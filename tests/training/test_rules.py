@@ -173,6 +173,9 @@ def test_service_lines_are_told_from_products():
 
     assert services() == SERVICES
     assert services(views_over_sales=5) == services(creator="Ida") == services(colour="red") == []
+    assert services(description="Standard delivery.") == SERVICES
+    certain = ["Royal postage", "Delivery fee (EU)", "Verzendkosten", "Frais de port"]
+    assert services(description="A cotton jacket") == [*certain, "Shipping Protection"]
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@
 
 A wrong guess hides a real product, so a name must say nothing else. "Next day carriage" is a
 service; "Carriage clock", "Baby carriage" and "Fitbit Charge" are not, and neither is a blouse
-called "Tax", which has a colour and a description.
+called "Tax", which has a colour, or a description that speaks of no service.
 """
 
 import polars as pl
@@ -29,14 +29,18 @@ _SERVICE = (
     rf"^(?:(?:\S+ )?(?:{_WORD} )*(?:{_CERTAIN})(?: {_WORD})*"
     rf"|(?:{_WORD} )*(?:{_LIKELY})(?: {_WORD})*|manual)$"
 )
+_MENTION = rf"(?i)\b(?:{_CERTAIN}|{_LIKELY}|ship\w*|deliver\w*|dispatch\w*|orders?)\b"
 
 
 def is_service_line() -> pl.Expr:
     """Over products, with `views_over_sales`: people look at products, but never at postage."""
     name = pl.coalesce("title", "item_id").str.head(200).str.to_lowercase()
     words = name.str.replace_all(r"\([^)]*\)", " ").str.replace_all(r"[^\p{L}\p{N}&]+", " ")
+    is_named_so = words.str.strip_chars().str.contains(_SERVICE)
+    description = pl.when(is_named_so).then("description").str.contains(_MENTION)
     return (
-        words.str.strip_chars().str.contains(_SERVICE)
-        & pl.all_horizontal(pl.col("description", "colour", "creator", "publisher").is_null())
+        is_named_so
+        & (words.str.contains(_CERTAIN) | description.fill_null(True))
+        & pl.all_horizontal(pl.col("colour", "creator", "publisher").is_null())
         & (pl.col("views_over_sales") <= 0)
     )
