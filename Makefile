@@ -2,23 +2,29 @@ PYTHON ?= python3
 UV := .tools/bin/uv
 BIN := .venv/bin
 
-.PHONY: demo test lint bench install
+.PHONY: demo test lint bench services install extras
 
 demo: install
 	$(BIN)/abo demo
 
-test: install
+test: extras
 	$(BIN)/pytest -n 2
 
-lint: install
+lint: extras
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: install
+bench: extras
 	$(UV) sync --quiet --locked --inexact --group bench
 	$(BIN)/python -m benchmarks $(PARTS)
+
+services: extras
+	tests/services/install
+
+extras: install
+	$(UV) sync --quiet --locked --inexact --compile-bytecode --all-extras
 
 install: $(UV)
 	$(UV) sync --quiet --locked --inexact --compile-bytecode --python $(PYTHON)

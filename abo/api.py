@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypedDict, Unpack
+from typing import TYPE_CHECKING, Any, TypedDict, Unpack, cast
 
 from abo_core.errors import InputError
 from abo_core.names import DEFAULT_PLACEMENT, PLACEMENTS
@@ -30,6 +30,7 @@ class Where(TypedDict, total=False):
     home: str | Path | None
     config: str | Path | Mapping[str, Any] | None
     retailer: str | None
+    store: str | None
 
 
 @dataclass(frozen=True)
@@ -44,19 +45,32 @@ def build(
     events: Source,
     catalog: Source | None = None,
     *,
+    offers: Source | None = None,
+    engine: str | None = None,
     now: datetime | str | None = None,
     force: bool = False,
     max_data_age: timedelta | str | None = None,
+    runner: str | None = None,
     progress: Progress = silent,
     on_trained: Callable[[Build], None] = lambda built: None,
     **where: Unpack[Where],
 ) -> Build:
     """Train, then publish. `on_trained` sees the run even if it is then held back."""
-    _settings(where, input__max_data_age=max_data_age)  # a typo should not cost a training run
-    built = train(events, catalog, now=now, progress=progress, **where)
+    from abo_core.stores import open_store
+
+    # A typo should not cost a training run.
+    open_store(_settings(where, input__max_data_age=max_data_age)).close()
+    built = train(
+        events, catalog, offers=offers, engine=engine, now=now, progress=progress, **where
+    )
     on_trained(built)
     generation = publish(
-        built.run_id, force=force, max_data_age=max_data_age, progress=progress, **where
+        built.run_id,
+        force=force,
+        max_data_age=max_data_age,
+        runner=runner,
+        progress=progress,
+        **where,
     )
     return replace(built, generation=generation)
 
@@ -65,18 +79,21 @@ def train(
     events: Source,
     catalog: Source | None = None,
     *,
+    offers: Source | None = None,
+    engine: str | None = None,
     now: datetime | str | None = None,
     progress: Progress = silent,
     **where: Unpack[Where],
 ) -> Build:
     """Write a run, without publishing it."""
-    settings = _settings(where, input__now=now)
-    from abo.runs import live_run
+    settings = _settings(where, input__now=now, engine__name=engine)
+    from abo_core.run_finder import run_to_beat
     from abo_training import pipeline
+    from abo_training.job import Inputs
     from abo_training.run_files import read_summary
 
-    live = live_run(settings)
-    inputs = pipeline.Inputs.open(events, catalog)
+    live = run_to_beat(settings)
+    inputs = Inputs.open(events, catalog, offers, settings.bigquery.project)
     run = pipeline.train(inputs, settings, live.manifest.quality if live else None, progress)
     return Build(run.manifest.run_id, read_summary(run), run.manifest.weights)
 
@@ -86,15 +103,16 @@ def publish(
     *,
     force: bool = False,
     max_data_age: timedelta | str | None = None,
+    runner: str | None = None,
     progress: Progress = silent,
     **where: Unpack[Where],
 ) -> str:
     """Make a run live, by default the newest. Returns the generation's id."""
-    from abo.runs import named_run
     from abo_avalanche import publish as avalanche
+    from abo_core.run_finder import named_run
     from abo_core.stores import open_store
 
-    settings = _settings(where, input__max_data_age=max_data_age)
+    settings = _settings(where, input__max_data_age=max_data_age, publish__runner=runner)
     chosen = named_run(settings, run)
     with open_store(settings) as store:
         return avalanche.publish(chosen, store, settings, force=force, progress=progress)
@@ -165,7 +183,7 @@ def export(
         raise InputError(f"placement {placement!r}: expected {', '.join(PLACEMENTS)}")
     import polars as pl
 
-    from abo.runs import live_run, named_run
+    from abo_core.run_finder import live_run, named_run
     from abo_training.export import export_rows, write_rows
 
     settings = _settings(where)
@@ -173,7 +191,7 @@ def export(
     rows = export_rows(chosen, placement or DEFAULT_PLACEMENT, model)
     if out is None:
         return pl.concat(rows)
-    write_rows(rows, Path(out))
+    write_rows(rows, str(out), settings.bigquery.project)
     return None
 
 
@@ -202,9 +220,11 @@ def evaluate(
 ) -> Evaluation:
     """Train without the last days, and score the lists on them. Nothing is published."""
     from abo_training.evaluation import backtest
-    from abo_training.pipeline import Inputs
+    from abo_training.job import Inputs
 
-    return backtest.evaluate(Inputs.open(events, catalog), _settings(where), test_days, progress)
+    settings = _settings(where, engine__name="local")
+    inputs = Inputs.open(events, catalog, project=settings.bigquery.project)
+    return backtest.evaluate(inputs, settings, test_days, progress)
 
 
 def tune(
@@ -219,10 +239,29 @@ def tune(
 ) -> Tuned:
     """Search for better settings and write them to `out`. A second call goes on from the first."""
     from abo_training.evaluation import tuning
-    from abo_training.pipeline import Inputs
+    from abo_training.job import Inputs
 
-    inputs = Inputs.open(events, catalog)
-    return tuning.tune(inputs, _settings(where), Path(out), budget, trials, progress)
+    settings = _settings(where, engine__name="local")
+    inputs = Inputs.open(events, catalog, project=settings.bigquery.project)
+    return tuning.tune(inputs, settings, Path(out), budget, trials, progress)
+
+
+def resize(
+    *,
+    once: bool = False,
+    on_change: Callable[[str], None] = lambda line: None,
+    **where: Unpack[Where],
+) -> None:
+    """Keep setting the Bigtable clusters' nodes from their CPU load. `on_change` gets a line."""
+    from abo_core.stores import is_bigtable, open_store
+
+    settings = _settings(where)
+    if not is_bigtable(settings):
+        raise InputError("only Bigtable is resized: give --store bigtable://project/instance/table")
+    with open_store(settings) as store:
+        from abo_avalanche.resizer import keep_resizing
+
+        keep_resizing(cast(Any, store), settings.bigtable, once, on_change)
 
 
 def _settings(where: Where, **arguments: Any) -> Settings:

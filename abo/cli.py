@@ -11,7 +11,7 @@ import typer
 from typer import Argument, Option
 
 from abo import api, terminal
-from abo_core.errors import AboError
+from abo_core.errors import AboError, cloud_errors
 from abo_core.names import DEFAULT_PLACEMENT, PLACEMENTS
 
 app = typer.Typer(
@@ -25,14 +25,20 @@ app = typer.Typer(
 
 class EngineName(StrEnum):
     local = "local"
+    spark = "spark"
 
 
-Home = Annotated[Path | None, Option(help="Folder for runs and the store.  [default: .abo]")]
+Home = Annotated[str | None, Option(help="Folder or gs:// place for runs.  [default: .abo]")]
+Store = Annotated[
+    str | None, Option(help="bigtable://project/instance/table  [default: in the home]")
+]
 Config = Annotated[Path | None, Option(help="Settings file.  [default: abo.toml, if there]")]
 Retailer = Annotated[str | None, Option(help="Which shop, if the home holds several.")]
-Events = Annotated[list[str], Option(metavar="PATH", help="A file, folder or glob of events.")]
+Events = Annotated[list[str], Option(metavar="PATH", help="A file, folder, glob or bq:// table.")]
 Catalog = Annotated[list[str] | None, Option(metavar="PATH", help="The same, of products.")]
-Engine = Annotated[EngineName, Option(help="Where the stages run.")]
+Offers = Annotated[list[str] | None, Option(metavar="PATH", help="The same, of prices and stock.")]
+Engine = Annotated[EngineName | None, Option(help="Where the stages run.  [default: local]")]
+Runner = Annotated[str | None, Option(help="Load with this Beam runner, such as DataflowRunner.")]
 Now = Annotated[str | None, Option(help="Ignore later events.  [default: the end of the data]")]
 Force = Annotated[bool, Option("--force", help="Publish even a run that would be held back.")]
 MaxAge = Annotated[str | None, Option(help="Fail if the newest event is older, such as 36h.")]
@@ -61,25 +67,31 @@ def demo(
 def build(
     events: Events,
     catalog: Catalog = None,
-    engine: Engine = EngineName.local,
+    offers: Offers = None,
+    engine: Engine = None,
     now: Now = None,
     force: Force = False,
     max_data_age: MaxAge = None,
+    runner: Runner = None,
     home: Home = None,
     config: Config = None,
     retailer: Retailer = None,
+    store: Store = None,
 ) -> None:
     """Train, then publish."""
     with terminal.progress() as progress:
         built = api.build(
             events,
             catalog,
+            offers=offers,
+            engine=engine,
             now=now,
+            runner=runner,
             force=force,
             max_data_age=max_data_age,
             progress=progress,
             on_trained=terminal.print_build,
-            **_where(home, config, retailer),
+            **_where(home, config, retailer, store),
         )
     terminal.say(f"Published generation {built.generation}.")
 
@@ -88,16 +100,21 @@ def build(
 def train(
     events: Events,
     catalog: Catalog = None,
-    engine: Engine = EngineName.local,
+    offers: Offers = None,
+    engine: Engine = None,
     now: Now = None,
     home: Home = None,
     config: Config = None,
     retailer: Retailer = None,
+    store: Store = None,
 ) -> None:
     """Write a run, without publishing it."""
-    where = _where(home, config, retailer)
+    where = _where(home, config, retailer, store)
     with terminal.progress() as progress:
-        terminal.print_build(api.train(events, catalog, now=now, progress=progress, **where))
+        built = api.train(
+            events, catalog, offers=offers, engine=engine, now=now, progress=progress, **where
+        )
+        terminal.print_build(built)
 
 
 @app.command()
@@ -105,15 +122,17 @@ def publish(
     run: Annotated[str | None, Option(help="A run's id.  [default: newest]")] = None,
     force: Force = False,
     max_data_age: MaxAge = None,
+    runner: Runner = None,
     home: Home = None,
     config: Config = None,
     retailer: Retailer = None,
+    store: Store = None,
 ) -> None:
     """Make a run live."""
-    where = _where(home, config, retailer)
+    where = _where(home, config, retailer, store)
     with terminal.progress() as progress:
         generation = api.publish(
-            run, force=force, max_data_age=max_data_age, progress=progress, **where
+            run, force=force, max_data_age=max_data_age, runner=runner, progress=progress, **where
         )
     terminal.say(f"Published generation {generation}.")
 
@@ -124,23 +143,30 @@ def rollback(
     home: Home = None,
     config: Config = None,
     retailer: Retailer = None,
+    store: Store = None,
 ) -> None:
     """Return to the previous generation."""
-    terminal.print_status(api.rollback(hold=hold, **_where(home, config, retailer)))
+    terminal.print_status(api.rollback(hold=hold, **_where(home, config, retailer, store)))
 
 
 @app.command()
-def release(home: Home = None, config: Config = None, retailer: Retailer = None) -> None:
+def release(
+    home: Home = None, config: Config = None, retailer: Retailer = None, store: Store = None
+) -> None:
     """End a hold, so that runs are published again."""
-    terminal.print_status(api.release(**_where(home, config, retailer)))
+    terminal.print_status(api.release(**_where(home, config, retailer, store)))
 
 
 @app.command()
 def status(
-    as_json: AsJson = False, home: Home = None, config: Config = None, retailer: Retailer = None
+    as_json: AsJson = False,
+    home: Home = None,
+    config: Config = None,
+    retailer: Retailer = None,
+    store: Store = None,
 ) -> None:
     """Tell what is live, and how old its data is."""
-    found = api.status(**_where(home, config, retailer))
+    found = api.status(**_where(home, config, retailer, store))
     if as_json:
         print(found.model_dump_json(indent=1))
     else:
@@ -156,9 +182,10 @@ def show(
     home: Home = None,
     config: Config = None,
     retailer: Retailer = None,
+    store: Store = None,
 ) -> None:
     """Print a product's live list."""
-    where = _where(home, config, retailer)
+    where = _where(home, config, retailer, store)
     answer = api.show(item_id, placement=placement, limit=limit, fields=["title"], **where)
     if as_json:
         print(json.dumps(answer, indent=1))
@@ -168,16 +195,19 @@ def show(
 
 @app.command()
 def export(
-    out: Annotated[Path, Option(help="A .parquet, .csv or .jsonl file.")],
+    out: Annotated[str, Option(help="A .parquet, .csv or .jsonl file, or a bq:// table.")],
     placement: Annotated[str | None, Option(help=_PLACEMENT_HELP)] = None,
     model: Annotated[str | None, Option(help="One model's candidates instead.")] = None,
     run: Annotated[str | None, Option(help="A run's id, or newest.  [default: live]")] = None,
     home: Home = None,
     config: Config = None,
     retailer: Retailer = None,
+    store: Store = None,
 ) -> None:
     """Write all lists to a file."""
-    api.export(out, placement=placement, model=model, run=run, **_where(home, config, retailer))
+    api.export(
+        out, placement=placement, model=model, run=run, **_where(home, config, retailer, store)
+    )
     terminal.say(f"Wrote {out}.")
 
 
@@ -189,6 +219,7 @@ def serve(
     home: Home = None,
     config: Config = None,
     retailer: Retailer = None,
+    store: Store = None,
 ) -> None:
     """Answer lookups over HTTP."""
     api.serve(
@@ -196,7 +227,7 @@ def serve(
         port,
         workers=workers,
         on_ready=lambda url: terminal.say(f"Serving on {url}. Stop with Ctrl-C."),
-        **_where(home, config, retailer),
+        **_where(home, config, retailer, store),
     )
 
 
@@ -210,9 +241,10 @@ def evaluate(
     home: Home = None,
     config: Config = None,
     retailer: Retailer = None,
+    store: Store = None,
 ) -> None:
     """Train without the last days, and score the lists on them."""
-    where = _where(home, config, retailer)
+    where = _where(home, config, retailer, store)
     with terminal.progress() as progress:
         found = api.evaluate(events, catalog, test_days=test_days, progress=progress, **where)
     if as_json:
@@ -234,9 +266,10 @@ def tune(
     home: Home = None,
     config: Config = None,
     retailer: Retailer = None,
+    store: Store = None,
 ) -> None:
     """Search for better half-lives, windows and thresholds. A second search resumes the first."""
-    where = _where(home, config, retailer)
+    where = _where(home, config, retailer, store)
     with terminal.progress() as progress:
         tuned = api.tune(
             events, catalog, out=out, budget=budget, trials=trials, progress=progress, **where
@@ -244,14 +277,29 @@ def tune(
     terminal.print_tuned(tuned, out)
 
 
-def _where(home: Path | None, config: Path | None, retailer: str | None) -> api.Where:
-    return {"home": home, "config": config, "retailer": retailer}
+@app.command()
+def resize(
+    once: Annotated[bool, Option("--once", help="Look once, then exit.")] = False,
+    home: Home = None,
+    config: Config = None,
+    retailer: Retailer = None,
+    store: Store = None,
+) -> None:
+    """Keep setting the Bigtable clusters' nodes from their CPU load."""
+    api.resize(once=once, on_change=terminal.say, **_where(home, config, retailer, store))
+
+
+def _where(
+    home: str | None, config: Path | None, retailer: str | None, store: str | None
+) -> api.Where:
+    return {"home": home, "config": config, "retailer": retailer, "store": store}
 
 
 def main() -> None:
     os.environ.setdefault("POLARS_THP", "1")  # huge pages save a quarter of a build's system time
     try:
-        app(prog_name="abo")
+        with cloud_errors("Google Cloud"):
+            app(prog_name="abo")
     except AboError as error:
         terminal.say(f"abo: {error}", error=True)
         sys.exit(error.exit_code)

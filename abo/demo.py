@@ -18,6 +18,7 @@ def run_demo(
 ) -> None:
     # A real shop's abo.toml in this folder is not meant for the sample.
     where: api.Where = {"home": home, "config": config or {}, "retailer": retailer}
+    where["store"] = str(home / "store.sqlite")  # nor is its ABO_STORE
     sample, live = home / "sample", api.status(**where).live
     marker = sample / "generation.txt"
     if live and not (marker.exists() and live.generation in marker.read_text().split()):

@@ -12,7 +12,8 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from abo_core.settings import Settings
-from abo_training.pipeline import Inputs, prepare
+from abo_training.job import Inputs
+from abo_training.pipeline import prepare
 from abo_training.preparation.shop import Shop, shop_on
 from abo_training.sources import Source
 

@@ -17,7 +17,7 @@ from sparse_dot_topn import sp_matmul_topn
 
 from abo_core.arrays import Lists
 from abo_training.models.cooccurrence import Cooccurrence, index_for
-from abo_training.models.pairs.scoring import FARTHEST, best_pairs
+from abo_training.models.pairs.scoring import Cutoff, best_pairs
 from abo_training.models.text.similar import Similar
 from abo_training.preparation.visits import Visits
 from benchmarks.common import Files, prepared_shop, print_table, timed
@@ -44,7 +44,7 @@ def cooccurrence(files: Files) -> None:
     events = pl.scan_parquet(files.events).with_columns(event=pl.lit("view"))
     shop = prepared_shop(events, None)
     model = Cooccurrence(candidates=K, length_damping=0)
-    table = shop.engine.collect(shop.visits)
+    table = shop.engine.collect(shop.visits.by_product)
     visits = Visits.of(table)
     decay = 0.5 ** ((shop.today - table["day"].to_numpy()) / model.half_life_days)
     weights = np.repeat(np.sqrt(decay), np.diff(visits.offsets)).astype(np.float32)
@@ -53,7 +53,7 @@ def cooccurrence(files: Files) -> None:
     sources, facts = pl.Series(np.arange(shop.size)), shop.facts.records
     indexing, index = timed(lambda: index_for(model, table, sources, facts, shop.today), REPEATS)
     seconds, ours, theirs = _race(
-        lambda: best_pairs(index, K, np.ones(FARTHEST + 1), 1, (1, 1)), rows, REPEATS
+        lambda: best_pairs(index, model.order_weights(), Cutoff(K, 1, 1)), rows, REPEATS
     )
     same = np.isclose(ours, theirs, rtol=1e-3).all(axis=1).mean()
     _report(f"Co-occurrence on {files.name}: the same scores for {same:.2%} of products", seconds)

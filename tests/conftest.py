@@ -3,6 +3,11 @@ from pathlib import Path
 
 import pytest
 
+# Or Google's libraries would look for a metadata server.
+os.environ["NO_GCE_CHECK"] = "true"
+
+pytest.register_assert_rewrite("tests.support")
+
 REAL_DATA = Path(os.environ.get("ABO_DATA", Path(__file__).parents[2] / "shared/data")).absolute()
 
 
@@ -17,3 +22,9 @@ def real_data():
     if not REAL_DATA.exists():
         pytest.skip(f"no real data in {REAL_DATA}: set ABO_DATA")
     return REAL_DATA
+
+
+@pytest.fixture
+def no_grace(monkeypatch):
+    """Retired generations are pruned at once."""
+    monkeypatch.setattr("abo_core.control.RETIRED_GRACE_MS", 0)

@@ -44,7 +44,9 @@ def _objection(run: Run, store: Store, record: Control) -> str | None:
             return f"the run has {new:,} {what} and the live one {old:,}"
     info = read_info(store, run.manifest.retailer, record.live.id)
     if info and info.sample:
-        kept = int(run.item_ids.is_in(list(info.sample)).sum()) / len(info.sample)
+        batches = run.batches("products", ["item_id"])
+        found = sum(int(rows["item_id"].is_in(list(info.sample)).sum()) for rows in batches)
+        kept = found / len(info.sample)
         if kept < MIN_SHARE_KEPT:
             return f"the run holds only about {kept:.0%} of the live one's product ids"
     return None

@@ -1,24 +1,13 @@
-"""Removing generations and runs that nothing needs any more."""
+"""Removing runs that nothing needs any more."""
 
-import shutil
 from pathlib import Path
 
-from abo_core.control import in_grace, read_control
+from abo_core.control import read_control
 from abo_core.errors import AboError
+from abo_core.files import remove
 from abo_core.home import Home
 from abo_core.run import MANIFEST, Run, finished_runs
 from abo_core.stores import Store
-
-
-def prune_generations(store: Store, retailer: str) -> None:
-    # Listed before the record is read: a load claims before it writes, so whatever is listed here
-    # and not named there can never be live again.
-    stored = store.generations(retailer)
-    record = read_control(store, retailer)
-    needed = {record.live.id, record.previous.id, record.loading.id}
-    needed |= {generation for generation, at in record.retired_at.items() if in_grace(at)}
-    for generation in stored - needed:
-        store.drop(retailer, generation)
 
 
 def prune_runs(store: Store, home: Home, keep: int, current: Run) -> None:
@@ -39,4 +28,4 @@ def _remove_run(folder: Path, unless: set[str]) -> None:
         (folder / MANIFEST).unlink()  # first, so that half a run never passes for a whole one
     except (AboError, OSError, ValueError):
         return  # another publish removed it, or it is not ours to judge
-    shutil.rmtree(folder, ignore_errors=True)
+    remove(folder)

@@ -1,28 +1,34 @@
 """Loading a run into the store and making it live."""
 
-from contextlib import suppress
-
-import polars as pl
+from collections import Counter
+from contextlib import closing, suppress
 
 from abo_avalanche.gate import require_fit, require_fresh
-from abo_avalanche.prune import prune_generations, prune_runs
-from abo_avalanche.rows import batches, summarise
+from abo_avalanche.load import Load, reading
+from abo_avalanche.prune import prune_runs
+from abo_avalanche.rate import open_pacer
+from abo_avalanche.rows import COMPLETE_KINDS, Encoder, summarise
 from abo_core import control
-from abo_core.errors import InputError
+from abo_core.errors import InputError, needing_extra
 from abo_core.home import Home
-from abo_core.names import PLACEMENTS
 from abo_core.progress import Progress, silent
 from abo_core.run import Run
 from abo_core.settings import Settings
 from abo_core.store_pb2 import Control
-from abo_core.stores import Shelf, Store, StoreError
+from abo_core.stores import Store, StoreError, is_bigtable
 from abo_core.threads import reading_ahead
 
 
 def publish(
-    run: Run, store: Store, settings: Settings, *, force: bool = False, progress: Progress = silent
+    run: Run,
+    store: Store,
+    settings: Settings,
+    *,
+    force: bool = False,
+    wait: bool = True,
+    progress: Progress = silent,
 ) -> str:
-    """Return the id of the generation that is now live."""
+    """Return the id of the generation that is now live, or without `wait` that Beam is loading."""
     retailer = settings.retailer
     if run.manifest.retailer != retailer:
         raise InputError(
@@ -30,20 +36,22 @@ def publish(
         )
     try:
         require_fresh(run, settings.input.max_data_age)
-        return str(_replace_live(run, store, force, progress))
-    except (FileNotFoundError, PermissionError, pl.exceptions.PolarsError) as error:
-        reason = str(error).partition("\n")[0]
-        raise InputError(f"{run.folder}: cannot read the run: {reason}") from error
+        with reading(run):
+            return str(_replace_live(run, store, settings, force, wait, progress))
     finally:
         # Also after a refusal, or daily builds under a hold would fill the disk. A failure here
         # does not change the outcome, and the next publish prunes again.
         with suppress(StoreError):
-            prune_generations(store, retailer)
+            if not is_bigtable(settings):  # where it would take a second scan
+                record = control.read_control(store, retailer)
+                list(store.prune(retailer, control.dead_generations(record)))
             prune_runs(store, Home(settings.home, retailer), settings.publish.keep_runs, run)
 
 
-def _replace_live(run: Run, store: Store, force: bool, progress: Progress) -> int:
-    retailer = run.manifest.retailer
+def _replace_live(
+    run: Run, store: Store, settings: Settings, force: bool, wait: bool, progress: Progress
+) -> int:
+    retailer = settings.retailer
 
     def admit(record: Control) -> None:
         if not force:
@@ -52,9 +60,14 @@ def _replace_live(run: Run, store: Store, force: bool, progress: Progress) -> in
     generation = control.claim(store, retailer, summarise(run.manifest), admit)
     try:
         progress("Publishing", 0.0)
-        prune_generations(store, retailer)  # before the load, which then reuses the space
-        _load(run, store, generation, progress)
-        control.switch(store, retailer, generation)
+        dead = control.dead_generations(control.read_control(store, retailer))
+        load = Load(settings, run, generation, dead)
+        if settings.publish.runner:
+            with needing_extra("gcp", "--runner"):
+                from abo_avalanche.beam_job import load_with_beam
+            load_with_beam(load, store, wait)
+        else:
+            _load_here(load, store, progress)
     except BaseException:
         with suppress(StoreError):
             control.abandon(store, retailer, generation)
@@ -63,14 +76,17 @@ def _replace_live(run: Run, store: Store, force: bool, progress: Progress) -> in
     return generation
 
 
-def _load(run: Run, store: Store, generation: int, progress: Progress) -> None:
-    retailer = run.manifest.retailer
-    expected = 1 + run.manifest.counts.products * (1 + len(PLACEMENTS))  # families come on top
-    written = 0
-    with reading_ahead(batches(run), depth=4) as encoded:
-        for batch in encoded:
-            control.require_claim(control.read_control(store, retailer), generation)
-            shelf = Shelf(retailer, generation, batch.kind)
-            store.write(shelf, zip(batch.ids, batch.values, strict=True))
-            written += len(batch.ids)
-            progress("Publishing", min(written / expected, 0.99))
+def _load_here(load: Load, store: Store, progress: Progress) -> None:
+    expected = 1 + load.run.manifest.counts.products * len(COMPLETE_KINDS)  # families come on top
+    encoder = Encoder(load.run)
+    batches = (batch for file in load.files() for batch in encoder.batches(file))
+    written: Counter[str] = Counter()
+    with closing(open_pacer(store, load.settings)) as pacer:
+        for sweep in load.sweeps():  # first, so that the load reuses the space
+            load.sweep(store, pacer, sweep)
+            progress("Removing old generations", 0.0)
+        with reading_ahead(batches, depth=4) as encoded:
+            for batch in encoded:
+                written += load.write(store, pacer, batch)
+                progress("Publishing", min(written.total() / expected, 0.99))
+    load.finish(store, written)

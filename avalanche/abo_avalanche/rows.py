@@ -1,24 +1,35 @@
 """The rows of the generation that a run becomes."""
 
 from collections.abc import Iterator
+from functools import cached_property
 from typing import NamedTuple
 
 import polars as pl
 
-from abo_avalanche.encode import encode_cards, encode_rankings, text_slices
+from abo_avalanche.encode import Slices, encode_cards, encode_rankings, text_slices
 from abo_core.codec import CARDS, INFO, STORE_FORMAT, fill_kind, list_kind, to_milliseconds
-from abo_core.errors import InputError
 from abo_core.names import PLACEMENTS
+from abo_core.parquet import ROW_GROUP, read_batches
 from abo_core.run import Manifest, Run
 from abo_core.store_pb2 import Info, RunSummary
 
 SAMPLE_SIZE = 1000
+# The kinds that have a row for every product.
+COMPLETE_KINDS = (CARDS, *map(list_kind, PLACEMENTS))
 
 
 class Batch(NamedTuple):
     kind: str
     ids: list[str]
     values: list[bytes]
+
+
+class RunFile(NamedTuple):
+    table: str
+    name: str
+
+
+_INFO_ROW = RunFile(INFO, "")
 
 
 def summarise(manifest: Manifest) -> RunSummary:
@@ -29,48 +40,54 @@ def summarise(manifest: Manifest) -> RunSummary:
     )
 
 
-def batches(run: Run) -> Iterator[Batch]:
-    """Each batch is in key order, which a store writes fastest."""
-    for products in run.batches("products"):
-        yield Batch(CARDS, products["item_id"].to_list(), encode_cards(products))
+def files_of(run: Run) -> list[RunFile]:
+    tables = "products", "fills", *(f"lists/{placement}" for placement in PLACEMENTS)
+    files = [RunFile(table, part.name) for table in tables for part in run.parts(table)]
+    return [*files, _INFO_ROW]
 
-    id_slices = text_slices(run.item_ids)
 
-    def rankings(kind: str, lists: pl.DataFrame, ids: pl.Series) -> Iterator[Batch]:
+class Encoder:
+    def __init__(self, run: Run) -> None:
+        self._run = run
+
+    def batches(self, file: RunFile) -> Iterator[Batch]:
+        """Each batch is in key order, which a store writes fastest."""
+        if file == _INFO_ROW:
+            yield Batch(INFO, [""], [self._info().SerializeToString()])
+            return
+        for rows in read_batches(self._run.folder / file.table / file.name, None, ROW_GROUP):
+            if file.table == "products":
+                yield Batch(CARDS, rows["item_id"].to_list(), encode_cards(rows))
+            elif file.table == "fills":
+                for adult in (False, True):
+                    some = rows.filter(adult=adult)
+                    yield from self._rankings(fill_kind(adult=adult), some, some["category"])
+            else:
+                for family, ids in ((False, self._run.item_ids), (True, self._family_ids)):
+                    some = rows.filter(for_family=family)
+                    kind = list_kind(file.table.removeprefix("lists/"), family=family)
+                    yield from self._rankings(kind, some, ids.gather(some["item"]))
+
+    @cached_property
+    def _id_slices(self) -> Slices:
+        return text_slices(self._run.item_ids)
+
+    @cached_property
+    def _family_ids(self) -> pl.Series:
+        return self._run.product_column("family_id")
+
+    def _rankings(self, kind: str, lists: pl.DataFrame, ids: pl.Series) -> Iterator[Batch]:
         lists = lists.with_columns(id=ids).drop_nulls("id")
         if len(lists):
             lists = lists if lists["id"].is_sorted() else lists.sort("id")
-            yield Batch(kind, lists["id"].to_list(), encode_rankings(lists, id_slices))
+            yield Batch(kind, lists["id"].to_list(), encode_rankings(lists, self._id_slices))
 
-    for fills in run.batches("fills"):
-        for adult in (False, True):
-            some = fills.filter(adult=adult)
-            yield from rankings(fill_kind(adult=adult), some, some["category"])
-
-    yield Batch(INFO, [""], [_info(run).SerializeToString()])
-
-    family_ids = run.scan("products").select("item", "family_id").sort("item").collect()
-    for placement in PLACEMENTS:
-        products_seen = 0
-        for lists in run.batches(f"lists/{placement}"):
-            products_seen += len(lists) - int(lists["for_family"].sum())
-            for family, ids in ((False, run.item_ids), (True, family_ids["family_id"])):
-                some = lists.filter(for_family=family)
-                kind = list_kind(placement, family=family)
-                yield from rankings(kind, some, ids.gather(some["item"]))
-        if products_seen != len(run.item_ids):
-            raise InputError(
-                f"{run.folder}: {placement} has lists for {products_seen:,} of "
-                f"{len(run.item_ids):,} products"
-            )
-
-
-def _info(run: Run) -> Info:
-    ids = run.item_ids
-    return Info(
-        format=STORE_FORMAT,
-        run=summarise(run.manifest),
-        list_length=run.manifest.list_length,
-        sources=run.manifest.sources,
-        sample=ids.bottom_k_by(ids.hash(), SAMPLE_SIZE).sort().to_list(),
-    )
+    def _info(self) -> Info:
+        ids, manifest = self._run.item_ids, self._run.manifest
+        return Info(
+            format=STORE_FORMAT,
+            run=summarise(manifest),
+            list_length=manifest.list_length,
+            sources=manifest.sources,
+            sample=ids.bottom_k_by(ids.hash(), SAMPLE_SIZE).sort().to_list(),
+        )

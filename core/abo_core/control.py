@@ -10,7 +10,7 @@ from pydantic import BaseModel
 from abo_core.codec import INFO, STORE_FORMAT, from_milliseconds, require_format
 from abo_core.errors import AboError, HeldError, NotPublishedError
 from abo_core.store_pb2 import Control, Generation, Info, RunSummary
-from abo_core.stores import Shelf, Store, StoreError
+from abo_core.stores import Dead, Readable, Shelf, Store, StoreError
 
 RETIRED_GRACE_MS = 5000  # well over the time for which a reader caches the record
 
@@ -37,7 +37,7 @@ def now_ms() -> int:
     return int(time.time() * 1000)
 
 
-def read_control(store: Store, retailer: str) -> Control:
+def read_control(store: Readable, retailer: str) -> Control:
     """An empty record before the first claim. An absent generation has the id 0."""
     try:
         record = Control.FromString(store.read_control(retailer) or b"")
@@ -47,7 +47,7 @@ def read_control(store: Store, retailer: str) -> Control:
     return record
 
 
-def read_info(store: Store, retailer: str, generation: int) -> Info | None:
+def read_info(store: Readable, retailer: str, generation: int) -> Info | None:
     rows = store.read(Shelf(retailer, generation, INFO), [""])
     if not rows:
         return None
@@ -60,7 +60,7 @@ def not_published(retailer: str) -> NotPublishedError:
     return NotPublishedError(f"nothing is published for retailer {retailer!r}: run abo build")
 
 
-def status(store: Store, retailer: str) -> Status:
+def status(store: Readable, retailer: str) -> Status:
     return _status(retailer, read_control(store, retailer))
 
 
@@ -86,6 +86,8 @@ def require_claim(record: Control, generation: int) -> None:
 
 def switch(store: Store, retailer: str, generation: int) -> None:
     def change(record: Control) -> None:
+        if record.live.id == generation:  # a runner repeated this step
+            return
         require_claim(record, generation)
         _retire(record, record.previous)
         record.previous.CopyFrom(record.live)
@@ -138,13 +140,20 @@ def release(store: Store, retailer: str) -> Status:
     return _status(retailer, _update(store, retailer, lambda record: record.ClearField("held")))
 
 
-def in_grace(retired_at: int) -> bool:
+def dead_generations(record: Control) -> Dead:
+    """They stay dead whatever happens later, since every new id is higher."""
+    kept = {record.live.id, record.previous.id, record.loading.id}
+    kept |= {generation for generation, at in record.retired_at.items() if _in_grace(at)}
+    return Dead(record.highest_issued, frozenset(kept))
+
+
+def _in_grace(retired_at: int) -> bool:
     # A time far ahead comes from a wrong clock, and must not keep a generation for that long.
     return abs(now_ms() - retired_at) < RETIRED_GRACE_MS
 
 
 def _retire(record: Control, generation: Generation) -> None:
-    for old in [old for old, at in record.retired_at.items() if not in_grace(at)]:
+    for old in [old for old, at in record.retired_at.items() if not _in_grace(at)]:
         del record.retired_at[old]
     if generation.id:
         record.retired_at[generation.id] = now_ms()

@@ -1,5 +1,8 @@
 """Failures that a user can act on. Each has a one-line message and its own exit code."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class AboError(Exception):
     exit_code = 1
@@ -25,3 +28,31 @@ class StaleDataError(AboError):
 
 class NotPublishedError(AboError):
     """The retailer has no live generation."""
+
+
+@contextmanager
+def needing_extra(extra: str, purpose: str) -> Iterator[None]:
+    """Around the import of what the base install lacks."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise AboError(
+            f"{purpose} needs {error.name}: install abo with its extra, as in "
+            f"pip install '.[{extra}]'"
+        ) from None
+
+
+@contextmanager
+def cloud_errors(subject: str) -> Iterator[None]:
+    """Google's libraries share no base class, and may not be installed."""
+    try:
+        yield
+    except Exception as error:
+        library = type(error).__module__.partition(".")[0]
+        if library not in ("aiohttp", "gcsfs", "google", "grpc", "requests"):
+            raise
+        raise AboError(f"{subject}: {first_line(error)}") from error
+
+
+def first_line(error: object) -> str:
+    return str(error).strip().partition("\n")[0]

@@ -1,21 +1,96 @@
-"""Writing a file so that readers see the old one or the new one, never half."""
+"""Files on disk or in Cloud Storage. Both are typed as `Path`; what differs is here."""
 
 import os
+import shutil
+import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from datetime import datetime
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO, cast
+
+from abo_core.errors import needing_extra
+
+CLOUD_PREFIX = "gs://"
+
+# Otherwise gcsfs asks a second API about each bucket, which an emulator does not redirect.
+os.environ.setdefault("GCSFS_EXPERIMENTAL_ZB_HNS_SUPPORT", "false")
+
+
+def locate(given: str | os.PathLike[str]) -> Path:
+    if not str(given).startswith(CLOUD_PREFIX):
+        return Path(given)
+    with needing_extra("gcp", str(given)):
+        from upath import UPath
+
+    # Other machines write here too, so no listing may be remembered.
+    options: dict[str, Any] = {"cache_timeout": 0}
+    options["token"] = "anon" if os.environ.get("STORAGE_EMULATOR_HOST") else "google_default"
+    return cast(Path, UPath(str(given), **options))
+
+
+def is_remote(path: Path) -> bool:
+    return str(path).startswith(CLOUD_PREFIX)
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[BinaryIO]:
+def replacing(path: Path, *, durable: bool = True) -> Iterator[BinaryIO]:
+    """Readers see the old file or the new one, never half."""
+    if is_remote(path):
+        with tempfile.NamedTemporaryFile(prefix="abo-") as draft_file:
+            yield cast(BinaryIO, draft_file.file)
+            draft_file.flush()
+            _cloud(path).fs.put_file(draft_file.name, _cloud(path).path)
+        return
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name}.{os.getpid()}")
+    draft = path.with_name(f".{path.name}.{os.urandom(6).hex()}")
     try:
         with draft.open("wb") as file:
             yield file
-            file.flush()
-            os.fsync(file.fileno())
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def write_file(path: Path, content: bytes) -> None:
+    with replacing(path) as file:
+        file.write(content)
+
+
+def children(folder: Path) -> list[Path]:
+    """By name, without drafts. A folder that does not exist is empty."""
+    try:
+        return sorted(child for child in folder.iterdir() if not child.name.startswith("."))
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+
+
+def remove(path: Path) -> None:
+    """A file or a whole folder, as far as that can be done."""
+    with suppress(OSError):
+        if is_remote(path):
+            _cloud(path).fs.rm(_cloud(path).fs.find(_cloud(path).path))
+        elif path.is_dir():
+            shutil.rmtree(path, ignore_errors=True)
+        else:
+            path.unlink()
+
+
+def version_of(file: Path) -> str:
+    """Differs whenever the content may."""
+    if is_remote(file):
+        return f"{file} {_cloud(file).fs.info(_cloud(file).path)['generation']}"
+    stat = file.stat()
+    return f"{file.resolve()} {stat.st_size} {stat.st_mtime_ns} {stat.st_ctime_ns}"
+
+
+def last_written(remote_folder: Path) -> datetime | None:
+    found = _cloud(remote_folder).fs.find(_cloud(remote_folder).path, detail=True)
+    return max((file["mtime"] for file in found.values()), default=None)
+
+
+def _cloud(path: Path) -> Any:
+    return path

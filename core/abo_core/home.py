@@ -23,10 +23,6 @@ class Home:
             )
 
     @property
-    def store(self) -> Path:
-        return self.root / "store.sqlite"
-
-    @property
     def folder(self) -> Path:
         """The retailer's own folder. No two names share one, even where case is ignored."""
         name = self.retailer

@@ -10,6 +10,7 @@ Event = Literal["view", "search", "cart", "purchase"]
 EVENTS: tuple[Event, ...] = get_args(Event)
 
 DEFAULT_RETAILER = "default"
+BIGQUERY_PREFIX = "bq://"
 
 MAX_ID_BYTES = 1024
 MAX_LIST_LENGTH = 100

@@ -12,7 +12,7 @@ from abo_core.control import not_published, read_control, read_info
 from abo_core.errors import InputError
 from abo_core.names import DEFAULT_PLACEMENT, MAX_ID_BYTES, PLACEMENTS
 from abo_core.store_pb2 import Card, Ranking
-from abo_core.stores import Shelf, Store, StoreError
+from abo_core.stores import Readable, Shelf, StoreError
 
 FIELDS = ("title", "category", "brand", "family_id", "price", "url", "image_url")
 FALLBACK_SOURCE = "trending"
@@ -58,7 +58,7 @@ class _Query:
 class Reader:
     """Safe to share between threads."""
 
-    def __init__(self, store: Store, retailer: str) -> None:
+    def __init__(self, store: Readable, retailer: str) -> None:
         self._store = store
         self._retailer = retailer
         self._cached: tuple[_Live | None, float] = (None, 0.0)  # and when it expires

@@ -1,7 +1,7 @@
 """A run: what training writes and publishing reads. `docs/architecture.md` describes the files."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 from functools import cached_property
 from pathlib import Path
@@ -10,7 +10,9 @@ import polars as pl
 from pydantic import BaseModel
 
 from abo_core.errors import AboError, InputError
+from abo_core.files import children
 from abo_core.names import Placement
+from abo_core.parquet import ROW_GROUP, read_batches, read_table
 
 RUN_FORMAT = 1
 MANIFEST = "manifest.json"
@@ -89,23 +91,27 @@ class Run:
 
     def parts(self, table: str) -> list[Path]:
         """The files of `products`, `fills`, `lists/PLACEMENT` or `candidates/MODEL`."""
-        return sorted((self.folder / table).glob("*.parquet"))
+        files = [file for file in children(self.folder / table) if file.suffix == ".parquet"]
+        if not files:
+            raise InputError(f"{self.folder}: the run has no files in {table}")
+        return files
 
-    def scan(self, table: str) -> pl.LazyFrame:
-        return pl.scan_parquet(self.parts(table), glob=False)
+    def table(self, table: str, columns: Sequence[str] | None = None) -> pl.DataFrame:
+        return pl.concat(read_table(part, columns) for part in self.parts(table))
 
-    def batches(self, table: str, rows: int = 50_000) -> Iterator[pl.DataFrame]:
+    def batches(self, table: str, columns: Sequence[str] | None = None) -> Iterator[pl.DataFrame]:
         for part in self.parts(table):
-            scan = pl.scan_parquet(part, glob=False)
-            for start in range(0, scan.select(pl.len()).collect().item(), rows):
-                yield scan.slice(start, rows).collect()
+            yield from read_batches(part, columns, ROW_GROUP)
+
+    def product_column(self, name: str) -> pl.Series:
+        """Each product's value, at the position of its number."""
+        return self.table("products", ["item", name]).sort("item")[name]
 
     @cached_property
     def item_ids(self) -> pl.Series:
-        """Each product's id, at the position of its number."""
-        return self.scan("products").select("item", "item_id").sort("item").collect()["item_id"]
+        return self.product_column("item_id")
 
 
 def finished_runs(runs: Path) -> list[Path]:
     """Oldest first. The manifest is written last, so a folder without one is unfinished."""
-    return sorted(manifest.parent for manifest in runs.glob(f"*/{MANIFEST}"))
+    return [folder for folder in children(runs) if (folder / MANIFEST).exists()]

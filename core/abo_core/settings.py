@@ -9,9 +9,18 @@ from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer, ValidationError
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainSerializer,
+    PlainValidator,
+    ValidationError,
+)
 
 from abo_core.errors import InputError
+from abo_core.files import locate
 from abo_core.names import DEFAULT_RETAILER, MAX_LIST_LENGTH, MAX_SUPPORT, Placement
 
 DEFAULT_FILE = Path("abo.toml")
@@ -30,6 +39,13 @@ def _comma_separated(value: object) -> object:
     return value.split(",") if isinstance(value, str) else value
 
 
+def _location(value: object) -> Path:
+    if not isinstance(value, str | os.PathLike) and not hasattr(value, "fs"):
+        raise ValueError("expected a folder, or gs://bucket/folder")
+    return locate(str(value))
+
+
+Location = Annotated[Path, PlainValidator(_location), PlainSerializer(str, when_used="json")]
 Duration = Annotated[
     timedelta,
     BeforeValidator(_duration),
@@ -68,22 +84,42 @@ class LearningSettings(Section):
 
 
 class EngineSettings(Section):
-    memory_gb: float = Field(8, gt=0)
+    name: Literal["local", "spark"] = "local"
+    memory_gb: float | None = Field(None, gt=0)  # by default 8, and 2 for a Spark task
     partitions: int | None = Field(None, ge=1, le=10_000)
+    spark: dict[str, str] = {}  # Spark's own properties
+
+
+class BigQuerySettings(Section):
+    project: str | None = None  # which pays; by default the table's own
+
+
+class BigtableSettings(Section):
+    serve_profile: str = ""
+    load_profile: str = ""
+    controller: Literal["predictive", "paper", "off"] = "predictive"
+    reading_seconds: float = Field(60, gt=0)  # what one reading of the CPU load covers
+    min_nodes: int = Field(1, ge=1)
+    max_nodes: int = Field(30, ge=1)
 
 
 class PublishSettings(Section):
     keep_runs: int = Field(3, ge=1)
+    runner: str | None = None  # Beam's; without one, this process does the load
+    beam_options: tuple[str, ...] = ()
 
 
 class ServeSettings(Section):
     host: str = "127.0.0.1"
     port: int = Field(8000, ge=0, le=65535)
     workers: int | None = Field(None, ge=1, le=256)
+    deadline_ms: float = Field(100, ge=1, le=10_000)  # this and the cache are for Bigtable
+    cache_mb: float = Field(64, ge=0)
 
 
 class Settings(Section):
-    home: Path = Path(".abo")
+    home: Location = Path(".abo")
+    store: str | None = None
     retailer: str = DEFAULT_RETAILER
     list_length: int = Field(21, ge=1, le=MAX_LIST_LENGTH)
     input: InputSettings = InputSettings()
@@ -92,6 +128,8 @@ class Settings(Section):
     learning: LearningSettings = LearningSettings()
     rules: RuleSettings = RuleSettings()
     engine: EngineSettings = EngineSettings()
+    bigquery: BigQuerySettings = BigQuerySettings()
+    bigtable: BigtableSettings = BigtableSettings()
     publish: PublishSettings = PublishSettings()
     serve: ServeSettings = ServeSettings()
 

@@ -13,7 +13,7 @@ from gunicorn.http.errors import LimitRequestHeaders, ParseException
 from gunicorn.http.message import Request
 from gunicorn.http.unreader import IterUnreader
 
-from abo_serving.limits import MAX_BODY_BYTES, MAX_HEAD_BYTES
+from abo_serving.limits import ARRIVED, MAX_BODY_BYTES, MAX_HEAD_BYTES
 from abo_serving.problems import PROBLEM_TYPE, problem_body
 
 _BLANK_LINE = b"\r\n\r\n"
@@ -50,7 +50,7 @@ class Exchange:
     def mid_request(self) -> bool:
         return bool(self.inbox or self._head)
 
-    def answer_next(self, keep_alive: bool) -> bool:
+    def answer_next(self, keep_alive: bool, arrived: float) -> bool:
         """Answer one request, and say whether there was a whole one."""
         try:
             response, environ = self._head = self._head or self._take_head()
@@ -64,7 +64,7 @@ class Exchange:
         except (ParseException, OSError, ValueError) as error:  # bad chunks may be OSErrors
             self.refuse(400, f"not valid HTTP: {error!s:.100}")
         else:
-            self._head = None
+            self._head, environ[ARRIVED] = None, arrived
             if not keep_alive:
                 response.force_close()
             self._run_app(response, environ)

@@ -11,7 +11,10 @@ from gunicorn.app.base import BaseApplication
 from gunicorn.arbiter import Arbiter
 
 from abo_core.settings import Settings
+from abo_core.stores import is_bigtable
 from abo_serving.limits import MAX_HEAD_BYTES, REQUEST_SECONDS
+
+_WAITING_THREADS = 32
 
 
 class _Application(BaseApplication):  # type: ignore[misc]
@@ -58,6 +61,7 @@ def main(parent: int, listener: int, booted: int) -> None:
     options = {
         "bind": f"fd://{listener}",
         "workers": settings.serve.workers,
+        "threads": _WAITING_THREADS if is_bigtable(settings) else 1,
         "worker_class": "abo_serving.worker.LoopWorker",
         "graceful_timeout": 2 * REQUEST_SECONDS + 5,
         "limit_request_line": 0,  # the worker limits the whole head

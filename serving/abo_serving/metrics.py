@@ -12,14 +12,14 @@ from prometheus_client.registry import Collector
 from abo_core.control import status
 from abo_core.errors import AboError
 from abo_core.reader import Result
-from abo_core.stores import Store
+from abo_core.stores import Readable
 
 METRICS_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 _BUCKETS = (0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.15, 0.5, 2.5)
 
 
 class Metrics:
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Readable) -> None:
         self._registry = CollectorRegistry()
         self._registry.register(_StoreCollector(store))
         own: CollectorRegistry | None = self._registry
@@ -61,7 +61,7 @@ class Metrics:
 class _StoreCollector(Collector):
     """Read from the store at each scrape, so that every worker reports the same."""
 
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Readable) -> None:
         self._store = store
 
     def collect(self) -> Iterator[Metric]:

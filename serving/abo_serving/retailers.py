@@ -4,13 +4,14 @@ from werkzeug.exceptions import NotFound
 
 from abo_core.control import not_published, read_control
 from abo_core.errors import NotPublishedError
+from abo_core.home import MAX_RETAILER_LENGTH
 from abo_core.names import DEFAULT_RETAILER
 from abo_core.reader import Reader
-from abo_core.stores import Store
+from abo_core.stores import Readable
 
 
 class Retailers:
-    def __init__(self, store: Store, own: str) -> None:
+    def __init__(self, store: Readable, own: str) -> None:
         self._store = store
         self._own = own
         self._readers = {own: Reader(store, own)}
@@ -19,7 +20,7 @@ class Retailers:
         """Only published retailers get one, so made-up names cost no memory."""
         retailer = retailer or self._own
         if retailer not in self._readers:
-            if not read_control(self._store, retailer).live.id:
+            if len(retailer) > MAX_RETAILER_LENGTH or not self._is_published(retailer):
                 if self._any_published():
                     raise NotFound(f"unknown retailer {retailer!r:.110}")
                 raise not_published(retailer[:100])
@@ -35,4 +36,7 @@ class Retailers:
                 raise
 
     def _any_published(self) -> bool:
-        return any(read_control(self._store, name).live.id for name in self._store.retailers())
+        return any(map(self._is_published, self._store.retailers()))
+
+    def _is_published(self, retailer: str) -> bool:
+        return bool(read_control(self._store, retailer).live.id)

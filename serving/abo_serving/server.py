@@ -23,12 +23,14 @@ MAX_DEFAULT_WORKERS = 4
 
 def serve(settings: Settings, on_ready: Callable[[str], None]) -> None:
     """Block until SIGTERM or Ctrl-C, then finish the requests in flight and return."""
-    with open_store(settings) as store:
+    with open_store(settings, serving=True) as store:
         read_control(store, settings.retailer)  # a store that can never work fails here, in a line
     workers = settings.serve.workers or min(os.cpu_count() or 1, MAX_DEFAULT_WORKERS)
     needed = Settings(
         home=settings.home.absolute(),
+        store=settings.store,
         retailer=settings.retailer,
+        bigtable=settings.bigtable,
         serve=settings.serve.model_copy(update={"workers": workers}),
     )
     with _listen(settings.serve.host, settings.serve.port) as listener:

@@ -3,6 +3,8 @@
 A lookup is short and holds the GIL, so threads add only the cost of handing requests over. And in
 gunicorn's own sync and gthread workers, a client that sends half a request holds up a thread. Here
 the app is called only once a request is whole, and its answer is sent as the client takes it.
+
+Only a remote store makes the app wait. With gunicorn's `threads` above 1, a pool calls it instead.
 """
 
 import gc
@@ -12,8 +14,10 @@ import selectors
 import signal
 import socket
 import time
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
+from queue import SimpleQueue
 
 from gunicorn.workers.base import Worker
 
@@ -31,7 +35,7 @@ class _Connection:
     socket: socket.socket
     exchange: Exchange
     since: float  # when its present wait began
-    events: int = selectors.EVENT_READ
+    events: int = selectors.EVENT_READ  # none while a thread of the pool has it
 
 
 class LoopWorker(Worker):  # type: ignore[misc]
@@ -47,6 +51,10 @@ class LoopWorker(Worker):  # type: ignore[misc]
         self._capacity = _make_room_for_connections()
         self._selector = selectors.DefaultSelector()
         self._next_tick = 0.0
+        self._pool = ThreadPoolExecutor(self.cfg.threads) if self.cfg.threads > 1 else None
+        self._answered: SimpleQueue[tuple[_Connection, Future[bool]]] = SimpleQueue()
+        self._bell, self._ringer = socket.socketpair()
+        self._selector.register(self._bell, selectors.EVENT_READ)
         for listener in self.sockets:
             listener.setblocking(False)
             self._selector.register(listener, selectors.EVENT_READ)
@@ -64,9 +72,12 @@ class LoopWorker(Worker):  # type: ignore[misc]
 
     def _turn(self) -> None:
         for key, _ in self._selector.select(_TICK_SECONDS):
-            if key.data is None:
+            if key.fileobj is self._bell:
+                for _ in self._bell.recv(1 << 16):
+                    self._serve(*self._answered.get())
+            elif key.data is None:
                 self._accept(key.fileobj)  # type: ignore[arg-type]
-            elif key.data in self._connections:
+            else:
                 self._serve(key.data)
         now = time.monotonic()
         if now >= self._next_tick:
@@ -81,7 +92,7 @@ class LoopWorker(Worker):  # type: ignore[misc]
         except OSError:  # another worker took it, or the client gave up
             return False
         if len(self._connections) >= self._capacity:
-            self._close(min(self._connections, key=lambda each: each.since))
+            self._close(min(self._connections, key=lambda each: (not each.events, each.since)))
         client.setblocking(False)
         exchange = Exchange(self.wsgi, self.cfg, address, listener.getsockname())
         connection = _Connection(client, exchange, time.monotonic())
@@ -89,9 +100,13 @@ class LoopWorker(Worker):  # type: ignore[misc]
         self._selector.register(client, connection.events, connection)
         return True
 
-    def _serve(self, connection: _Connection) -> None:
+    def _serve(self, connection: _Connection, answered: Future[bool] | None = None) -> None:
+        if connection not in self._connections:
+            return
         try:
-            if connection.events == selectors.EVENT_WRITE or self._receive(connection):
+            if answered:
+                self._go_on(connection, answered.result())
+            elif connection.events == selectors.EVENT_WRITE or self._receive(connection):
                 self._answer(connection)
         except BlockingIOError:
             pass
@@ -115,11 +130,28 @@ class LoopWorker(Worker):  # type: ignore[misc]
     def _answer(self, connection: _Connection) -> None:
         """At most one request a turn, so that a client who pipelines waits like the others."""
         exchange = connection.exchange
-        if not exchange.outbox and not exchange.finished:
-            if not exchange.answer_next(keep_alive=self.alive) and not exchange.outbox:
-                self._await(connection, selectors.EVENT_READ)
-                return
+        if exchange.outbox or exchange.finished:
+            self._send(connection)
+        elif self._pool is None:
+            self._go_on(connection, exchange.answer_next(self.alive, time.monotonic()))
+        else:
+            self._await(connection, 0)
+            answer = self._pool.submit(exchange.answer_next, self.alive, time.monotonic())
+            answer.add_done_callback(lambda done: self._hand_back(connection, done))
+
+    def _hand_back(self, connection: _Connection, answered: Future[bool]) -> None:
+        self._answered.put((connection, answered))
+        self._ringer.send(b".")
+
+    def _go_on(self, connection: _Connection, was_whole: bool) -> None:
+        if was_whole or connection.exchange.outbox:
             connection.since = time.monotonic()
+            self._send(connection)
+        else:
+            self._await(connection, selectors.EVENT_READ)
+
+    def _send(self, connection: _Connection) -> None:
+        exchange = connection.exchange
         with suppress(BlockingIOError):
             del exchange.outbox[: connection.socket.send(exchange.outbox)]
         if exchange.finished and not exchange.outbox:
@@ -132,11 +164,16 @@ class LoopWorker(Worker):  # type: ignore[misc]
 
     def _await(self, connection: _Connection, events: int) -> None:
         if connection.events != events:
+            if connection.events:
+                self._selector.unregister(connection.socket)
+            if events:
+                self._selector.register(connection.socket, events, connection)
             connection.events = events
-            self._selector.modify(connection.socket, events, connection)
 
     def _overdue(self, connection: _Connection, now: float) -> bool:
         exchange, waited = connection.exchange, now - connection.since
+        if not connection.events:
+            return False
         if exchange.outbox or (exchange.mid_request and not exchange.finished):
             return waited > REQUEST_SECONDS
         staying = self.alive and not exchange.finished
@@ -157,7 +194,7 @@ class LoopWorker(Worker):  # type: ignore[misc]
 
     def _close(self, connection: _Connection) -> None:
         self._connections.remove(connection)
-        self._selector.unregister(connection.socket)
+        self._await(connection, 0)
         connection.socket.close()
 
 

@@ -13,9 +13,3 @@ def settings(tmp_path):
 def store(settings):
     with open_store(settings) as store:
         yield store
-
-
-@pytest.fixture
-def no_grace(monkeypatch):
-    """Retired generations are pruned at once."""
-    monkeypatch.setattr("abo_core.control.RETIRED_GRACE_MS", 0)

@@ -115,6 +115,7 @@ def shop(settings):
     with running_server(settings.home) as server, open_store(settings) as store:
         shop = Shop(settings, server)
         publish(shop.runs["a"], store, settings)
+        assert shop.live_run() == "a"
         with repeating(shop.look_up):
             yield shop
 

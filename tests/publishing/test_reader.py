@@ -3,7 +3,7 @@ import pytest
 from abo_core import reader as reader_module
 from abo_core.errors import InputError, NotPublishedError
 from abo_core.reader import Reader
-from abo_core.stores import StoreError
+from abo_core.stores import Dead, StoreError
 from tests.support.runs import numbered, publish_run
 
 P = numbered(40)
@@ -134,6 +134,6 @@ def test_an_outage_is_answered_from_memory(store, reader, monkeypatch):
 
 
 def test_a_live_generation_without_rows_is_an_error(store, reader):
-    store.drop("default", *store.generations("default"))
+    list(store.prune("default", Dead(up_to=2**62)))
     with pytest.raises(StoreError, match="damaged"):
         reader.lookup([P[0]])

@@ -67,7 +67,7 @@ def save(tmp_path):
 @pytest.fixture
 def tiny_batches(monkeypatch):
     formats = "abo_training.sources.formats"
-    for module in ("delimited", "parquet", "tables"):
+    for module in ("batching", "parquet", "tables"):
         monkeypatch.setattr(f"{formats}.{module}.BATCH_ROWS", 5)
     monkeypatch.setattr(f"{formats}.delimited.MAX_ROW_BYTES", 100)
     monkeypatch.setattr(f"{formats}.json_lines._BLOCK_CHARACTERS", 100)

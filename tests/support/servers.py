@@ -16,7 +16,7 @@ _SCRIPT = """
 import sys
 from abo_core.settings import Settings
 from abo_serving.server import serve
-settings = Settings(home=sys.argv[1], serve={"port": 0, "workers": sys.argv[2]})
+settings = Settings.model_validate_json(sys.argv[1])
 serve(settings, lambda url: print(url, flush=True))
 """
 
@@ -59,8 +59,9 @@ def request(connection, path, body=None):
 
 
 @contextmanager
-def running_server(home: Path, workers=1):
-    command = [sys.executable, "-c", _SCRIPT, str(home), str(workers)]
+def running_server(home: Path, workers=1, store=None, **serve):
+    settings = {"home": str(home), "store": store, "serve": {"port": 0, "workers": workers} | serve}
+    command = [sys.executable, "-c", _SCRIPT, json.dumps(settings)]
     with subprocess.Popen(command, stdout=subprocess.PIPE, start_new_session=True) as process:
         try:
             url = urlsplit(process.stdout.readline().decode().strip())

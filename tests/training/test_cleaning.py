@@ -172,6 +172,10 @@ class TestDailyFiles:
         self.days[-1].write_csv(self.folder / "new.csv")
         assert build().files_cached == 9  # the last day's morning is read again
 
+    def test_a_day_that_lost_a_file_is_read_again(self, build, tmp_path):
+        max(tmp_path.glob("h/retailers/default/days/*/*.parquet")).unlink()
+        assert build().files_cached == 9
+
     def test_an_edited_or_removed_file_is_noticed(self, build):
         path = self.folder / "3.csv"
         before = path.stat()

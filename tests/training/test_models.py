@@ -107,7 +107,7 @@ class TestContract:
 
     def test_lists_are_short_ordered_positive_and_without_repeats(self, built, name):
         (folder,) = (built.home / "retailers/default/runs").iterdir()
-        table = Run(folder).scan(f"candidates/{name}").collect()
+        table = Run(folder).table(f"candidates/{name}")
         assert table["key"].is_unique().all()
         for _, others, scores in table.iter_rows():
             assert len(set(others)) == len(scores) <= CANDIDATES + 1
@@ -175,5 +175,5 @@ def test_one_huge_brand_and_family_store_a_linear_number_of_candidates(tmp_path)
     built = abo.train(visits_of("1 2"), catalog, home=tmp_path)
     run = Run(tmp_path / "retailers/default/runs" / built.run_id)
     stored = pl.col("others").list.len().sum()
-    assert run.scan("candidates/brand").select(stored).collect().item() == 31
-    assert run.scan("candidates/family").select(stored).collect().item() == 30 * size
+    assert run.table("candidates/brand").select(stored).item() == 31
+    assert run.table("candidates/family").select(stored).item() == 30 * size

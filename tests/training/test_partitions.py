@@ -1,6 +1,7 @@
 """The lists depend on the input alone: not on partitions, row order, or the shoppers' names."""
 
 import multiprocessing
+import random
 from concurrent.futures import ProcessPoolExecutor
 
 import polars as pl
@@ -11,9 +12,10 @@ import abo
 from abo_core.home import Home
 from abo_core.settings import Settings
 from abo_training.engines.local import LocalEngine
+from abo_training.job import Inputs
 from abo_training.models import MODELS
-from abo_training.pipeline import Inputs, write_run
-from tests.support.shops import all_lists, exported, random_shop
+from abo_training.pipeline import write_run
+from tests.support.shops import all_lists, exported, random_shop, visits_of
 
 RERANKED = {"learning": {"reranker": True}}
 
@@ -83,3 +85,50 @@ def test_row_order_and_shopper_names_do_not_matter(shop, whole, tmp_path):
     renamed = events.with_columns(pl.col("user_id", "session_id").str.reverse() + "@example.org")
     abo.train(renamed, catalog, home=tmp_path, config=RERANKED)
     assert_frame_equal(all_lists(tmp_path), all_lists(whole[0]), check_exact=True)
+
+
+class MeasuringEngine(LocalEngine):
+    largest_share = most_gathered = 0
+
+    def call(self, stage, tables, constants):
+        if stage.__name__ in ("_count_pairs", "_add_up_crowded", "_finalists", "_lists"):
+            self.largest_share = max(self.largest_share, tables[0].height)
+        return super().call(stage, tables, constants)
+
+    def collect(self, dataset):
+        rows = super().collect(dataset)
+        self.most_gathered = max(self.most_gathered, rows.height)
+        return rows
+
+
+def measured_run(events, home, partitions, **config):
+    engine, settings = MeasuringEngine(partitions, home / "scratch"), Settings(home=home, **config)
+    write_run(engine, Inputs.open(events, None), settings, Home(home, "default").runs / "1")
+    return engine
+
+
+def random_baskets(visits, products, always=None):
+    rng = random.Random(0)
+    baskets = [[str(rng.randrange(products)) for _ in range(2)] for _ in range(visits)]
+    for basket in baskets[::3] if always else []:
+        basket[0] = always
+    days = range(10)
+    return pl.concat(visits_of(*baskets[day::10], day=day, user=f"u{day}-") for day in days)
+
+
+def test_a_product_in_a_third_of_all_visits_swells_no_partition(tmp_path):
+    config = {"learning": {"enabled": False}, "models": {"related": {"min_support": 3}}}
+    events = random_baskets(15_000, 2000, always="hit")
+    engine = measured_run(events, tmp_path / "many", 16, **config)
+    assert engine.largest_share < 2 * 15_000 / 16 * 1.1  # the hit alone is in 5,000
+    abo.train(events, home=tmp_path / "one", config=config)
+    assert_frame_equal(all_lists(tmp_path / "many"), all_lists(tmp_path / "one"), check_exact=True)
+
+
+def test_what_reaches_the_driver_does_not_grow_with_the_shop(tmp_path, monkeypatch):
+    monkeypatch.setattr("abo_training.ensemble.lessons.MOST_PRODUCTS", 200)
+    small, large = (
+        measured_run(random_baskets(5 * size, size), tmp_path / str(size), 2).most_gathered
+        for size in (1000, 12_000)
+    )
+    assert large < 2 * small < 3000

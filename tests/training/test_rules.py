@@ -192,3 +192,28 @@ def test_clicks_or_orders_alone_are_enough(tmp_path, event, ran, absent):
     assert [(p.item_id, p.share_of_lists) for p in summary.most_recommended] == [
         (item, 2 / 3) for item in "abc"
     ]
+
+
+def test_offers_decide_price_and_availability(tmp_path):
+    catalog = catalog_of(**{item: {"price": 9.0, "available": item != "e"} for item in "abcdef"})
+    offers = pl.DataFrame(
+        [
+            (1, "b", 5.0, True),
+            (2, "b", 1.0, False),
+            (3, "b", 4.0, None),
+            (4, "c", 2.0, False),
+            (5, "e", 3.0, True),
+            (6, "f", None, True),
+            (7, "stranger", 1.0, True),
+        ],
+        ["id", "product_id", "price", "in_stock"],
+        orient="row",
+    )
+    built = abo.build(visits_of("a b c d e f"), catalog, offers=offers, home=tmp_path)
+    assert built.summary.not_recommended == {"unavailable": 4}
+    items = abo.show("a", fields=["price"], home=tmp_path)["items"]
+    assert {item["item_id"]: item["price"] for item in items} == {"b": 4, "f": 9}
+    with pytest.raises(abo.InputError, match="offers have ids such as '0b'"):
+        abo.train(
+            visits_of("b c"), offers=offers.select(sku="0" + pl.col("product_id")), home=tmp_path
+        )

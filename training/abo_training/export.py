@@ -1,15 +1,16 @@
 """A run's lists, or one model's candidates, as plain rows."""
 
 from collections.abc import Iterator
-from pathlib import Path
+from functools import partial
 from typing import BinaryIO
 
 import numpy as np
 import polars as pl
 
 from abo_core.arrays import flat, frozen, offsets_of
-from abo_core.errors import InputError
-from abo_core.files import replacing
+from abo_core.errors import InputError, needing_extra
+from abo_core.files import locate, replacing
+from abo_core.names import BIGQUERY_PREFIX
 from abo_core.run import Run
 from abo_training.models import MODELS
 
@@ -32,8 +33,14 @@ def export_rows(run: Run, placement: str, model: str | None) -> Iterator[pl.Data
         yield _as_rows(run, lists)
 
 
-def write_rows(batches: Iterator[pl.DataFrame], out: Path) -> None:
-    """The file appears whole or not at all, so a failure never costs the last export."""
+def write_rows(batches: Iterator[pl.DataFrame], place: str, project: str | None) -> None:
+    """The rows appear whole or not at all, so a failure never costs the last export."""
+    if place.startswith(BIGQUERY_PREFIX):
+        with needing_extra("gcp", place):
+            from abo_training.bigquery import replace_table
+        replace_table(place, project, partial(_write_parquet, batches))
+        return
+    out = locate(place)
     write = _WRITERS.get(out.suffix.lower())
     if write is None:
         raise InputError(f"{out}: expected a name that ends in {', '.join(_WRITERS)}")
@@ -74,7 +81,7 @@ def model_lists(run: Run, name: str) -> Iterator[pl.DataFrame]:
     models = [source for source in run.manifest.sources if source in MODELS]
     if name not in models:
         raise InputError(f"model {name!r} is not in this run, which has {', '.join(models)}")
-    candidates = run.scan(f"candidates/{name}").collect()
+    candidates = run.table(f"candidates/{name}")
     for products in run.batches("products"):
         own = products.select("item", key=MODELS[name].key)
         lists = own.join(candidates, on="key", maintain_order="left").drop("key")

@@ -1,8 +1,5 @@
 """Training, from end to end: clean, learn from the last days, build from all days, write a run."""
 
-import math
-from collections.abc import Sequence
-from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -15,58 +12,35 @@ from abo_core.run import Counts, Manifest, Quality, Run
 from abo_core.settings import Settings
 from abo_training import run_files
 from abo_training.engines.base import Dataset, Engine
-from abo_training.engines.local import LocalEngine
 from abo_training.ensemble.cut import FILL_SOURCES
 from abo_training.ensemble.fills import build_fills
 from abo_training.ensemble.learning import Learnt, learn
 from abo_training.ensemble.lessons import Lesson, asked_products, choose_periods, gains_of
 from abo_training.ensemble.ranking import lists_of, rank, with_family_pages
 from abo_training.evaluation.gate import judge
+from abo_training.job import Inputs, job_name, open_engine
 from abo_training.models import Builder, configured_models, left_out
 from abo_training.preparation.cleaning import Cleaned, clean
 from abo_training.preparation.products import Products, number_products
 from abo_training.preparation.shop import shop_on
 from abo_training.preparation.timeline import Window, as_date
-from abo_training.sources import Piece, Source, open_source
 from abo_training.summary import Reading, Summary, most_recommended
 from abo_training.workspace import workspace
 
 # Above either, the costliest signals and the reranker are off by default.
 LARGE_PRODUCTS, LARGE_VISITS = 200_000, 2_000_000
 
-# Peak memory of a job in one partition, measured on generated shops.
-_BYTES_PER_EVENT, _BYTES_PER_PRODUCT = 160, 2500
-_EVENTS_PER_PRODUCT = 20  # assumed where there is no catalog
-
-
-@dataclass(frozen=True)
-class Inputs:
-    events: Sequence[Piece]
-    catalog: Sequence[Piece]
-
-    @staticmethod
-    def open(events: Source, catalog: Source | None) -> "Inputs":
-        listed = [] if catalog is None else open_source(catalog, "catalog")
-        return Inputs(open_source(events, "events"), listed)
-
-    def engine(self, settings: Settings, scratch: Path) -> LocalEngine:
-        events = sum(piece.estimated_rows for piece in self.events)
-        products = sum(piece.estimated_rows for piece in self.catalog)
-        needed = events * _BYTES_PER_EVENT
-        needed += (products or events // _EVENTS_PER_PRODUCT) * _BYTES_PER_PRODUCT
-        share = needed / (settings.engine.memory_gb * 2**30)
-        # Apart, partitions also hold what they fetch from each other.
-        partitions = 1 if share <= 1 else math.ceil(1.5 * share)
-        return LocalEngine(settings.engine.partitions or partitions, scratch)
-
 
 def train(
     inputs: Inputs, settings: Settings, live: Quality | None = None, progress: Progress = silent
 ) -> Run:
     """Write a new run into the home. `live` is the quality that it must not fall far below."""
-    home = Home(settings.home, settings.retailer)
-    with workspace(home) as folders:
-        engine = inputs.engine(settings, folders.scratch)
+    configured_models(settings)  # first, as a typo should not cost reading the input
+    settings = settings.model_copy(update={"home": settings.home.absolute()})  # for other machines
+    with (
+        workspace(Home(settings.home, settings.retailer), job_name(inputs, settings)) as folders,
+        open_engine(inputs, settings, folders) as engine,
+    ):
         return write_run(engine, inputs, settings, folders.run, live, progress)
 
 
@@ -76,7 +50,7 @@ def prepare(
     progress("Reading events", 0)
     visits, cleaned = clean(engine, inputs.events, settings)
     progress("Reading the catalog", 0.1)
-    products, visits = number_products(engine, visits, inputs.catalog, settings)
+    products, visits = number_products(engine, visits, inputs.catalog, inputs.offers, settings)
     return visits, cleaned, products
 
 
@@ -88,13 +62,12 @@ def write_run(
     live: Quality | None = None,
     progress: Progress = silent,
 ) -> Run:
-    usual = configured_models(settings)  # first, as a typo should not cost reading the input
     visits, cleaned, products = prepare(engine, inputs, settings, progress)
     large = products.size > LARGE_PRODUCTS or cleaned.visit_count > LARGE_VISITS
     models = configured_models(settings, large=large)
     reasons = left_out(models, products.inputs)
     if large:
-        spared = reasons.keys() - left_out(usual, products.inputs).keys()
+        spared = reasons.keys() - left_out(configured_models(settings), products.inputs).keys()
         reasons |= dict.fromkeys(spared, "too slow for a shop this large, unless enabled")
     builder = Builder({name: model for name, model in models.items() if name not in reasons})
     learnt = _learn(engine, products, visits, builder, settings, large, progress)
@@ -111,7 +84,7 @@ def write_run(
     del candidates
     ranked = run_files.in_id_order(shop, ranked)
     lists = {name: engine.apply(lists_of, ranked, placement=name) for name in PLACEMENTS}
-    engine.side_by_side(lambda name: engine.save(lists[name], folder / "lists" / name), PLACEMENTS)
+    engine.save({folder / "lists" / name: table for name, table in lists.items()})
     counts = engine.gather(_counts, shop.products, lists[DEFAULT_PLACEMENT]).sum()
     manifest = Manifest(
         run_id=folder.name,

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import polars as pl
 
-from abo_core.files import replacing
+from abo_core.files import write_file
 from abo_core.names import Placement
 from abo_core.run import MANIFEST, PRODUCT_SCHEMA, Manifest, Run
 from abo_core.settings import Settings
@@ -32,12 +32,9 @@ def write_tables(
     # The extra columns are what the rules and the ranking read, so a run can be ranked again.
     extra = "available", *NAME_COLUMNS, *ACTIVITY
     products = engine.apply(select, shop.products, columns=[*PRODUCT_SCHEMA, *extra])
-    engine.save(in_id_order(shop, products), folder / "products")
-    engine.save(engine.apply(for_the_run, fills), folder / "fills")
-    engine.side_by_side(
-        lambda name: engine.save(candidates[name].table, folder / "candidates" / name),
-        list(candidates),
-    )
+    tables = {"products": in_id_order(shop, products), "fills": engine.apply(for_the_run, fills)}
+    tables |= {f"candidates/{name}": own.table for name, own in candidates.items()}
+    engine.save({folder / name: table for name, table in tables.items()})
     ranking = {
         placement: {
             "weights": ranker.weights.tolist(),
@@ -75,8 +72,7 @@ def finish(folder: Path, manifest: Manifest, summary: Summary, settings: Setting
 
 
 def _write(path: Path, text: str) -> None:
-    with replacing(path) as file:
-        file.write(text.encode())
+    write_file(path, text.encode())
 
 
 def read_summary(run: Run) -> Summary:

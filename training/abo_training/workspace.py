@@ -1,41 +1,71 @@
 """The folders that one training job writes to."""
 
 import fcntl
-import shutil
-from collections.abc import Iterator
+import re
+import tempfile
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
+from abo_core.errors import InputError
+from abo_core.files import children, is_remote, last_written, remove
 from abo_core.home import Home
 from abo_core.run import MANIFEST
+
+_ABANDONED_AFTER = timedelta(days=1)
 
 
 @dataclass(frozen=True)
 class Workspace:
     run: Path
-    scratch: Path
+    scratch: Path  # on this machine
+    stages: Path  # outlasts a failure, so that the same job can resume
 
 
 @contextmanager
-def workspace(home: Home) -> Iterator[Workspace]:
-    """A retailer's jobs take turns, so each can clear away what a killed one left behind."""
+def workspace(home: Home, job: str) -> Iterator[Workspace]:
+    with _turn(home) as scratch:
+        runs = [run for run in children(home.runs) if re.match(r"[0-9]{6}-", run.name)]
+        # Numbered, so that the newest run sorts last even after the clock was set back.
+        number = max((int(run.name[:6]) for run in runs), default=0) + 1
+        name = f"{number:06}-{datetime.now(UTC):%Y%m%dT%H%M%SZ}"
+        folders = Workspace(home.runs / name, scratch, home.folder / "stages" / job)
+        _clear(run for run in runs if not (run / MANIFEST).exists())
+        _clear(other for other in children(folders.stages.parent) if other.name != job)
+        try:
+            yield folders
+        except InputError:
+            remove(folders.stages)
+            raise
+        else:
+            remove(folders.stages)
+        finally:
+            if not (folders.run / MANIFEST).exists():
+                remove(folders.run)
+
+
+@contextmanager
+def _turn(home: Home) -> Iterator[Path]:
+    """On disk, a retailer's jobs take turns. Gives an empty scratch folder."""
+    if is_remote(home.root):
+        with tempfile.TemporaryDirectory(prefix="abo-") as scratch:
+            yield Path(scratch)
+        return
     home.runs.mkdir(parents=True, exist_ok=True)
     with (home.folder / "train.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        # Numbered, so that the newest run sorts last even after the clock was set back.
-        earlier = [int(path.name[:6]) for path in home.runs.glob("[0-9]" * 6 + "-*")]
-        name = f"{max(earlier, default=0) + 1:06}-{datetime.now(UTC):%Y%m%dT%H%M%SZ}"
-        folders = Workspace(home.runs / name, home.folder / "scratch")
-        _clear(folders)
+        remove(home.folder / "scratch")
         try:
-            yield folders
+            yield home.folder / "scratch"
         finally:
-            _clear(folders)
+            remove(home.folder / "scratch")
 
 
-def _clear(folders: Workspace) -> None:
-    runs = folders.run.parent.glob("[0-9]" * 6 + "-*")
-    for folder in (folders.scratch, *(run for run in runs if not (run / MANIFEST).exists())):
-        shutil.rmtree(folder, ignore_errors=True)
+def _clear(folders: Iterable[Path]) -> None:
+    """What killed jobs left. Cloud Storage has no lock, so there they must have been quiet."""
+    for folder in folders:
+        written = last_written(folder) if is_remote(folder) else None
+        if written is None or datetime.now(UTC) - written > _ABANDONED_AFTER:
+            remove(folder)

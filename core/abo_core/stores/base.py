@@ -1,10 +1,25 @@
 """What every back end provides. A store keeps bytes and knows nothing of the protocol."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from itertools import pairwise
 from typing import NamedTuple, Self
 
 from abo_core.errors import AboError
+
+# When a remote store must give up, by `time.monotonic`.
+DEADLINE: ContextVar[float | None] = ContextVar("deadline", default=None)
+
+
+@contextmanager
+def until(deadline: float) -> Iterator[None]:
+    token = DEADLINE.set(deadline)
+    try:
+        yield
+    finally:
+        DEADLINE.reset(token)
 
 
 class StoreError(AboError):
@@ -20,7 +35,18 @@ class Shelf(NamedTuple):
     variant: str = ""
 
 
-class Store(ABC):
+class Dead(NamedTuple):
+    """Generations that can never be live again: all up to an id, apart from some."""
+
+    up_to: int
+    kept: frozenset[int] = frozenset()
+
+    def ranges(self) -> list[range]:
+        bounds = [0, *sorted(own for own in self.kept if 0 < own <= self.up_to), self.up_to + 1]
+        return [range(low + 1, high) for low, high in pairwise(bounds) if low + 1 < high]
+
+
+class Readable(ABC):
     """Safe to share between threads, but not across a fork."""
 
     @abstractmethod
@@ -28,28 +54,33 @@ class Store(ABC):
         """The record as the latest successful swap left it."""
 
     @abstractmethod
-    def swap_control(self, retailer: str, revision: int, record: bytes) -> bool:
-        """Store the record as `revision` if the stored one, 0 when absent, is just below it."""
-
-    @abstractmethod
     def retailers(self) -> list[str]:
         """Those with a control record, sorted."""
+
+    @abstractmethod
+    def read(self, shelf: Shelf, ids: Iterable[str]) -> dict[str, bytes]:
+        """The rows that exist."""
+
+
+class Store(Readable):
+    @abstractmethod
+    def swap_control(self, retailer: str, revision: int, record: bytes) -> bool:
+        """Store the record as `revision` if the stored one, 0 when absent, is just below it."""
 
     @abstractmethod
     def write(self, shelf: Shelf, rows: Iterable[tuple[str, bytes]]) -> None:
         """Safe to repeat. A failure may leave some of the rows written."""
 
     @abstractmethod
-    def read(self, shelf: Shelf, ids: Iterable[str]) -> dict[str, bytes]:
-        """The rows that exist."""
+    def prune(self, retailer: str, dead: Dead, share: int = 0, shares: int = 1) -> Iterator[int]:
+        """Remove one share of the dead rows, step by step. Yields the rows that each step touched.
+
+        Safe to repeat. Readers may see the rows go one by one.
+        """
 
     @abstractmethod
-    def generations(self, retailer: str) -> set[int]:
-        """Those that have rows, whole or not."""
-
-    @abstractmethod
-    def drop(self, retailer: str, generation: int) -> None:
-        """Safe to repeat. Readers may see the rows go one by one."""
+    def await_replication(self) -> None:
+        """Returns once every reader can see what was written."""
 
     @abstractmethod
     def close(self) -> None: ...

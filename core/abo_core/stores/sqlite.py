@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from abo_core.codec import require_format
-from abo_core.stores.base import Shelf, Store, StoreError
+from abo_core.stores.base import Dead, Shelf, Store, StoreError
 
 SQLITE_FORMAT = 1
 READ_WAIT_SECONDS = 1
@@ -78,9 +78,15 @@ class SqliteStore(Store):
         tables = self._select("SELECT name FROM sqlite_master WHERE name GLOB ?", prefix + "*")
         return {int(name.removeprefix(prefix)) for (name,) in tables}
 
-    def drop(self, retailer: str, generation: int) -> None:
-        with self._transaction() as db:
-            db.execute(f"DROP TABLE IF EXISTS {_table(retailer, generation)}")
+    def prune(self, retailer: str, dead: Dead, share: int = 0, shares: int = 1) -> Iterator[int]:
+        for generation in self.generations(retailer) if share == 0 else ():
+            if any(generation in own for own in dead.ranges()):
+                with self._transaction() as db:
+                    db.execute(f"DROP TABLE IF EXISTS {_table(retailer, generation)}")
+                yield 0
+
+    def await_replication(self) -> None:
+        """There is only one copy."""
 
     def close(self) -> None:
         with self._write_lock, self._read_lock:

@@ -1,13 +1,14 @@
 """What the pipeline asks of an engine."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
 import polars as pl
 
 from abo_core.jit import Array
+from abo_core.parquet import write_table
 from abo_core.threads import in_threads
 
 S = TypeVar("S")
@@ -61,13 +62,20 @@ class Engine(ABC):
     def share(self, dataset: Dataset, size: int) -> Shared:
         """Lay out rows of numbers as records, each at the position of its `item`."""
 
-    @abstractmethod
-    def save(self, dataset: Dataset, folder: Path) -> None:
-        """Write a Parquet file for each partition."""
+    def save(self, folders: Mapping[Path, Dataset]) -> None:
+        """Write a Parquet file for each partition of each table."""
+        self.gather(_save, self.positions(), *folders.values(), folders=list(folders))
+
+    def known_as(self, dataset: Dataset, identity: object) -> Dataset:
+        """Says that `identity` decides the content, however this job happened to arrive at it.
+
+        An engine that keeps finished stages can then resume a job that arrives another way.
+        """
+        return dataset
 
     def side_by_side(self, job: Callable[[S], T], items: Sequence[S]) -> list[T]:
-        """Independent jobs fill each other's pauses, unless memory is short enough to partition."""
-        return in_threads(job, items) if self.partitions == 1 else [job(item) for item in items]
+        """For independent jobs, which an engine may run at once."""
+        return [job(item) for item in items]
 
     def gather(self, stage: Stage, /, *inputs: Dataset, **constants: Any) -> pl.DataFrame:
         return self.collect(self.apply(stage, *inputs, **constants))
@@ -85,6 +93,12 @@ class Engine(ABC):
             _ask, self.positions(), *inputs, to=key, wanted=wanted, key=key, constants=constants
         )
         return self.apply(_answer, table, asked, to="partition", key=key)
+
+
+def _save(position: pl.DataFrame, *tables: pl.DataFrame, folders: list[Path]) -> pl.DataFrame:
+    paths = [folder / f"part-{position.item():05}.parquet" for folder in folders]
+    in_threads(lambda pair: write_table(*pair), list(zip(tables, paths, strict=True)))
+    return position
 
 
 def _ask(
@@ -105,3 +119,7 @@ def _answer(table: pl.DataFrame, asked: pl.DataFrame, key: str) -> pl.DataFrame:
 def select(rows: pl.DataFrame, columns: Sequence[str | pl.Expr]) -> pl.DataFrame:
     """The simplest stage."""
     return rows.select(columns)
+
+
+def concatenate(*tables: pl.DataFrame) -> pl.DataFrame:
+    return pl.concat(tables)

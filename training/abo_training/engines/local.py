@@ -6,20 +6,18 @@ budget is one partition and never leaves memory. A larger one keeps its tables o
 
 import itertools
 import weakref
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
-import numpy as np
 import polars as pl
-import pyarrow as pa
 
 from abo_core.jit import Array
 from abo_core.threads import in_threads, reading_ahead
-from abo_training.engines.base import Dataset, Engine, PieceReader, Shared, Stage
-from abo_training.parquet import write_table
+from abo_training.engines.base import Dataset, Engine, PieceReader, S, Shared, Stage, T
+from abo_training.engines.tables import as_records, destinations, mapped_records, mapped_table
 
 
 class _LocalDataset(Dataset):
@@ -28,15 +26,10 @@ class _LocalDataset(Dataset):
         self._parts = parts
 
     def part(self, number: int) -> pl.DataFrame:
-        chunks = [_mapped(own) if isinstance(own, Path) else own for own in self._parts[number]]
+        chunks = [
+            mapped_table(own) if isinstance(own, Path) else own for own in self._parts[number]
+        ]
         return pl.concat(chunks or [self._empty], rechunk=False)
-
-
-def _mapped(path: Path) -> pl.DataFrame:
-    """Mapped rather than read, so a stage pays only for the columns that it touches."""
-    with pa.memory_map(str(path)) as file:
-        table = pl.from_arrow(pa.ipc.open_file(file).read_all(), rechunk=False)
-    return cast(pl.DataFrame, table)
 
 
 @dataclass(frozen=True)
@@ -50,7 +43,7 @@ class _MappedFile:
 
     @property
     def records(self) -> Array:
-        return np.asarray(np.load(self.path, mmap_mode="r"))
+        return mapped_records(self.path)
 
 
 class LocalEngine(Engine):
@@ -98,24 +91,16 @@ class LocalEngine(Engine):
         return pl.concat(_part(dataset, number) for number in range(self.partitions))
 
     def share(self, dataset: Dataset, size: int) -> Shared:
-        columns = _part(dataset, 0).clear().drop("item")
-        layout = np.dtype([(c.name, c.to_numpy().dtype) for c in columns], align=True)
-        path = None if self.partitions == 1 else self._new_file("npy")
-        if path is None:
-            records = np.zeros(size, layout)
-        else:
-            records = np.lib.format.open_memmap(path, "w+", layout, (size,))
-        for number in range(self.partitions):
-            rows = _part(dataset, number)
-            items = rows["item"].to_numpy()
-            for name in columns.columns:
-                records[name][items] = rows[name].to_numpy()
-        records.flags.writeable = False
-        return _InMemory(records) if path is None else _MappedFile(path)
+        parts = (_part(dataset, number) for number in range(self.partitions))
+        if self.partitions == 1:
+            return _InMemory(as_records(parts, size))
+        path = self._new_file("npy")
+        as_records(parts, size, path)
+        return _MappedFile(path)
 
-    def save(self, dataset: Dataset, folder: Path) -> None:
-        for number in range(self.partitions):
-            write_table(_part(dataset, number), folder / f"part-{number:05}.parquet")
+    def side_by_side(self, job: Callable[[S], T], items: Sequence[S]) -> list[T]:
+        """Jobs fill each other's pauses, unless memory is short enough to partition."""
+        return in_threads(job, items) if self.partitions == 1 else super().side_by_side(job, items)
 
     def _store(self, tables: Iterable[pl.DataFrame], to: str | None) -> Dataset:
         parts: list[list[pl.DataFrame | Path]] = [[] for _ in range(self.partitions)]
@@ -142,13 +127,9 @@ class LocalEngine(Engine):
 
         if key is None:
             return [(own, write(table))]
-        routes = table.select(key).with_row_index()
-        if isinstance(table[key].dtype, pl.List):
-            routes = routes.explode(key, empty_as_null=False)
-        keys = pl.col(key) if routes[key].dtype.is_integer() else pl.col(key).hash()
-        shares = routes.group_by(keys % self.partitions).agg("index")
-        files = in_threads(lambda rows: write(table[rows]), list(shares["index"]))
-        return list(zip(shares[key], files, strict=True))
+        shares = destinations(table, key, self.partitions)
+        files = in_threads(lambda rows: write(table[rows]), list(shares.values()))
+        return list(zip(shares, files, strict=True))
 
     def _new_file(self, extension: str) -> Path:
         self._scratch.mkdir(parents=True, exist_ok=True)

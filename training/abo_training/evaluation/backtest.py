@@ -23,8 +23,9 @@ from abo_training.evaluation.answers import DEPTH, queries, sightings
 from abo_training.evaluation.metrics import Examiner
 from abo_training.evaluation.results import Evaluation, PlacementScores
 from abo_training.export import model_lists, placement_lists, ranked_pairs
+from abo_training.job import Inputs
 from abo_training.models.cooccurrence import Cooccurrence
-from abo_training.pipeline import Inputs, prepare, train
+from abo_training.pipeline import prepare, train
 from abo_training.preparation.shop import shop_on
 from abo_training.preparation.timeline import EPOCH, Window, as_date
 from abo_training.run_files import read_summary

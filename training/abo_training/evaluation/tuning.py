@@ -14,14 +14,14 @@ from optuna.distributions import BaseDistribution, FloatDistribution, IntDistrib
 from optuna.storages.journal import JournalFileBackend, JournalStorage
 
 from abo_core.errors import InputError
-from abo_core.files import replacing
+from abo_core.files import is_remote, replacing
 from abo_core.home import Home
 from abo_core.progress import Progress
 from abo_core.settings import Duration, Section, Settings, assign, validate
 from abo_training.evaluation.backtest import Backtest, backtest
+from abo_training.job import Inputs
 from abo_training.models import configured_models, left_out
 from abo_training.models.cooccurrence import Cooccurrence
-from abo_training.pipeline import Inputs
 
 _RANDOM_TRIALS = 6
 
@@ -51,6 +51,8 @@ def tune(
         validate(_Limits, {"budget": budget}).budget.total_seconds(),
         time.monotonic(),
     )
+    if is_remote(settings.home):
+        raise InputError(f"{settings.home}: tuning keeps its trials in a local folder; give --home")
     document = _starting_document(out, settings)
     progress("Scoring the present settings", 0)
     # The test visits must not depend on what is being tuned.
@@ -168,7 +170,10 @@ def _starting_document(out: Path, settings: Settings) -> tomlkit.TOMLDocument:
     document = tomlkit.document()
     document.update(
         settings.model_dump(
-            mode="json", exclude={"home", "retailer"}, exclude_defaults=True, exclude_none=True
+            mode="json",
+            exclude={"home", "retailer", "store"},
+            exclude_defaults=True,
+            exclude_none=True,
         )
     )
     return document

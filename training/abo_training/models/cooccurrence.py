@@ -9,7 +9,7 @@ exactly as it is.
 """
 
 from collections.abc import Mapping
-from typing import Annotated, ClassVar
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
 import polars as pl
@@ -19,11 +19,13 @@ from abo_core.arrays import frozen
 from abo_core.jit import Array
 from abo_core.names import EVENTS, MAX_SUPPORT, Event
 from abo_core.settings import Section, Weight
-from abo_training.engines.base import Dataset, Shared
+from abo_training.engines.base import Dataset, Shared, concatenate
 from abo_training.models.base import OFF, Candidates, Model
+from abo_training.models.pairs.crowded import merge_sums
 from abo_training.models.pairs.index import PairIndex, index_visits
-from abo_training.models.pairs.scoring import FARTHEST, best_pairs
+from abo_training.models.pairs.scoring import FARTHEST, Cutoff, OrderWeights, best_pairs, pair_sums
 from abo_training.preparation.shop import Shop
+from abo_training.preparation.spread import Spread, with_pairs
 from abo_training.preparation.visits import BROWSING
 
 HalfLife = Annotated[float, Field(gt=0, le=1e9)]
@@ -51,19 +53,24 @@ class Cooccurrence(Model):
     def backward_weight(self) -> float:
         return 1
 
-    def visits(self, shop: Shop) -> Dataset:
+    def order_weights(self) -> OrderWeights:
+        steps = np.arange(FARTHEST + 1.0).clip(1)
+        closeness = frozen(steps**-self.closeness, np.float32)
+        return OrderWeights(closeness, np.float32(self.backward_weight()))
+
+    def visits(self, shop: Shop) -> Spread:
         return shop.visits
 
     def build(self, shop: Shop, built: Mapping[str, Candidates], sources: Dataset) -> Dataset:
-        return shop.engine.apply(
-            count_pairs,
-            self.visits(shop),
-            sources,
-            model=self,
-            facts=shop.facts,
-            today=shop.today,
-            crossing_support=shop.rules.cross_category_shoppers,
-        )
+        engine, visits = shop.engine, self.visits(shop)
+        cutoff = Cutoff(self.candidates, self.min_support, shop.rules.cross_category_shoppers)
+        given: dict[str, Any] = {"facts": shop.facts, "today": shop.today, "model": self}
+        given["crowded"] = visits.crowded
+        lists = engine.apply(_count_pairs, visits.by_product, sources, cutoff=cutoff, **given)
+        if not visits.crowded:
+            return lists
+        sums = engine.apply(_add_up_crowded, visits.by_shopper, to="other", **given)
+        return engine.apply(concatenate, lists, merge_sums(engine, sums, shop.facts, cutoff))
 
 
 class Ordered(Cooccurrence):
@@ -113,23 +120,25 @@ class LatelyTogether(Together):
     when_large = OFF
 
 
-def count_pairs(
+def _count_pairs(
     table: pl.DataFrame,
     products: pl.DataFrame,
     model: Cooccurrence,
     facts: Shared,
     today: int,
-    crossing_support: int,
+    crowded: list[int],
+    cutoff: Cutoff,
 ) -> pl.DataFrame:
-    index = index_for(model, table, products["item"], facts.records, today)
-    steps = np.arange(FARTHEST + 1.0).clip(1)
-    return best_pairs(
-        index,
-        model.candidates,
-        closeness=steps**-model.closeness,
-        backward=model.backward_weight(),
-        support=(model.min_support, crossing_support),
-    )
+    sources = products["item"].filter(~products["item"].is_in(crowded))
+    index = index_for(model, table, sources, facts.records, today)
+    return best_pairs(index, model.order_weights(), cutoff)
+
+
+def _add_up_crowded(
+    table: pl.DataFrame, model: Cooccurrence, facts: Shared, today: int, crowded: list[int]
+) -> pl.DataFrame:
+    index = index_for(model, with_pairs(table, today), pl.Series(crowded), facts.records, today)
+    return pair_sums(index, model.order_weights())
 
 
 def index_for(

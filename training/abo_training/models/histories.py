@@ -3,10 +3,10 @@
 import polars as pl
 
 from abo_core.arrays import flat, nest, offsets_of
-from abo_training.engines.base import Dataset
 from abo_training.models.base import OFF
 from abo_training.models.cooccurrence import Cooccurrence
-from abo_training.preparation.shop import Shop, spread
+from abo_training.preparation.shop import Shop
+from abo_training.preparation.spread import Spread, spread
 from abo_training.preparation.visits import Visits
 
 LONGEST_HISTORY = 500  # products; a shopper's older days are left out
@@ -17,9 +17,9 @@ class SameShopper(Cooccurrence):
 
     when_large = OFF
 
-    def visits(self, shop: Shop) -> Dataset:
-        histories = shop.engine.apply(_join_days, shop.visits_by_shopper, today=shop.today)
-        return spread(shop.engine, histories, shop.today)
+    def visits(self, shop: Shop) -> Spread:
+        histories = shop.engine.apply(_join_days, shop.visits.by_shopper, today=shop.today)
+        return spread(shop.engine, histories, shop.today, shop.visits.crowded)
 
 
 def _join_days(visits: pl.DataFrame, today: int) -> pl.DataFrame:

@@ -2,7 +2,6 @@
 
 import os
 import secrets
-import time
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -17,13 +16,15 @@ from abo_core.files import replacing
 from abo_core.home import Home
 from abo_core.schemas import EVENT_SCHEMA
 from abo_core.settings import Settings
-from abo_training.engines.base import Dataset, Engine
+from abo_training.engines.base import Dataset, Engine, concatenate
 from abo_training.kernels.siphash import KEY_BYTES
 from abo_training.preparation import notes as noted
-from abo_training.preparation import timeline, visits
-from abo_training.preparation.day_cache import DayCache, read_day, write_days
+from abo_training.preparation import timeline, visits, windows
+from abo_training.preparation.day_cache import DayCache, cached_files, read_files, write_days
 from abo_training.preparation.logins import find_logins, moved_to_users
 from abo_training.sources import Piece
+from abo_training.sources.events import event_parts
+from abo_training.sources.piece import Days
 
 # A day is unusual at many times the shop's upper quartile, which a few bots cannot move.
 UNUSUAL_MULTIPLE = 15
@@ -44,26 +45,36 @@ def clean(engine: Engine, pieces: Sequence[Piece], settings: Settings) -> tuple[
     home = Home(settings.home, settings.retailer)
     key = _user_key(home.folder / "user.key")
     source = describe(pieces)
-    files = [piece.path for piece in pieces if piece.path]
     # One file changes as a whole, so keeping its days would only cost time.
     cache = None
-    if len(files) == len(pieces) > 1:
-        cache = DayCache(home.folder / "days", files, settings, key)
-    known = cache.known_notes() if cache else noted.combine([])
+    if len(pieces) > 1 and all(piece.path for piece in pieces):
+        cache = DayCache(home.folder / "days", pieces, settings, key)
+    notes = cache.known_notes() if cache else noted.combine([])
 
-    def load(numbers: set[int]) -> tuple[Dataset, list[pl.DataFrame]]:
-        read = partial(visits.read_actions, settings=settings, key=key)
+    def load(numbers: set[int], days: Days) -> tuple[Dataset, list[pl.DataFrame]]:
+        read = partial(
+            visits.read_actions, settings=settings.input, retailer=home.retailer, key=key
+        )
         empty = visits.as_actions(EVENT_SCHEMA.to_frame(), key)
-        return engine.load(read, [(n, pieces[n]) for n in sorted(numbers)], empty, to="shopper")
+        parts = [(n, part) for n in sorted(numbers) for part in event_parts(pieces[n], days)]
+        return engine.load(read, parts, empty, to="shopper")
 
-    unread = set(range(len(pieces))) - set(known["piece"])
-    actions, fresh = load(unread)
-    notes = noted.combine([known, *fresh])
+    unread, loaded = set(range(len(pieces))) - set(notes["piece"]), []
+    can_skip = any(piece.skips_days for piece in pieces)
+    for stretch in windows.stretches(settings.input) if can_skip else [Days()]:
+        rows, fresh = load(unread, stretch)
+        loaded.append(rows)
+        notes = noted.combine([notes, *fresh])
+        rows_per_day = {int(day): rows for day, rows in noted.totals(notes, "rows").items()}
+        if stretch.since and windows.is_settled(rows_per_day, settings.input, stretch.since):
+            break
+    actions = engine.apply(concatenate, *loaded) if len(loaded) > 1 else rows
+    del rows, loaded
     noted.refuse_mixed_retailers(notes, source)
-    rows_per_day = {int(day): rows for day, rows in noted.totals(notes, "rows").items()}
     dropped = noted.totals(notes, "dropped")
     rows_read = sum(rows_per_day.values()) + dropped.total()
-    window = _window(rows_per_day, settings, dropped)
+    window = windows.window_of(rows_per_day, settings.input)
+    dropped += windows.rows_outside(window, rows_per_day)
     days = [day for day in rows_per_day if day in window]
     if not days:
         raise _nothing_left(source, dropped)
@@ -72,17 +83,19 @@ def clean(engine: Engine, pieces: Sequence[Piece], settings: Settings) -> tuple[
         grouped = _group(engine, actions, notes, days)
     else:
         folders = {day: path for day, path in cache.day_folders(notes).items() if day in window}
-        missing = [day for day in days if not folders[day].exists()]
+        cached = {day: cached_files(folders[day]) for day in days}
+        missing = {day: folders[day] for day in days if not cached[day]}
         touching = notes.filter(pl.col("label").is_in([str(day) for day in missing]), topic="rows")
         if again := set(touching["piece"]) - unread:
-            actions = engine.apply(_concatenate, actions, load(again)[0])
+            actions = engine.apply(concatenate, actions, load(again, Days())[0])
         unread |= again
-        grouped, staging = _group(engine, actions, notes, missing), cache.staging()
-        engine.gather(write_days, grouped, engine.positions(), staging=staging)
-        cache.commit(staging, folders, notes)
-        if kept := [folders[day] for day in days if day not in missing]:
-            earlier, _ = engine.load(read_day, kept, visits.SCHEMA.to_frame(), to="shopper")
-            grouped = engine.apply(_concatenate, grouped, earlier)
+        grouped, count = _group(engine, actions, notes, list(missing)), engine.partitions
+        engine.gather(write_days, grouped, engine.positions(), folders=missing, partitions=count)
+        cache.commit(folders, notes)
+        if kept := [files for day in days for files in cached[day]]:
+            earlier, _ = engine.load(read_files, kept, visits.SCHEMA.to_frame(), to="shopper")
+            grouped = engine.apply(concatenate, grouped, earlier)
+        grouped = engine.known_as(grouped, sorted(map(str, folders.values())))
     del actions
 
     sizes = engine.gather(_count_by_size, grouped).group_by("products").sum().sort("products")
@@ -116,24 +129,6 @@ def _user_key(path: Path) -> bytes:
     return path.read_bytes()
 
 
-def _window(
-    rows_per_day: dict[int, int], settings: Settings, dropped: Counter[str]
-) -> timeline.Window:
-    if not rows_per_day:
-        return timeline.Window(0, 0)
-    if now := settings.input.now:
-        last = timeline.as_microseconds(now) // timeline.DAY_MICROSECONDS
-    else:
-        last = timeline.last_real_day(rows_per_day, today=int(time.time() // 86_400))
-    window = timeline.choose_window(rows_per_day, last, settings.input.window_days)
-    for day, rows in rows_per_day.items():
-        if day < window.first:
-            dropped[f"before the window starts, on {timeline.as_date(window.first)}"] += rows
-        elif day > window.last:
-            dropped[f"far after the rest ends, on {timeline.as_date(window.last)}"] += rows
-    return window
-
-
 def _nothing_left(source: str, dropped: Counter[str]) -> InputError:
     reasons = "; ".join(f"{rows:,} {reason}" for reason, rows in (+dropped).most_common(3))
     return InputError(f"{source}: no usable events" + (f" (dropped: {reasons})" if reasons else ""))
@@ -145,10 +140,6 @@ def _group(engine: Engine, actions: Dataset, notes: pl.DataFrame, days: list[int
         logins = find_logins(engine, actions)
         inputs += [logins, engine.apply(moved_to_users, actions, logins, to="shopper")]
     return engine.apply(visits.group_into_visits, *inputs, days=days)
-
-
-def _concatenate(*tables: pl.DataFrame) -> pl.DataFrame:
-    return pl.concat(tables)
 
 
 def _count_by_size(grouped: pl.DataFrame) -> pl.DataFrame:

@@ -1,27 +1,29 @@
 """Each day's visits, kept between builds, so that a daily run reads only what changed.
 
-A file is known by its path, size and change times. A day's folder is named after the files that
-hold its events, so a late, edited or removed file makes a new name and nothing goes stale.
+A day's folder is named after the versions of the files that hold its events, so a late, edited or
+removed file makes a new name and nothing goes stale. It is whole once it has a file from each of
+the partitions that wrote it.
 """
 
 import hashlib
-import os
-import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from importlib.metadata import version
 from pathlib import Path
-from uuid import uuid4
 
 import polars as pl
 
+from abo_core.files import children, remove
+from abo_core.parquet import read_table, write_table
 from abo_core.settings import Settings
 from abo_core.threads import in_threads
-from abo_training.parquet import write_table
 from abo_training.preparation import notes as noted
-from abo_training.preparation.timeline import as_date, as_microseconds
+from abo_training.preparation.timeline import as_microseconds
 from abo_training.preparation.visits import AFTER_NOW
+from abo_training.sources import Piece
 
 CACHE_FORMAT = 1
+_INDEX = "files.parquet"
+_FILES_READ_TOGETHER = 64
 
 
 def _digest(*parts: object) -> str:
@@ -29,21 +31,20 @@ def _digest(*parts: object) -> str:
 
 
 class DayCache:
-    def __init__(self, folder: Path, files: Sequence[Path], settings: Settings, key: bytes) -> None:
+    def __init__(
+        self, folder: Path, files: Sequence[Piece], settings: Settings, key: bytes
+    ) -> None:
         self._folder = folder
         self._now = settings.input.now
         reading = (CACHE_FORMAT, version("abo-recommender"), key, settings.input.date_order)
-        self._prints = [
-            _digest(reading, str(file.resolve()), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
-            for file, stat in zip(files, map(os.stat, files), strict=True)
-        ]
+        self._prints = [_digest(reading, file.version) for file in files]
 
     def known_notes(self) -> pl.DataFrame:
         """The notes of each file that was read in full before, and that 'now' does not cut."""
-        if not (index := self._folder / "files.parquet").exists():
+        if not (index := self._folder / _INDEX).exists():
             return noted.combine([])
         pieces = pl.DataFrame({"print": self._prints}).with_row_index("piece")
-        notes = pl.read_parquet(index, glob=False).join(pieces, on="print")
+        notes = read_table(index).join(pieces, on="print")
         notes = notes.select(noted.SCHEMA.names()).cast(noted.SCHEMA)
         if self._now is None:
             return notes
@@ -59,34 +60,41 @@ class DayCache:
             folders[int(label)] = self._folder / f"{label}_{_digest(files)}"
         return folders
 
-    def staging(self) -> Path:
-        return self._folder / f"staging_{uuid4().hex}"
-
-    def commit(self, staging: Path, folders: Mapping[int, Path], notes: pl.DataFrame) -> None:
-        """Move new days into place, and remove whatever this build had no use for."""
-        for day, folder in folders.items():
-            if not folder.exists():
-                (staging / str(as_date(day))).rename(folder)
+    def commit(self, folders: Mapping[int, Path], notes: pl.DataFrame) -> None:
+        """Remember the files that were read, and remove the days that this build had no use for."""
         whole = notes.filter(~pl.col("piece").is_in(_cut_pieces(notes)))
         prints = pl.Series("print", self._prints).gather(whole["piece"])
-        write_table(whole.with_columns(prints).drop("piece"), self._folder / "files.parquet")
-        for folder in set(filter(Path.is_dir, self._folder.iterdir())) - set(folders.values()):
-            # Renamed first: a folder that was half removed must not pass for a whole day.
-            shutil.rmtree(folder.rename(self.staging()))
+        write_table(whole.with_columns(prints).drop("piece"), self._folder / _INDEX)
+        for unused in set(children(self._folder)) - {*folders.values(), self._folder / _INDEX}:
+            remove(unused)
 
 
 def _cut_pieces(notes: pl.DataFrame) -> list[int]:
     return notes.filter(pl.col("value") > 0, topic="dropped", label=AFTER_NOW)["piece"].to_list()
 
 
-def write_days(visits: pl.DataFrame, position: pl.DataFrame, staging: Path) -> pl.DataFrame:
-    def write(rows: pl.DataFrame) -> None:
-        path = staging / str(as_date(rows["day"][0])) / f"part-{position.item():05}.parquet"
-        write_table(rows, path)
+def write_days(
+    visits: pl.DataFrame, position: pl.DataFrame, folders: Mapping[int, Path], partitions: int
+) -> pl.DataFrame:
+    days = visits.partition_by("day", as_dict=True)
 
-    in_threads(write, visits.partition_by("day"))
+    def write(day: int) -> None:
+        name = f"{position.item():05}-of-{partitions}.parquet"
+        write_table(days.get((day,), visits.clear()), folders[day] / name)
+
+    in_threads(write, list(folders))
     return position
 
 
-def read_day(folder: Path) -> Iterator[tuple[pl.DataFrame, None]]:
-    yield pl.read_parquet(sorted(folder.iterdir()), glob=False), None
+def cached_files(folder: Path) -> list[list[Path]]:
+    """A day's files, in groups for `read_files`. Nothing unless the day is whole."""
+    by_partitions: dict[str, list[Path]] = {}
+    for file in children(folder):
+        by_partitions.setdefault(file.stem.rpartition("-")[2], []).append(file)
+    files = next((own for count, own in by_partitions.items() if count == str(len(own))), [])
+    step = _FILES_READ_TOGETHER
+    return [files[start : start + step] for start in range(0, len(files), step)]
+
+
+def read_files(files: list[Path]) -> Iterator[tuple[pl.DataFrame, None]]:
+    yield pl.concat(in_threads(read_table, files)), None

@@ -4,9 +4,8 @@ Products are numbered in the order of their ids, however many partitions there a
 """
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 import polars as pl
@@ -20,11 +19,12 @@ from abo_core.settings import RuleSettings, Settings
 from abo_training.engines.base import Dataset, Engine
 from abo_training.preparation import notes as noted
 from abo_training.preparation.cleaning import describe
+from abo_training.preparation.listings import LEAST_OVERLAP, load_listing, with_offers
 from abo_training.preparation.service_lines import is_service_line
 from abo_training.preparation.visits import PURCHASE
-from abo_training.sources import Piece, read_catalog
+from abo_training.sources import Piece
+from abo_training.sources.aliases import CATALOG_COLUMNS
 
-LEAST_OVERLAP = 0.1
 _IDS_SAMPLED_PER_PARTITION = 200
 _SERVICE_LINES_SHOWN = 50
 _COMPARED = ("category", "brand", "creator", "publisher", "colour", "size")
@@ -45,16 +45,20 @@ class Products:
 
 
 def number_products(
-    engine: Engine, visits: Dataset, pieces: Sequence[Piece], settings: Settings
+    engine: Engine,
+    visits: Dataset,
+    pieces: Sequence[Piece],
+    offers: Sequence[Piece],
+    settings: Settings,
 ) -> tuple[Products, Dataset]:
     """Returns the products, and the visits with numbers in place of ids."""
-    empty = _with_position(CATALOG_SCHEMA.to_frame(), 0)
-    read = partial(_read, settings=settings)
-    catalog, fresh = engine.load(read, list(enumerate(pieces)), empty, to="item_id")
-    notes = noted.combine(fresh)
+    catalog, notes = load_listing(engine, pieces, CATALOG_COLUMNS, settings)
     seen = engine.apply(_seen_ids, visits, to="item_id")
-    merged = engine.apply(_merge, catalog, seen, rules=settings.rules, has_catalog=bool(pieces))
+    merged = engine.apply(_merge, catalog, seen)
     del catalog, seen
+    if offers:
+        merged = with_offers(engine, merged, offers, settings)
+    merged = engine.apply(_with_reasons, merged, rules=settings.rules, has_catalog=bool(pieces))
     counts = engine.gather(_count, merged).sum().row(0, named=True)
     dropped, rows = noted.totals(notes, "dropped"), noted.totals(notes, "rows").total()
     rows_read = rows + dropped.total()
@@ -81,23 +85,6 @@ def number_products(
     return products, engine.apply(_number_visits, visits, numbers)
 
 
-def _read(
-    numbered: tuple[int, Piece], settings: Settings
-) -> Iterator[tuple[pl.DataFrame, pl.DataFrame]]:
-    number, piece = numbered
-    position = number << 40
-    for batch in read_catalog(piece, settings.input):
-        rows, retailers = noted.own_rows(batch.rows, settings.retailer)
-        dropped = batch.dropped | {"of another retailer": batch.rows.height - rows.height}
-        note = noted.note(number, dropped=dropped, retailer=retailers, rows={"": rows.height})
-        yield _with_position(rows, position), note
-        position += rows.height
-
-
-def _with_position(rows: pl.DataFrame, start: int) -> pl.DataFrame:
-    return rows.drop("retailer").with_columns(position=start + pl.int_range(pl.len()))
-
-
 def _seen_ids(visits: pl.DataFrame) -> pl.DataFrame:
     kind = pl.col("kind")
     return (
@@ -110,21 +97,8 @@ def _seen_ids(visits: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def _merge(
-    catalog: pl.DataFrame, seen: pl.DataFrame, rules: RuleSettings, has_catalog: bool
-) -> pl.DataFrame:
+def _merge(catalog: pl.DataFrame, seen: pl.DataFrame) -> pl.DataFrame:
     listed = pl.col("position").is_not_null()
-    kept = pl.col("item_id").is_in(rules.keep_items)
-    reason = (
-        pl.when(is_service_line() & ~kept & rules.drop_service_lines)
-        .then(pl.lit("service line"))
-        .when(~listed & has_catalog)
-        .then(pl.lit("not in the catalog"))
-        .when(~pl.col("available"))
-        .then(pl.lit("unavailable"))
-        .when(is_blocked(rules))
-        .then(pl.lit("blocked"))
-    )
     return (
         catalog.lazy()
         .filter(pl.col("position") == pl.col("position").max().over("item_id"))
@@ -134,9 +108,23 @@ def _merge(
             seen=pl.sum_horizontal(EVENTS) > 0,
             views_over_sales=pl.col("view") - pl.col(EVENTS[PURCHASE]),
         )
-        .with_columns(left_out=reason)
         .collect()
     )
+
+
+def _with_reasons(merged: pl.DataFrame, rules: RuleSettings, has_catalog: bool) -> pl.DataFrame:
+    kept = pl.col("item_id").is_in(rules.keep_items)
+    reason = (
+        pl.when(is_service_line() & ~kept & rules.drop_service_lines)
+        .then(pl.lit("service line"))
+        .when(~pl.col("listed") & has_catalog)
+        .then(pl.lit("not in the catalog"))
+        .when(~pl.col("available"))
+        .then(pl.lit("unavailable"))
+        .when(is_blocked(rules))
+        .then(pl.lit("blocked"))
+    )
+    return merged.lazy().with_columns(left_out=reason).collect()
 
 
 def _count(merged: pl.DataFrame) -> pl.DataFrame:

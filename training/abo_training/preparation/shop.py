@@ -5,16 +5,18 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from abo_core.arrays import frozen, nest
+from abo_core.arrays import frozen
 from abo_core.jit import Array, kernel
 from abo_core.prefetch import prefetch
 from abo_core.settings import RuleSettings
 from abo_training.engines.base import Dataset, Engine, Shared
 from abo_training.preparation.products import Products
+from abo_training.preparation.spread import Spread, spread
 from abo_training.preparation.visits import BROWSING, PURCHASE, Visits
 
 POPULARITY_HALF_LIFE = 7
 RECENT_HALF_LIFE = 1.5
+CROWDED_SHARE = 0.25  # of the events of a partition's products
 NEVER = 10_000  # the age of a product that nobody has seen
 ACTIVITY = ("events", "sales", "popularity", "recent", "last_seen", "first_seen")
 
@@ -27,8 +29,7 @@ _SUMS = np.dtype(list(zip(ACTIVITY, ("i4", "i4", "i8", "i8", "i4", "i4"), strict
 class Shop:
     engine: Engine
     products: Dataset  # partitioned by `item`
-    visits: Dataset  # each partition holds the visits that touch its products
-    visits_by_shopper: Dataset  # each once, and those after `today` too
+    visits: Spread
     facts: Shared  # see `_facts`
     size: int
     today: int
@@ -45,11 +46,13 @@ def shop_on(
 ) -> Shop:
     activity = engine.apply(_activity, visits, to="item", today=today, size=products.size)
     table = engine.apply(_with_activity, products.table, activity)
+    crowded = (
+        engine.gather(_crowded, table)["item"].sort().to_list() if engine.partitions > 1 else []
+    )
     return Shop(
         engine=engine,
         products=table,
-        visits=spread(engine, visits, today),
-        visits_by_shopper=visits,
+        visits=spread(engine, visits, today, crowded),
         facts=engine.share(engine.apply(_facts, table), products.size),
         size=products.size,
         today=today,
@@ -125,35 +128,5 @@ def _facts(products: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def spread(engine: Engine, visits: Dataset, today: int) -> Dataset:
-    """A visit goes once to each partition that holds one of its products."""
-    shards = engine.apply(_spread, visits, to="shard", today=today, shards=engine.partitions)
-    return engine.apply(_in_one_piece, shards)
-
-
-def _in_one_piece(visits: pl.DataFrame) -> pl.DataFrame:
-    """Or each model would copy them."""
-    return visits.drop("shard", strict=False).rechunk()
-
-
-def _spread(visits: pl.DataFrame, today: int, shards: int) -> pl.DataFrame:
-    visits = visits.select("shopper", "day", "products", *Visits._fields[1:]).filter(
-        pl.col("day") <= today, pl.col("products") > 1
-    )
-    if shards == 1:
-        return visits
-    own, ends = Visits.of(visits), np.zeros(visits.height + 1, np.int64)
-    touched = np.empty(len(own.items), np.int32)
-    _list_shards(own, np.full(shards, -1), ends, touched)
-    return visits.with_columns(shard=nest(ends, touched[: ends[-1]]))
-
-
-@kernel
-def _list_shards(visits: Visits, last_visit: Array, ends: Array, touched: Array) -> None:
-    filled = 0
-    for visit in range(len(ends) - 1):
-        for at in range(visits.offsets[visit], visits.offsets[visit + 1]):
-            shard = touched[filled] = visits.items[at] % len(last_visit)
-            filled += last_visit[shard] != visit
-            last_visit[shard] = visit
-        ends[visit + 1] = filled
+def _crowded(products: pl.DataFrame) -> pl.DataFrame:
+    return products.filter(pl.col("events") > CROWDED_SHARE * pl.col("events").sum()).select("item")

@@ -14,7 +14,7 @@ import polars as pl
 from abo_core.arrays import flat, frozen, nest, offsets_of
 from abo_core.jit import Array, kernel
 from abo_core.names import EVENTS, Event
-from abo_core.settings import Settings
+from abo_core.settings import InputSettings
 from abo_core.threads import in_chunks
 from abo_training.kernels.siphash import keyed_hash
 from abo_training.preparation.logins import with_moved
@@ -58,16 +58,16 @@ class Visits(NamedTuple):
 
 
 def read_actions(
-    numbered: tuple[int, Piece], settings: Settings, key: bytes
+    numbered: tuple[int, Piece], settings: InputSettings, retailer: str, key: bytes
 ) -> Iterator[tuple[pl.DataFrame, pl.DataFrame]]:
     """Read events, and replace whatever names a shopper by a keyed hash."""
     number, piece = numbered
-    for batch in read_events(piece, settings.input):
-        rows, retailers = own_rows(batch.rows, settings.retailer)
+    for batch in read_events(piece, settings):
+        rows, retailers = own_rows(batch.rows, retailer)
         dropped = batch.dropped | {"of another retailer": batch.rows.height - rows.height}
         actions = as_actions(rows, key)
-        if settings.input.now:
-            actions = actions.filter(pl.col("time") <= as_microseconds(settings.input.now))
+        if settings.now:
+            actions = actions.filter(pl.col("time") <= as_microseconds(settings.now))
             dropped[AFTER_NOW] = rows.height - actions.height
         days = actions.lazy().group_by(DAY.alias("day")).agg(pl.len(), pl.max("time")).collect()
         labels = days["day"].cast(pl.String)

@@ -54,6 +54,13 @@ CATALOG_COLUMNS = _by_alias(
     }
 )
 
+# An offer's own `id` is not its product's.
+OFFER_COLUMNS = {
+    alias: name
+    for alias, name in CATALOG_COLUMNS.items()
+    if name in ("item_id", "price", "available", "retailer") and alias != "id"
+}
+
 EVENT_NAMES = _by_alias(
     {
         "view": "views viewed click clicked page_view product_view item_view view_item detail_view",

@@ -1,6 +1,6 @@
 """Products, from any piece."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 
 import polars as pl
@@ -9,18 +9,24 @@ from abo_core.schemas import CATALOG_SCHEMA, CATEGORY_SEPARATOR
 from abo_core.settings import InputSettings
 from abo_training.sources.aliases import CATALOG_COLUMNS
 from abo_training.sources.batch import Batch
-from abo_training.sources.columns import Column, find_columns, read_columns
+from abo_training.sources.columns import Column, find_columns, read_columns, their_names
 from abo_training.sources.flags import ADULT_WORDS, AVAILABLE_WORDS, read_flags
 from abo_training.sources.ids import read_group_ids, read_ids, read_item_ids
 from abo_training.sources.numbers import NumberReader
-from abo_training.sources.piece import Piece
+from abo_training.sources.piece import Days, Piece
 from abo_training.sources.text import null_where, trimmed
 
 _TOTAL_LABELS = ("Total", "TOTAL", "Totals", "Subtotal", "Grand total", "Grand Total", "Sum")
 
 
-def read_catalog(piece: Piece, settings: InputSettings) -> Iterator[Batch]:
-    columns = find_columns(piece, CATALOG_COLUMNS, ("item_id",))
+def catalog_parts(piece: Piece, aliases: Mapping[str, str] = CATALOG_COLUMNS) -> list[Piece]:
+    return piece.parts(lambda: their_names(find_columns(piece, aliases, ("item_id",))), Days())
+
+
+def read_catalog(
+    piece: Piece, settings: InputSettings, aliases: Mapping[str, str] = CATALOG_COLUMNS
+) -> Iterator[Batch]:
+    columns = find_columns(piece, aliases, ("item_id",))
     readers = {name: _reader(name, column) for name, column in columns.items() if name != "item_id"}
     for rows in read_columns(piece, columns):
         batch = Batch(rows)

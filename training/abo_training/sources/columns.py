@@ -22,7 +22,7 @@ class Column:
 
     def batches(self) -> Iterator[pl.Series]:
         """A pass of its own, for what must be decided for the whole piece."""
-        return (frame.to_series() for frame in self.piece.frames([self.name]))
+        return (frame.to_series() for frame in self.piece.whole.frames([self.name]))
 
     def bad_value(self, value: object, problem: str) -> InputError:
         shown = "a value" if self.personal else example(value)
@@ -56,6 +56,10 @@ def find_columns(
         ours: Column(piece, _choose(piece, ours, rivals), ours in ("user_id", "session_id"))
         for ours, rivals in candidates.items()
     }
+
+
+def their_names(columns: Mapping[str, Column]) -> dict[str, str]:
+    return {ours: column.name for ours, column in columns.items()}
 
 
 def read_columns(piece: Piece, columns: Mapping[str, Column]) -> Iterator[pl.DataFrame]:

@@ -8,7 +8,9 @@ from typing import Literal, Protocol, TypeAlias
 
 import polars as pl
 
-from abo_core.errors import InputError
+from abo_core.errors import InputError, needing_extra
+from abo_core.files import CLOUD_PREFIX, locate
+from abo_core.names import BIGQUERY_PREFIX
 from abo_training.sources.formats import open_file, open_table
 from abo_training.sources.piece import Piece
 
@@ -23,14 +25,23 @@ _Part: TypeAlias = str | os.PathLike[str] | pl.DataFrame | pl.LazyFrame | ArrowT
 Source: TypeAlias = _Part | Sequence[_Part]
 
 
-def open_source(source: Source, role: Literal["events", "catalog"]) -> list[Piece]:
-    """The parts in the order given, and the files of a folder or glob by name."""
+def open_source(
+    source: Source, role: Literal["events", "catalog", "offers"], project: str | None = None
+) -> list[Piece]:
+    """The parts in the order given, and the files of a folder or glob by name.
+
+    `project` pays for reading from BigQuery.
+    """
     parts = source if isinstance(source, Sequence) and not isinstance(source, str) else [source]
     if not parts:
         raise InputError(f"no {role} given")
-    pieces: dict[Path | int, Piece] = {}
+    pieces: dict[Path | str | int, Piece] = {}
     for number, part in enumerate(parts, 1):
-        if isinstance(part, str | os.PathLike):
+        if isinstance(part, str) and part.startswith(BIGQUERY_PREFIX):
+            with needing_extra("gcp", part):
+                from abo_training.sources.formats.bigquery import open_bigquery
+            pieces[part] = open_bigquery(part, project)
+        elif isinstance(part, str | os.PathLike):
             for path in _files(os.fspath(part), role):
                 pieces.setdefault(path.resolve(), open_file(path))
         else:
@@ -44,7 +55,9 @@ def _files(given: str, role: str) -> list[Path]:
         raise InputError(f"the path of the {role} is empty")
     try:
         path = Path(given) if Path(given).exists() else Path(os.path.expanduser(given))  # noqa: PTH111
-        if path.exists():
+        if given.startswith(CLOUD_PREFIX):
+            files = _in_cloud_storage(given)
+        elif path.exists():
             files = list(_within(path))
         elif glob.has_magic(given):
             matches = map(Path, sorted(glob.glob(str(path), recursive=True)))  # noqa: PTH207
@@ -54,10 +67,21 @@ def _files(given: str, role: str) -> list[Path]:
         else:
             raise InputError(f"{given}: no such file or folder")
     except OSError as error:
-        raise InputError(f"{error.filename or given}: {error.strerror}") from None
+        raise InputError(f"{error.filename or given}: {error.strerror or error}") from None
     if not files:
         raise InputError(f"{given}: no {role} files found")
     return files
+
+
+def _in_cloud_storage(given: str) -> list[Path]:
+    levels = given.rstrip("/").split("/")
+    fixed = next((n for n, level in enumerate(levels) if glob.has_magic(level)), len(levels))
+    root = locate("/".join(levels[:fixed]))
+    if fixed == len(levels) and root.is_file():
+        return [root]
+    matches = root.glob("/".join(levels[fixed:]) or "*")
+    wanted = (own for own in matches if all(map(_may_hold_data, own.parts[len(root.parts) :])))
+    return [file for match in sorted(wanted) for file in _within(match)]
 
 
 def _within(path: Path) -> Iterator[Path]:

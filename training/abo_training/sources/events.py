@@ -9,10 +9,10 @@ from abo_core.schemas import EVENT_SCHEMA, EVENT_TYPE
 from abo_core.settings import InputSettings
 from abo_training.sources.aliases import EVENT_COLUMNS, EVENT_NAMES, simplify
 from abo_training.sources.batch import Batch
-from abo_training.sources.columns import Column, example, find_columns, read_columns
+from abo_training.sources.columns import Column, example, find_columns, read_columns, their_names
 from abo_training.sources.ids import prefer_certain_ids, read_group_ids, read_ids, read_item_ids
 from abo_training.sources.numbers import NumberReader
-from abo_training.sources.piece import Piece
+from abo_training.sources.piece import Days, Piece
 from abo_training.sources.text import as_text
 from abo_training.sources.times import TimeReader
 
@@ -20,8 +20,16 @@ _VISITOR_IDS = ("user_id", "session_id", "order_id")
 _MAX_NAMED_UNKNOWN_TYPES = 10
 
 
+def _columns(piece: Piece) -> dict[str, Column]:
+    return find_columns(piece, EVENT_COLUMNS, ("item_id",), ("timestamp",), _VISITOR_IDS)
+
+
+def event_parts(piece: Piece, days: Days) -> list[Piece]:
+    return piece.parts(lambda: their_names(_columns(piece)), days)
+
+
 def read_events(piece: Piece, settings: InputSettings) -> Iterator[Batch]:
-    columns = find_columns(piece, EVENT_COLUMNS, ("item_id",), ("timestamp",), _VISITOR_IDS)
+    columns = _columns(piece)
     read_times = TimeReader(columns["timestamp"], settings.date_order)
     numeric = {name: columns[name] for name in ("quantity", "price") if name in columns}
     numbers = {name: NumberReader(column, *numeric.values()) for name, column in numeric.items()}

@@ -1,18 +1,33 @@
 """One file or table of a source. A format is a subclass that delivers flat columns as they are."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from datetime import date
 from pathlib import Path
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
+from uuid import uuid4
 from zlib import error as ZlibError
 
 import polars as pl
 
 from abo_core.errors import InputError
+from abo_core.files import version_of
 
 BATCH_ROWS = 1_000_000
+PART_ROWS = 2_000_000
+
+# Gives the piece's names of the columns that will be read, by our names.
+Wanted = Callable[[], Mapping[str, str]]
+
+
+class Days(NamedTuple):
+    """A piece that cannot choose rows by day gives them all for the newest range."""
+
+    since: date | None = None
+    before: date | None = None
+    newest: bool = True
 
 
 @dataclass(eq=False)
@@ -23,6 +38,7 @@ class Piece(ABC):
     damaged: ClassVar[str] = "is damaged or cut off"
     # Spreadsheets round long ids, and may write a thousand as 1.000.
     maybe_from_spreadsheet: ClassVar[bool] = False
+    skips_days: ClassVar[bool] = False
 
     @property
     @abstractmethod
@@ -34,6 +50,20 @@ class Piece(ABC):
     @abstractmethod
     def frames(self, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
         """The named columns in batches of bounded size. May be called more than once."""
+
+    @property
+    def version(self) -> str:
+        """Differs whenever the content may."""
+        with self.reading():
+            return version_of(self.path) if self.path else uuid4().hex
+
+    @property
+    def whole(self) -> "Piece":
+        return self
+
+    def parts(self, wanted: Wanted, days: Days) -> list["Piece"]:
+        """Pieces that can be read side by side, and together hold at least these days."""
+        return [self] * days.newest
 
     def error(self, problem: str) -> InputError:
         return InputError(f"{self.name}: {problem}")
@@ -49,3 +79,24 @@ class Piece(ABC):
             raise self.error(error.strerror or self.damaged) from None
         except (EOFError, ZlibError, pl.exceptions.PolarsError, pl.exceptions.PanicException):
             raise self.error(self.damaged) from None
+
+
+@dataclass(eq=False)
+class Part(Piece):
+    days: Days
+    source: Piece = field(repr=False)
+    read: Callable[[Sequence[str]], Iterator[pl.DataFrame]] = field(repr=False)
+
+    @property
+    def estimated_rows(self) -> int:
+        return PART_ROWS
+
+    @property
+    def whole(self) -> Piece:
+        return self.source
+
+    def column_names(self) -> list[str]:
+        return self.source.column_names()
+
+    def frames(self, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
+        return self.read(columns)

@@ -24,12 +24,23 @@ _SIGHTING = np.dtype([("start", "u4"), ("stop", "u4"), ("shopper", "u4"), ("step
 _PRODUCT = np.dtype([("local", "u4"), ("scale", "f4"), ("sightings", "i4"), ("last_visit", "u4")])
 
 
-class PairIndex(NamedTuple):
+class Locals(NamedTuple):
     """Local numbers put popular products first: their sums stay in the cache, and they win ties."""
 
     items: Array  # by local number
     adult: Array
     departments: Array
+
+    @staticmethod
+    def of(items: Array, facts: Array) -> "Locals":
+        """`facts` are those of the items."""
+        order = most_popular_first(items, frozen(facts["popularity"]))
+        ranks = pl.Series(np.append(np.uint64(0), facts["department"])).rank("dense")
+        return Locals(items[order], facts["adult"][order], frozen(ranks)[1:][order] - 1)
+
+
+class PairIndex(NamedTuple):
+    products: Locals
     sources: Array  # local numbers, in the order of their items
     offsets: Array  # where each source's sightings lie, a shopper's side by side
     sightings: Array
@@ -48,9 +59,9 @@ def index_visits(
     visits = Visits.of(table)
     present = distinct(visits.items, len(facts))
     own = facts.take(present)
-    order = most_popular_first(present, frozen(own["popularity"]))
+    local = Locals.of(present, own)
     products = np.zeros(len(facts), _PRODUCT)
-    products["local"][present[order]] = np.arange(len(present))
+    products["local"][local.items] = np.arange(len(present))
     products["scale"][present] = own["recommendable"] * own["events"] ** -float(popularity_damping)
     is_wanted = np.zeros(len(facts), bool)
     is_wanted[frozen(wanted)] = True
@@ -78,13 +89,8 @@ def index_visits(
     used = np.flatnonzero(has_sightings)
     shoppers = used[frozen(table["shopper"].gather(used).arg_sort())], frozen(table["shopper"])
     _list_sightings(visits, *shoppers, starts, sighted, cursors, sightings)
-    departments = (
-        frozen(pl.Series(np.append(np.uint64(0), own["department"])).rank("dense"))[1:] - 1
-    )
     return PairIndex(
-        items=present[order],
-        adult=own["adult"][order],
-        departments=departments[order],
+        products=local,
         sources=products["local"][sources],
         offsets=offsets,
         sightings=sightings,

@@ -130,7 +130,8 @@ def _frequencies(documents: pl.DataFrame) -> pl.DataFrame:
 
 
 def _number_terms(frequencies: pl.DataFrame, position: pl.DataFrame, step: int) -> pl.DataFrame:
-    terms = frequencies.group_by("term").agg(pl.sum("products")).sort("products", descending=True)
+    terms = frequencies.group_by("term").agg(pl.sum("products"))
+    terms = terms.sort("products", "term", descending=True)  # a task run twice must agree
     return terms.with_columns(
         number=(pl.int_range(pl.len()) * step + position.item()).cast(pl.Int32)
     )

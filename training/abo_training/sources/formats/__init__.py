@@ -8,6 +8,7 @@ from typing import Any
 import polars as pl
 
 from abo_core.errors import InputError
+from abo_core.files import is_remote
 from abo_training.sources.formats.delimited import DelimitedFile
 from abo_training.sources.formats.json_lines import JsonLinesFile
 from abo_training.sources.formats.parquet import ParquetFile
@@ -36,20 +37,20 @@ def open_file(path: Path) -> Piece:
         if start.startswith(signature):
             raise InputError(f"{path}: is {kind}; expected CSV, JSON Lines or Parquet")
     if start.startswith(b"PAR1"):
-        return ParquetFile(str(path), path)
+        return ParquetFile(str(path), path.absolute())
     suffix = Path(path.name.lower().removesuffix(".gz")).suffix
     by_content = JsonLinesFile if start.startswith(b"{") else DelimitedFile
-    return _BY_SUFFIX.get(suffix, by_content)(str(path), path)
+    return _BY_SUFFIX.get(suffix, by_content)(str(path), path.absolute())
 
 
 def _first_bytes(path: Path) -> bytes:
     try:
-        if not stat.S_ISREG(path.stat().st_mode):
+        if not is_remote(path) and not stat.S_ISREG(path.stat().st_mode):
             raise InputError(f"{path}: is a pipe or a device; save its content to a file first")
         with path.open("rb") as file:
             start = file.read(8)
     except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from None
+        raise InputError(f"{path}: {error.strerror or error}") from None
     if not start:
         raise InputError(f"{path}: is empty")
     return start

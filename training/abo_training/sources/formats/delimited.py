@@ -15,14 +15,14 @@ from typing import TextIO
 
 import polars as pl
 
+from abo_core.files import is_remote
 from abo_training.sources.aliases import count_known_columns
+from abo_training.sources.formats.batching import in_batches
 from abo_training.sources.formats.text_file import MAX_ROW_BYTES, TextFile
-from abo_training.sources.piece import BATCH_ROWS
 from abo_training.sources.text import null_where
 
 _SEPARATORS = ",;\t|"
 _HEADER_SEARCH_LINES = 50
-_BATCH_BYTES = 128 << 20
 _SLOW_BLOCK_ROWS = 10_000
 _BLANK = " \t\r\n\xa0"
 
@@ -47,7 +47,7 @@ class DelimitedFile(TextFile):
         last_cell = None
         with self.reading():
             ending = self._ending
-            for frame in _batches(self._blocks(sorted({*places, last_place}))):
+            for frame in in_batches(self._blocks(sorted({*places, last_place}))):
                 last_cell = frame[-1, -1]
                 yield _tidy(frame.select(selection))
         # An open quote in the last column swallows the rest of the file, and no parser minds.
@@ -114,7 +114,8 @@ class DelimitedFile(TextFile):
         )
         done = 0
         with suppress(pa.ArrowInvalid):
-            stream = pa.input_stream(self.path, "gzip" if self.is_gzip() else None)
+            source = self.path.open("rb") if is_remote(self.path) else self.path
+            stream = pa.input_stream(source, "gzip" if self.is_gzip() else None)
             for block in map(pl.DataFrame, arrow_csv.open_csv(stream, read, parse, convert)):
                 if any(cells.str.starts_with(' "').any() for cells in block):
                     break  # after a space, Arrow takes a quote for text
@@ -165,19 +166,6 @@ def _is_filler(line: str) -> bool:
 
 def _is_comment(row: list[str]) -> bool:
     return len(row) == 1 and row[0].startswith("# ")
-
-
-def _batches(blocks: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
-    held: list[pl.DataFrame] = []
-    rows = size = 0
-    for block in blocks:
-        if rows and (rows + block.height > BATCH_ROWS or size > _BATCH_BYTES):
-            yield pl.concat(held)
-            held, rows, size = [], 0, 0
-        held.append(block)
-        rows, size = rows + block.height, size + int(block.estimated_size())
-    if rows:
-        yield pl.concat(held)
 
 
 def _tidy(frame: pl.DataFrame) -> pl.DataFrame:

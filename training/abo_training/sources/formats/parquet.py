@@ -1,11 +1,13 @@
 """Parquet files."""
 
 from collections.abc import Iterator, Sequence
+from functools import cached_property, partial
 from pathlib import Path
 
 import polars as pl
 
-from abo_training.sources.piece import BATCH_ROWS, Piece
+from abo_core import parquet
+from abo_training.sources.piece import BATCH_ROWS, PART_ROWS, Days, Part, Piece, Wanted
 
 
 class ParquetFile(Piece):
@@ -13,20 +15,25 @@ class ParquetFile(Piece):
 
     damaged = "is not a valid Parquet file; it may be damaged or cut off"
 
-    @property
+    @cached_property
     def estimated_rows(self) -> int:
         with self.reading():
-            return int(self._scan().select(pl.len()).collect().item())
+            return parquet.count_rows(self.path)
 
     def column_names(self) -> list[str]:
         with self.reading():
-            return self._scan().collect_schema().names()
+            return parquet.column_names(self.path)
 
-    def frames(self, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
+    def parts(self, wanted: Wanted, days: Days) -> list[Piece]:
+        rows = self.estimated_rows
+        if rows <= PART_ROWS or not days.newest:
+            return super().parts(wanted, days)
+        ranges = ((start, min(start + PART_ROWS, rows)) for start in range(0, rows, PART_ROWS))
+        readers = (partial(self.frames, start=start, stop=stop) for start, stop in ranges)
+        return [Part(self.name, self.path, days, self, read) for read in readers]
+
+    def frames(
+        self, columns: Sequence[str], start: int = 0, stop: int | None = None
+    ) -> Iterator[pl.DataFrame]:
         with self.reading():
-            scan = self._scan().select(columns)
-            for start in range(0, self.estimated_rows, BATCH_ROWS):
-                yield scan.slice(start, BATCH_ROWS).collect()
-
-    def _scan(self) -> pl.LazyFrame:
-        return pl.scan_parquet(self.path.absolute(), glob=False, hive_partitioning=False)
+            yield from parquet.read_batches(self.path, columns, BATCH_ROWS, start, stop)

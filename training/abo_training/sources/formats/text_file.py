@@ -1,6 +1,9 @@
 """What the line-based formats share: gzip, UTF-8 and a guess at the number of rows."""
 
 import gzip
+import io
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TextIO
 
@@ -28,10 +31,11 @@ class TextFile(Piece):
         with self.path.open("rb") as file:
             return file.read(2) == b"\x1f\x8b"
 
-    def open(self) -> TextIO:
-        if self.is_gzip():
-            return gzip.open(self.path, "rt", encoding="utf-8-sig")
-        return self.path.open(encoding="utf-8-sig")
+    @contextmanager
+    def open(self) -> Iterator[TextIO]:
+        with self.path.open("rb") as file:
+            plain = gzip.GzipFile(fileobj=file) if self.is_gzip() else file
+            yield io.TextIOWrapper(plain, encoding="utf-8-sig")
 
     def read_line(self, text: TextIO) -> str:
         line = text.readline(MAX_ROW_BYTES)

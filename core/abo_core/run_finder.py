@@ -7,7 +7,7 @@ from abo_core.errors import AboError, InputError
 from abo_core.home import Home
 from abo_core.run import Run, finished_runs
 from abo_core.settings import Settings
-from abo_core.stores import open_store
+from abo_core.stores import has_store, open_store
 
 NEWEST = "newest"
 
@@ -27,11 +27,21 @@ def named_run(settings: Settings, name: str | None) -> Run:
 
 def live_run(settings: Settings, *, required: bool = False) -> Run | None:
     """None if nothing is published. Unless `required`, also if the run's files were removed."""
+    if not has_store(settings):
+        return None
     with open_store(settings) as store:
         live = control.status(store, settings.retailer).live
     if live and (required or live.run_id in _runs(settings)):
         return named_run(settings, live.run_id)
     return None
+
+
+def run_to_beat(settings: Settings) -> Run | None:
+    """The live run. Without a store to ask, the newest that passed the quality gate."""
+    if has_store(settings):
+        return live_run(settings)
+    runs = map(Run, reversed(_runs(settings).values()))
+    return next((run for run in runs if run.manifest.verdict.passed), None)
 
 
 def _runs(settings: Settings) -> dict[str, Path]:

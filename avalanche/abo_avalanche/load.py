@@ -1,0 +1,77 @@
+"""A claimed load as tasks, which one process or a Beam job may run in any order, and repeat."""
+
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import polars as pl
+
+from abo_avalanche.rate import Pacer
+from abo_avalanche.rows import COMPLETE_KINDS, Batch, RunFile, files_of
+from abo_core import control
+from abo_core.errors import InputError, first_line
+from abo_core.run import Run
+from abo_core.settings import Settings
+from abo_core.stores import Dead, Shelf, Store
+
+_PRODUCTS_PER_SWEEP = 20_000
+
+
+class Sweep(NamedTuple):
+    share: int
+    shares: int
+
+
+@dataclass(frozen=True)
+class Load:
+    settings: Settings
+    run: Run
+    generation: int
+    dead: Dead
+
+    def sweeps(self) -> list[Sweep]:
+        shares = self.run.manifest.counts.products // _PRODUCTS_PER_SWEEP + 1
+        return [Sweep(share, shares) for share in range(shares)]
+
+    def files(self) -> list[RunFile]:
+        return files_of(self.run)
+
+    def sweep(self, store: Store, pacer: Pacer, sweep: Sweep) -> None:
+        self._require_claim(store)
+        for rows in store.prune(self.settings.retailer, self.dead, *sweep):
+            pacer.pay(rows)
+
+    def write(self, store: Store, pacer: Pacer, batch: Batch) -> Counter[str]:
+        """Returns the rows that were acknowledged, by kind."""
+        self._require_claim(store)
+        shelf, start = Shelf(self.settings.retailer, self.generation, batch.kind), 0
+        while start < len(batch.ids):
+            stop = min(start + pacer.batch_size(), len(batch.ids))
+            pacer.pay(stop - start)
+            store.write(shelf, zip(batch.ids[start:stop], batch.values[start:stop], strict=True))
+            start = stop
+        return Counter({batch.kind: len(batch.ids)})
+
+    def finish(self, store: Store, written: Counter[str]) -> None:
+        products = self.run.manifest.counts.products
+        for kind in COMPLETE_KINDS:
+            if written[kind] != products:
+                raise InputError(
+                    f"{self.run.folder}: has {written[kind]:,} rows of {kind} for "
+                    f"{products:,} products"
+                )
+        store.await_replication()
+        control.switch(store, self.settings.retailer, self.generation)
+
+    def _require_claim(self, store: Store) -> None:
+        control.require_claim(control.read_control(store, self.settings.retailer), self.generation)
+
+
+@contextmanager
+def reading(run: Run) -> Iterator[None]:
+    try:
+        yield
+    except (FileNotFoundError, PermissionError, pl.exceptions.PolarsError) as error:
+        raise InputError(f"{run.folder}: cannot read the run: {first_line(error)}") from error

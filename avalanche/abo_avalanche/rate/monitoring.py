@@ -1,0 +1,73 @@
+"""A Bigtable instance's CPU load, from Cloud Monitoring."""
+
+import os
+import time
+from collections import defaultdict
+from typing import Any
+
+from google.cloud.monitoring_v3 import MetricServiceClient
+
+from abo_avalanche.rate.controllers import BLIND_AFTER, Reading
+from abo_core.errors import cloud_errors
+from abo_core.stores.bigtable import Table
+from abo_core.stores.bigtable.admin import google_client
+from abo_core.stores.bigtable.connection import emulator
+
+_PERIODS_ASKED = BLIND_AFTER + 5
+
+
+class Monitor:
+    def __init__(self, table: Table, period: float, address: str | None) -> None:
+        self._table, self._period = table, period
+        with cloud_errors("Cloud Monitoring"):
+            self._client = google_client(MetricServiceClient, address)
+
+    def readings(self) -> dict[str, list[Reading]]:
+        """Each cluster's, oldest first. The last few minutes are never among them yet."""
+        loads, nodes = self._series("cpu_load"), self._series("node_count")
+        return {
+            cluster: [
+                Reading(at, 100 * value.double_value, _nearest(nodes[cluster], at).int64_value)
+                for at, value in sorted(points.items())
+            ]
+            for cluster, points in loads.items()
+            if any(value.int64_value for value in nodes.get(cluster, {}).values())
+        }
+
+    def busiest(self) -> list[Reading]:
+        """Replication repeats every write on every cluster, so the busiest sets the pace."""
+        return max(self.readings().values(), key=lambda own: own[-1].cpu, default=[])
+
+    def close(self) -> None:
+        self._client.transport.close()
+
+    def _series(self, metric: str) -> dict[str, dict[float, Any]]:
+        now = time.time()
+        request = {
+            "name": f"projects/{self._table.project}",
+            "filter": f'metric.type = "bigtable.googleapis.com/cluster/{metric}" AND '
+            f'resource.labels.instance = "{self._table.instance}"',
+            "interval": {
+                "start_time": {"seconds": int(now - _PERIODS_ASKED * self._period)},
+                "end_time": {"seconds": int(now) + 1},
+            },
+        }
+        found: dict[str, dict[float, Any]] = defaultdict(dict)
+        with cloud_errors("Cloud Monitoring"):
+            for series in self._client.list_time_series(request, timeout=10, retry=None):
+                for point in series.points:
+                    cluster = series.resource.labels["cluster"]
+                    found[cluster][point.interval.end_time.timestamp()] = point.value
+        return found
+
+
+def open_monitor(table: Table, period: float) -> Monitor | None:
+    """None for an emulated table, of which Google knows nothing."""
+    address = os.environ.get("MONITORING_EMULATOR_HOST")
+    return None if emulator() and not address else Monitor(table, period, address)
+
+
+def _nearest(points: dict[float, Any], moment: float) -> Any:
+    return points[
+        min((at for at in points if points[at].int64_value), key=lambda at: abs(at - moment))
+    ]

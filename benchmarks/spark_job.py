@@ -1,0 +1,61 @@
+"""abo's jobs on Spark, each as a whole process.
+
+python -m benchmarks.spark_job cooccurrence EVENTS HOME
+python -m benchmarks.spark_job shuffles EVENTS CATALOG HOME PARTITIONS
+"""
+
+import json
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from abo_core.home import Home
+from abo_core.settings import Settings
+from abo_training.engines.spark import SparkEngine
+from abo_training.job import Inputs, job_name, open_engine
+from abo_training.models.cooccurrence import Cooccurrence
+from abo_training.pipeline import write_run
+from abo_training.preparation.cleaning import clean
+from abo_training.preparation.products import number_products
+from abo_training.preparation.shop import shop_on
+from abo_training.workspace import workspace
+
+
+@contextmanager
+def on_spark(inputs: Inputs, home: str, **engine: object) -> Iterator[tuple[SparkEngine, Settings]]:
+    settings = Settings.model_validate({"home": home, "engine": {"name": "spark", **engine}})
+    with (
+        workspace(Home(settings.home, settings.retailer), job_name(inputs, settings)) as folders,
+        open_engine(inputs, settings, folders) as spark,
+    ):
+        yield spark, settings
+
+
+def cooccurrence(events: str, home: str) -> None:
+    """From raw events to the 21 best of each product, as `self_join` does."""
+    inputs = Inputs.open(events, None)
+    with on_spark(inputs, home) as (engine, settings):
+        visits, cleaned = clean(engine, inputs.events, settings)
+        start = time.perf_counter()
+        products, visits = number_products(engine, visits, [], [], settings)
+        shop = shop_on(cleaned.window.last, engine, products, visits, settings.rules)
+        lists = Cooccurrence(candidates=21, length_damping=0).build(shop, {}, shop.products)
+        engine.save({Path(home, "lists"): lists, Path(home, "products"): products.table})
+        Path(home, "seconds").write_text(str(time.perf_counter() - start))
+
+
+def shuffles(events: str, catalog: str, home: str, partitions: str) -> None:
+    """A whole training, with the defaults of a large shop at any size."""
+    from abo_training import pipeline
+
+    pipeline.LARGE_PRODUCTS = 0
+    inputs = Inputs.open(events, catalog)
+    with on_spark(inputs, home, partitions=partitions) as (engine, settings):
+        write_run(engine, inputs, settings, Path(home, "run"))
+    Path(home, "shuffles.json").write_text(json.dumps(engine.shuffled))
+
+
+if __name__ == "__main__":
+    {"cooccurrence": cooccurrence, "shuffles": shuffles}[sys.argv[1]](*sys.argv[2:])

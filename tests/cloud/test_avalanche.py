@@ -1,0 +1,212 @@
+"""Loads into Bigtable, by this process and by Beam, beside a real server."""
+
+import multiprocessing
+import os
+import signal
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from itertools import count
+
+import pytest
+
+from abo_avalanche import template
+from abo_avalanche.load import Load
+from abo_avalanche.publish import publish
+from abo_avalanche.rate import Pacer
+from abo_avalanche.rows import Encoder, summarise
+from abo_core import control
+from abo_core.errors import AboError, HeldError, InputError
+from abo_core.reader import Reader
+from abo_core.run import Run
+from abo_core.settings import PublishSettings
+from abo_core.stores import open_store
+from tests.support.runs import make_run, numbered, publish_run
+from tests.support.servers import repeating, running_server, wait_until
+
+SHOP, IDS = "default", numbered(40)
+PERMISSION_DENIED = 7
+
+
+@pytest.fixture(params=[None, "FnApiRunner"])
+def loading(settings, request):
+    chosen = PublishSettings(runner=request.param, keep_runs=20)
+    return settings.model_copy(update={"publish": chosen})
+
+
+def run_of(results):
+    """The one run that all these results came from."""
+    assert not any(result["fallback"] for result in results)
+    items = [item for result in results for item in result["items"]]
+    (name,) = {item[field][0] for item in items for field in ("title", "source")}
+    return name
+
+
+def live_run(store):
+    return run_of(Reader(store, SHOP).lookup([*IDS, "f3"], fields=["title"])["results"])
+
+
+def test_both_loaders_write_what_the_embedded_store_holds(loading, store):
+    embedded = loading.model_copy(update={"store": None, "publish": PublishSettings()})
+    run = make_run(loading, "a", parts=3)
+    with open_store(embedded) as sqlite:
+        publish(run, sqlite, embedded)
+        generation = publish(run, store, loading)
+        for placement in ("also_viewed", "bought_together", "alternatives"):
+            ours, theirs = (
+                Reader(own, SHOP).lookup([*IDS, "f1", "?"], placement=placement, fields=["price"])
+                for own in (store, sqlite)
+            )
+            assert ours == {"generation": generation, "results": theirs["results"]}
+
+
+def test_the_switch_waits_for_the_replicas(google, loading, store):
+    publish_run(loading, "a")
+    google.replicated.clear()
+    google.calls.clear()
+    with ThreadPoolExecutor() as thread:
+        done = thread.submit(publish_run, loading, "b")
+        try:
+            wait_until(lambda: google.calls.count("CheckConsistency") >= 2, 60)
+            assert live_run(store) == "a"
+        finally:
+            google.replicated.set()
+        assert done.result()
+    assert "MutateRows" not in google.calls[google.calls.index("GenerateConsistencyToken") :]
+    assert live_run(store) == "b"
+
+
+def test_one_row_that_is_never_acknowledged_stops_the_switch(google, loading, store):
+    publish_run(loading, "a")
+    google.entry_code = lambda entry: PERMISSION_DENIED * entry.row_key.endswith(b"/f7")
+    with pytest.raises(AboError, match="1 rows were not written") as error:
+        publish_run(loading, "b")
+    assert "\n" not in str(error.value)
+    assert (live_run(store), control.status(store, SHOP).loading) == ("a", None)
+
+
+def test_a_run_that_lacks_a_file_is_not_switched_to(loading, store):
+    publish_run(loading, "a")
+    run = make_run(loading, "b", parts=2)
+    run.parts("lists/alternatives")[1].unlink()
+    with pytest.raises(InputError, match="20 rows of list/alternatives for 40 products"):
+        publish(run, store, loading)
+    assert live_run(store) == "a"
+
+
+def test_a_rollback_cancels_the_load(google, loading, store):
+    publish_run(loading, "a")
+    publish_run(loading, "b")
+    google.before["MutateRows"] = lambda _: google.before.clear() or control.rollback(store, SHOP)
+    with pytest.raises(HeldError, match="cancelled"):
+        publish_run(loading, "c")
+    assert live_run(store) == "a"
+
+
+def test_any_task_can_be_replayed_at_any_time(settings, store, no_grace):
+    for name in "abc":
+        publish_run(settings, name)
+    run = make_run(settings, "d", parts=2)
+    generation = control.claim(store, SHOP, summarise(run.manifest), lambda record: None)
+    load = Load(
+        settings, run, generation, control.dead_generations(control.read_control(store, SHOP))
+    )
+
+    def write_all():
+        batches = (batch for file in load.files()[::-1] for batch in Encoder(run).batches(file))
+        return sum((load.write(store, Pacer(), batch) for batch in batches), Counter())
+
+    for _ in range(2):
+        written = write_all()
+        load.sweep(store, Pacer(), *load.sweeps())
+        assert live_run(store) == "c"
+    for _ in range(2):
+        load.finish(store, written)
+        assert control.status(store, SHOP).previous.run_id == "c"
+    publish_run(settings, "e")
+    list(store.prune(SHOP, load.dead))
+    with pytest.raises(HeldError):
+        write_all()
+    assert live_run(store) == "e"
+    control.rollback(store, SHOP)
+    with pytest.raises(AboError):
+        control.rollback(store, SHOP)
+    assert live_run(store) == "d"
+
+
+def test_the_template_submits_a_job_that_makes_the_switch_itself(settings, store, monkeypatch):
+    run, submitted = make_run(settings, "a"), []
+    places = [f"--home={settings.home}", f"--store={settings.store}"]
+    with pytest.raises(InputError, match="Dataflow's workers need --home gs://"):
+        template.main(places)
+    with monkeypatch.context() as dataflow:
+        dataflow.setattr("apache_beam.Pipeline.run", lambda pipeline: submitted.append(pipeline))
+        template.main([*places, "--runner=FnApiRunner", "--max_num_workers=7", "--force=false"])
+    status = control.status(store, SHOP)
+    assert (status.live, bool(status.loading)) == (None, True)  # the launcher did not wait
+    (pipeline,) = submitted
+    assert pipeline.options.get_all_options()["max_num_workers"] == 7
+    pipeline.run()
+    assert control.status(store, SHOP).live.run_id == run.manifest.run_id
+
+
+def _publish(settings, folder):
+    control.RETIRED_GRACE_MS = 0  # the worst case for readers
+    with open_store(settings) as store:
+        publish(Run(folder), store, settings)
+
+
+def test_five_killed_loads_in_a_row(google, settings, store):
+    def look_up():
+        body = {"item_ids": [*IDS[:15], "f3"], "fields": ["title"]}
+        return run_of(server.request("/v1/recommendations/batch", body)[1]["results"])
+
+    def stays_live():
+        assert look_up() == "b"
+
+    for name in "ab":
+        publish_run(settings, name)
+    run = make_run(settings, "c", parts=2)
+    with running_server(
+        settings.home, store=settings.store, cache_mb=0, deadline_ms=9000
+    ) as server:
+        with repeating(stays_live):
+            for fatal in (0, 2, 3, 8, 12):
+                context = multiprocessing.get_context("spawn")
+                loader, writes = (
+                    context.Process(target=_publish, args=(settings, run.folder)),
+                    count(),
+                )
+
+                def kill(_, loader=loader, writes=writes, fatal=fatal):
+                    if next(writes) == fatal:
+                        loader.kill()
+
+                google.before["MutateRows"] = kill
+                loader.start()
+                loader.join(60)
+                assert loader.exitcode == -signal.SIGKILL
+        google.before.clear()
+        assert control.status(store, SHOP).previous.run_id == "a"
+        with repeating(look_up):
+            publish(run, store, settings)
+            wait_until(lambda: look_up() == "c")
+
+
+def test_a_paused_store_gets_cached_lists_and_the_fallback(settings, bigtable_emulator):
+    def look_up(item_id):
+        code, answer = server.request(f"/v1/recommendations?item_id={item_id}")
+        assert (code, answer["generation"], len(answer["items"])) == (200, generation, 5)
+        return "fallback" if answer["fallback"] else "list"
+
+    generation = publish_run(settings, "a")
+    with running_server(settings.home, store=settings.store) as server:
+        wait_until(lambda: look_up(IDS[0]) == "list")
+        os.kill(bigtable_emulator.process.pid, signal.SIGSTOP)
+        try:
+            with ThreadPoolExecutor(80) as clients:
+                outcomes = list(clients.map(look_up, IDS * 4))
+            assert outcomes == (["list"] + ["fallback"] * 39) * 4
+            assert server.request("/readyz")[0] == 200
+        finally:
+            os.kill(bigtable_emulator.process.pid, signal.SIGCONT)
+        wait_until(lambda: look_up(IDS[1]) == "list")

@@ -1,0 +1,96 @@
+from datetime import UTC, datetime, timedelta
+
+import polars as pl
+import pytest
+from google.cloud.bigquery_storage_v1 import BigQueryReadClient
+from polars.testing import assert_frame_equal
+
+import abo
+from abo_training import bigquery
+from abo_training.sources import open_source
+from tests.support.shops import START, all_lists, random_shop, visits_of
+
+
+@pytest.fixture
+def sessions(monkeypatch):
+    """The options of each read session."""
+    seen, create = [], BigQueryReadClient.create_read_session
+
+    def spy(client, **arguments):
+        seen.append(arguments["read_session"].read_options)
+        return create(client, **arguments)
+
+    monkeypatch.setattr(BigQueryReadClient, "create_read_session", spy)
+    return seen
+
+
+@pytest.mark.parametrize(
+    "times",
+    [
+        pl.col("timestamp").dt.replace_time_zone("UTC"),
+        pl.col("timestamp").dt.date(),
+        pl.col("timestamp").dt.epoch("ms"),
+    ],
+    ids=["timestamp", "date", "epoch"],
+)
+def test_tables_give_the_lists_that_files_give(upload, tmp_path, monkeypatch, times):
+    monkeypatch.setattr("abo_training.sources.formats.bigquery.PART_ROWS", 1000)
+    events, catalog = random_shop(1)
+    events = events.with_columns(times)
+    built = abo.train(upload("events", events), upload("catalog", catalog), home=tmp_path / "bq")
+    assert built.summary == abo.train(events, catalog, home=tmp_path / "files").summary
+    assert_frame_equal(all_lists(tmp_path / "bq"), all_lists(tmp_path / "files"), check_exact=True)
+
+
+def days_of_events(days, shift=timedelta(0)):
+    events = pl.concat(visits_of(f"a b{day}", day=day) for day in days)
+    times = (pl.col("timestamp") + shift).dt.replace_time_zone("UTC")
+    return events.with_columns(times, referrer=pl.lit("x"))
+
+
+def test_only_the_windows_days_and_known_columns_are_read(upload, sessions, tmp_path):
+    url, config = upload("events", days_of_events(range(30))), {"input": {"window_days": 5}}
+    built = abo.train(url, now=START + timedelta(20, hours=12), home=tmp_path, config=config)
+    assert (built.summary.events.rows, built.summary.visits) == (10, 5)
+    (options,) = sessions
+    assert set(options.selected_fields) == {"user_id", "item_id", "timestamp", "event"}
+
+
+@pytest.mark.parametrize(("enough", "rows", "reads"), [(50, 96, 1), (200, 390, 2), (10**6, 800, 3)])
+def test_older_days_are_read_only_while_the_window_wants_them(
+    upload, sessions, tmp_path, monkeypatch, enough, rows, reads
+):
+    monkeypatch.setattr("abo_training.preparation.timeline.ENOUGH_EVENTS", enough)
+    today = datetime.now(UTC).replace(tzinfo=None, hour=0, minute=0)
+    events = days_of_events(range(-400, 0), shift=today - START)
+    summary = abo.train(upload("events", events), home=tmp_path / "bq").summary
+    expected = abo.train(events, home=tmp_path / "files").summary
+    assert (summary.first_day, summary.visits) == (expected.first_day, expected.visits)
+    assert (summary.events.rows, len(sessions)) == (rows, reads)
+
+
+def test_an_export_replaces_the_table(upload, tmp_path):
+    url = upload("lists", pl.DataFrame({"old": [1]}))
+    abo.build(*random_shop(2), home=tmp_path)
+    abo.export(url, home=tmp_path, placement="alternatives")
+    abo.export(url, home=tmp_path)
+    expected = abo.export(home=tmp_path).sort("item_id", "rank")
+    (piece,) = open_source(url, "events")
+    rows = pl.concat(piece.frames(expected.columns)).sort("item_id", "rank")
+    assert_frame_equal(rows, expected, check_dtypes=False)
+
+
+def test_mistakes_are_named(upload, tmp_path):
+    url = upload("events", visits_of("a b").drop("item_id"))
+    with bigquery.client("project") as client:
+        name = url.removeprefix("bq://")
+        client.query(f"CREATE VIEW `{name}_view` AS SELECT * FROM `{name}`").result()
+    for given, cause in [
+        (url, "no column item_id"),
+        (url + "_view", "is a view"),
+        (url + "_gone", "(?i)not found"),
+        ("bq://events", "expected bq://project.dataset.table"),
+    ]:
+        with pytest.raises(abo.InputError, match=cause) as error:
+            abo.train(given, home=tmp_path)
+        assert str(error.value).startswith(given)

@@ -1,0 +1,161 @@
+"""The Spark engine, inside this process and through spark-submit."""
+
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import polars as pl
+import pyspark
+import pytest
+from polars.testing import assert_frame_equal
+
+import abo
+from abo_core.files import children, locate
+from abo_training.engines.base import concatenate, select
+from abo_training.engines.spark import SparkEngine, spark_context
+from tests.support.servers import running_server, wait_until
+from tests.support.shops import all_lists, random_shop, visits_of
+
+RERANKED = {"learning": {"reranker": True}}
+ROOT = Path(__file__).parents[2]
+
+
+def spark_submit(package, master, *words):
+    """The command and its environment. `package` is the folder of a pyspark."""
+    loopback = ["spark.driver.host=127.0.0.1", "spark.driver.bindAddress=127.0.0.1"]
+    command = [package / "bin/spark-submit", "--master", master]
+    command += [f"--conf={own}" for own in (*loopback, "spark.ui.enabled=false")]
+    variables = {"SPARK_HOME": str(package), "SPARK_LOCAL_IP": "127.0.0.1"}
+    variables |= {"PYSPARK_PYTHON": sys.executable, "PYTHONPATH": str(package.parent)}
+    program = Path(abo.__file__).with_name("__main__.py")
+    return {"args": [*command, program, *words, "--engine", "spark"], "env": os.environ | variables}
+
+
+def test_from_bigquery_through_spark_beam_and_bigtable_to_http(
+    java, upload, bucket_url, table_url, tmp_path
+):
+    events, catalog = random_shop(5, visits=300, days=4)
+    offers = catalog.select("item_id", price=pl.col("price") + 1)[5:]
+    tables = {"events": events, "catalog": catalog, "offers": offers}
+    inputs = [f"--{name}={upload(name, table)}" for name, table in tables.items()]
+    places = [f"--home={bucket_url}", f"--store={table_url}"]
+    cluster = "local-cluster[2,1,1024]"
+    train = spark_submit(Path(pyspark.__file__).parent, cluster, "train", *inputs, *places)
+    subprocess.run(**train, check=True, cwd=tmp_path, timeout=900)
+    load = [sys.executable, "-m", "abo_avalanche.template", *places, "--runner=FnApiRunner"]
+    subprocess.run(load, check=True, timeout=300)
+
+    abo.build(events, catalog, offers=offers, home=tmp_path / "local")
+    with running_server(tmp_path / "none", store=table_url, deadline_ms=9000) as server:
+        body = {"item_ids": catalog["item_id"].to_list(), "fields": ["price"]}
+        for result in server.request("/v1/recommendations/batch", body)[1]["results"]:
+            expected = abo.show(result["item_id"], fields=["price"], home=tmp_path / "local")
+            assert (result["fallback"], result["items"]) == (False, expected["items"])
+    assert children(locate(bucket_url) / "retailers/default/stages") == []
+
+
+def test_a_killed_job_resumes_on_spark_3(spark3, tmp_path):
+    def stages():
+        return {file: file.stat().st_mtime_ns for file in tmp_path.glob("h/*/*/stages/*/*.arrow")}
+
+    events, catalog = random_shop(7, products=150, visits=1300, days=6)
+    (tmp_path / "events").mkdir()
+    for number, day in enumerate(events.partition_by(pl.col("timestamp").dt.date())):
+        day.write_csv(tmp_path / f"events/{number}.csv")
+    catalog.write_parquet(tmp_path / "catalog.parquet")
+    (tmp_path / "abo.toml").write_text("learning.reranker = true\nengine.partitions = 3")
+    words = "build", "--events=events", "--catalog=catalog.parquet", "--home=h"
+    job = spark_submit(spark3 / "pyspark", "local[2]", *words) | {"cwd": tmp_path}
+    with subprocess.Popen(**job, start_new_session=True) as first:
+        try:
+            wait_until(lambda: first.poll() is not None or "evidence" in str(stages()), 600)
+        finally:
+            os.killpg(first.pid, signal.SIGKILL)
+    finished = stages()
+    log = subprocess.run(**job, check=True, capture_output=True, text=True, timeout=900).stderr
+    assert "Running Spark version 3.5" in log
+    assert len(finished) > 20
+    assert 0 < log.count("Starting job") < 45  # of about 85
+
+    built = abo.train(events, catalog, home=tmp_path / "local", config=RERANKED)
+    assert "with the reranker" in built.summary.ranking["also_viewed"]
+    assert_frame_equal(all_lists(tmp_path / "h"), all_lists(tmp_path / "local"), check_exact=True)
+    assert stages() == {}
+
+
+class TestEngine:
+    @pytest.fixture(scope="class")
+    def context(self, java):
+        with spark_context({"spark.master": "local[2]"}) as context:
+            context.environment["PYTHONPATH"] = str(ROOT)
+            yield context
+
+    @pytest.fixture
+    def start(self, context, tmp_path):
+        return lambda partitions=3: SparkEngine(context, partitions, tmp_path / "stages")
+
+    def test_bad_input_is_one_line_from_any_executor(self, context, tmp_path):
+        path = tmp_path / "events.csv"
+        path.write_text("user_id,item_id,timestamp\nu,a,2025-01-01\nu,b,soon\n")
+        with pytest.raises(abo.InputError, match=r"^\S+: column 'timestamp': 'soon' is not a time"):
+            abo.train([visits_of("a b"), path], home=tmp_path, engine="spark")
+        assert list(tmp_path.glob("retailers/default/stages/*")) == []
+
+    def test_types_and_empty_partitions_survive_a_shuffle(self, start):
+        rows = pl.DataFrame(
+            {"key": [[0, 3], [3], []], "big": [2**64 - 1, 0, 1], "text": ["é" * 99, None, ""]},
+            schema_overrides={"big": pl.UInt64},
+        )
+        engine = start(4)
+        table, _ = engine.load(as_it_is, [rows], rows.clear(), to="key")
+        assert engine.gather(shape, table).rows() == [(1, 3), (0, 3), (0, 3), (2, 3)]
+        assert_frame_equal(engine.collect(table), rows[[0, 0, 1]], check_row_order=False)
+
+    def test_a_failed_job_keeps_its_finished_stages_and_partitions(self, start, tmp_path):
+        def job(engine, factor):
+            rows = engine.apply(numbers, engine.positions(), to="n", calls=tmp_path)
+            rows = engine.apply(select, rows, to="n", columns=["n"])
+            return engine.gather(multiplied, rows, factor=factor, broken=tmp_path / "broken")
+
+        (tmp_path / "broken").touch()
+        with pytest.raises(abo.AboError, match="Spark failed: MemoryError: pre-empted; the same"):
+            job(start(3), 2)
+        (tmp_path / "broken").unlink()
+        assert job(start(5), 2)["n"].sum() == 3 * 90
+        assert job(start(5), 3)["n"].sum() == 3 * 135
+        assert len(list(tmp_path.glob("call-*"))) == 3
+
+    def test_stages_that_nothing_needs_are_removed(self, start, tmp_path):
+        engine = start()
+        rows = engine.apply(numbers, engine.positions(), to="n", calls=tmp_path)
+        for _ in range(4):
+            rows = engine.apply(concatenate, rows, to="n")
+        assert engine.collect(rows).height == 30
+        assert sum(path.is_dir() for path in (tmp_path / "stages").iterdir()) == 1
+
+    def test_a_home_that_executors_cannot_see_is_explained(self, start, tmp_path):
+        engine = start()
+        (tmp_path / "stages/partitions").unlink()
+        with pytest.raises(abo.InputError, match="executors cannot see this folder"):
+            engine.collect(engine.positions())
+
+
+def as_it_is(piece):
+    yield piece, None
+
+
+def shape(rows):
+    return pl.DataFrame([rows.shape], orient="row")
+
+
+def numbers(position, calls):
+    (calls / f"call-{os.urandom(8).hex()}").touch()
+    return pl.DataFrame({"n": range(10)})
+
+
+def multiplied(rows, factor, broken):
+    if broken.exists():
+        raise MemoryError("pre-empted")
+    return rows * factor

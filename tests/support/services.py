@@ -1,0 +1,76 @@
+"""The emulators that `make services` installs, each on a free loopback port."""
+
+import os
+import socket
+import subprocess
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from tests.support.servers import wait_until
+
+SERVICES = Path(__file__).parents[2] / ".services"
+
+
+@dataclass
+class Service:
+    process: subprocess.Popen
+    variables: dict[str, str]  # that point clients at it
+
+
+@contextmanager
+def _started(command, **options):
+    with subprocess.Popen(command, **options) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+@contextmanager
+def _listening(command, ports, **options):
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    with _started(command, **quiet, **options) as process:
+        for port in ports:
+            wait_until(lambda port=port: process.poll() is not None or _answers(port), 90)
+        assert process.poll() is None, f"{command[0]} did not start"
+        yield process
+
+
+def _answers(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+def _free_ports(count):
+    listeners = [socket.create_server(("127.0.0.1", 0)) for _ in range(count)]
+    ports = [listener.getsockname()[1] for listener in listeners]
+    for listener in listeners:
+        listener.close()
+    return ports
+
+
+@contextmanager
+def bigtable_emulator():
+    with _started([SERVICES / "bigtable"], stdout=subprocess.PIPE, text=True) as process:
+        yield Service(process, {"BIGTABLE_EMULATOR_HOST": process.stdout.readline().strip()})
+
+
+@contextmanager
+def bigquery_emulator():
+    rest, grpc = ports = _free_ports(2)
+    command = [SERVICES / "emulators/bin/bqemulator", "start"]
+    command += ["--rest-port", str(rest), "--grpc-port", str(grpc)]
+    offline = {"HOME": str(SERVICES / "home"), "BQEMU_ENABLE_FORMAT_EXTENSIONS": "false"}
+    with _listening(command, ports, env=os.environ | offline) as process:
+        addresses = {"BIGQUERY_EMULATOR_HOST": f"http://127.0.0.1:{rest}"}
+        yield Service(process, addresses | {"BIGQUERY_STORAGE_EMULATOR_HOST": f"127.0.0.1:{grpc}"})
+
+
+@contextmanager
+def storage_emulator(bucket):
+    (port,) = ports = _free_ports(1)
+    command = [SERVICES / "emulators/bin/gcp-storage-emulator", "start", "--in-memory"]
+    command += ["--host", "127.0.0.1", "--port", str(port), "--default-bucket", bucket]
+    with _listening(command, ports) as process:
+        yield Service(process, {"STORAGE_EMULATOR_HOST": f"http://127.0.0.1:{port}"})

@@ -1,0 +1,99 @@
+"""What every store must do."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from abo_core.stores import Dead, Shelf
+
+SHELF = Shelf("shop", 1000, "card")
+
+
+class StoreSuite:
+    """Every back end inherits this, with a `connect` fixture that opens one same store anew."""
+
+    @pytest.fixture
+    def store(self, connect):
+        with connect() as store:
+            yield store
+
+    def test_an_unused_store_is_empty(self, store):
+        assert store.read_control("shop") is None
+        assert store.read(SHELF, ["a"]) == {}
+        assert list(store.prune("shop", Dead(1000))) == []
+        assert store.retailers() == []
+
+    def test_a_swap_needs_the_next_revision(self, store):
+        assert not store.swap_control("shop", 2, b"early")
+        assert store.swap_control("shop", 1, b"one")
+        assert not store.swap_control("shop", 1, b"late")
+        assert store.read_control("shop") == b"one"
+        assert store.swap_control("shop", 2, b"two")
+        assert store.swap_control("Shop", 1, b"other")
+        assert store.read_control("shop") == b"two"
+        assert store.retailers() == ["Shop", "shop"]
+
+    def test_one_of_many_simultaneous_swaps_wins(self, connect, store):
+        def swap(number):
+            with connect() as own:
+                return own.swap_control("shop", 1, bytes([number]))
+
+        with ThreadPoolExecutor(8) as pool:
+            won = list(pool.map(swap, range(8)))
+        assert sum(won) == 1
+        assert store.read_control("shop") == bytes([won.index(True)])
+
+    def test_ids_are_any_text(self, store):
+        ids = ["", "7", "007", "7.0", "a", "A", "a ", "a\0b", "a/b,c#'\"%", "é", "靴", "é" * 512]
+        rows = {item_id: item_id.encode() for item_id in ids}
+        store.write(SHELF, rows.items())
+        assert store.read(SHELF, [*ids, "absent", "a"]) == rows
+
+    def test_every_part_of_a_key_counts(self, store):
+        shelves = [
+            SHELF,
+            SHELF._replace(retailer="Shop"),
+            SHELF._replace(retailer="shop'\"*_1"),
+            SHELF._replace(generation=1001),
+            SHELF._replace(kind="list/a"),
+            SHELF._replace(variant="b'?"),
+            SHELF._replace(variant="card", kind=""),
+        ]
+        for shelf in shelves:
+            store.write(shelf, [("a", repr(shelf).encode())])
+        for shelf in shelves:
+            assert store.read(shelf, ["a"]) == {"a": repr(shelf).encode()}
+
+    def test_a_large_write_can_be_repeated(self, store):
+        rows = {str(number): bytes(number) for number in range(1234)}
+        store.write(SHELF, rows.items())
+        store.write(SHELF, rows.items())
+        assert store.read(SHELF, rows) == rows
+
+    @pytest.mark.parametrize("shares", [1, 3])
+    def test_pruning_takes_the_dead_generations_of_one_retailer(self, store, shares):
+        rows = {str(number): b"x" for number in range(700)}
+        living = [SHELF._replace(generation=1001), SHELF._replace(generation=1004)]
+        living += [SHELF._replace(retailer=name) for name in ("sho", "shop2", "shop/0000")]
+        dead = [SHELF, SHELF._replace(variant="b"), SHELF._replace(generation=1003, kind="list")]
+        for shelf in living + dead:
+            store.write(shelf, rows.items())
+        for share in [*range(shares), 0]:
+            list(store.prune("shop", Dead(1003, frozenset({0, 1001, 2000})), share, shares))
+        assert [store.read(shelf, rows) for shelf in living + dead] == [rows] * 5 + [{}] * 3
+
+    def test_rows_written_after_pruning_go_the_next_time(self, store):
+        for _ in range(2):
+            store.write(SHELF, [("late", b"x")])
+            store.await_replication()
+            assert store.read(SHELF, ["late"])
+            list(store.prune("shop", Dead(1000)))
+            assert not store.read(SHELF, ["late"])
+
+    def test_a_reader_opened_early_sees_later_writes(self, connect, store):
+        assert store.read_control("shop") is None
+        with connect() as writer:
+            writer.swap_control("shop", 1, b"one")
+            writer.write(SHELF, [("a", b"x")])
+        assert store.read_control("shop") == b"one"
+        assert store.read(SHELF, ["a"]) == {"a": b"x"}

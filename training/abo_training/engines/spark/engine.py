@@ -1,0 +1,223 @@
+"""The driver's side: it records stages, and runs them only when it needs a result.
+
+A stage is named by a hash of its function, constants and inputs. A job that starts again makes
+the same calls, finds the finished ones by their names, and runs only the rest.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any
+from weakref import WeakSet, WeakValueDictionary
+
+import joblib
+import polars as pl
+from py4j.protocol import Py4JJavaError
+from pyspark import SparkContext
+
+from abo_core.errors import AboError, first_line
+from abo_core.files import remove
+from abo_training.engines.base import Dataset, Engine, PieceReader, Shared, Stage, concatenate
+from abo_training.engines.spark.stored import WHOLE, SharedOnExecutors, Stages
+from abo_training.engines.spark.tasks import Load, Plan, Received, Step, joined, receive, send
+
+_MOST_LOAD_TASKS = 10_000
+
+
+@dataclass(eq=False)
+class _Node:
+    name: str
+    step: Step
+    inputs: Sequence["_Node"]
+    load: tuple[Load, Sequence[Any]] | None = None
+    finished: bool = False
+    users: "WeakSet[_Node | _Handle]" = field(default_factory=WeakSet)
+
+
+@dataclass(eq=False)
+class _Handle(Dataset):
+    """While the pipeline holds one, it may yet ask for the table."""
+
+    node: _Node
+    finished = False
+
+
+class SparkEngine(Engine):
+    def __init__(self, context: SparkContext, partitions: int, folder: Path) -> None:
+        self._context = context
+        self._stages = Stages.open(folder, partitions)
+        self.partitions = self._stages.partitions
+        self.shuffled: dict[str, list[int]] = defaultdict(list)  # each partition's bytes, by stage
+        self._nodes: WeakValueDictionary[str, _Node] = WeakValueDictionary()
+        self._written: set[str] = set()
+        self._pinned: list[Dataset] = []
+
+    def load(
+        self, read: PieceReader, pieces: Sequence[Any], empty: pl.DataFrame, to: str
+    ) -> tuple[Dataset, list[pl.DataFrame]]:
+        # By their descriptions, which leave out what differs from one attempt to the next.
+        name = _name(read, read, sorted(set(map(repr, pieces))))
+        handle = self._add(name, Step(None, (), to), ())
+        handle.node.load = Load(self._stages, name, read, empty, to), pieces
+        if not self._stages.has(name, WHOLE):
+            self._stages.write(name, WHOLE, joined(self._load(handle.node) or [pl.DataFrame()]))
+        notes = self._stages.read(name, WHOLE)
+        return handle, [notes] if notes.height else []
+
+    def apply(
+        self, stage: Stage, /, *inputs: Dataset, to: str | None = None, **constants: Any
+    ) -> Dataset:
+        names = [_node(dataset).name for dataset in inputs]
+        step = Step(partial(stage, **constants), names, to)
+        return self._add(_name(stage, step), step, inputs)
+
+    def known_as(self, dataset: Dataset, identity: object) -> Dataset:
+        step = Step(concatenate, [_node(dataset).name], None)
+        return self._add(_name(concatenate, identity), step, [dataset])
+
+    def positions(self) -> Dataset:
+        return self._add("positions", Step(None, (), None), ())
+
+    def collect(self, dataset: Dataset) -> pl.DataFrame:
+        return self.gather(concatenate, dataset)
+
+    def gather(self, stage: Stage, /, *inputs: Dataset, **constants: Any) -> pl.DataFrame:
+        node = _node(self.apply(stage, *inputs, **constants))
+        if not self._stages.has(node.name, WHOLE):
+            while shuffles := _ready_shuffles(node):
+                self._shuffle(shuffles)
+            plan = self._plan([node])
+            tables = self._run(node.name, plan, range(self.partitions), shuffle=False)
+            self._stages.write(node.name, WHOLE, joined(tables))
+            self._finish(plan.kept)
+        return self._stages.read(node.name, WHOLE)
+
+    def share(self, dataset: Dataset, size: int) -> Shared:
+        self._pinned.append(dataset)
+        node = _node(dataset)
+        if not node.finished:  # with the attempt in its name, this stage is never skipped
+            self.gather(_nothing, dataset, attempt=self._context.applicationId)
+        return SharedOnExecutors(self._stages, node.name, size)
+
+    def save(self, folders: Mapping[Path, Dataset]) -> None:
+        self._pinned += folders.values()  # a resumed job saves them again, into its own run
+        super().save(folders)
+
+    def _add(self, name: str, step: Step, inputs: Sequence[Dataset]) -> _Handle:
+        if (node := self._nodes.get(name)) is None:
+            node = self._nodes[name] = _Node(name, step, list(map(_node, inputs)))
+            for earlier in node.inputs:
+                earlier.users.add(node)
+            if self._stages.is_finished(name):
+                self._mark_finished(name)
+        node.users.add(handle := _Handle(node))
+        return handle
+
+    def _shuffle(self, nodes: list[_Node]) -> None:
+        """All that are ready go in one job, which saves its start-up and reads inputs once."""
+        for node in nodes:
+            if node.load:  # removed since it was first read, and now needed after all
+                self._load(node)
+        if nodes := [node for node in nodes if not node.finished]:
+            plan = self._plan(nodes)
+            self._run(", ".join(plan.targets), plan, range(self.partitions), shuffle=True)
+            self._finish([*plan.kept, *plan.targets])
+
+    def _load(self, node: _Node) -> list[pl.DataFrame]:
+        assert node.load
+        load, pieces = node.load
+        tasks = min(len(pieces), 2 * self.partitions, _MOST_LOAD_TASKS)
+        shares = [pieces[start::tasks] for start in range(tasks)]
+        notes = self._run(node.name, load, [*shares, []], shuffle=True)
+        self._finish([node.name])
+        return notes
+
+    def _plan(self, targets: list[_Node]) -> Plan:
+        nodes = set(_unfinished(targets, through_shuffles=False))
+        kept = (
+            node.name
+            for node in nodes - set(targets)
+            if node.step.stage and any(not user.finished for user in set(node.users) - nodes)
+        )
+        steps = {node.name: node.step for node in nodes}
+        return Plan(self._stages, steps, [node.name for node in targets], frozenset(kept))
+
+    def _run(
+        self, label: str, job: Plan | Load, shares: Sequence[Any], shuffle: bool
+    ) -> list[pl.DataFrame]:
+        self._context.setJobDescription(re.sub(r"-[0-9a-f]+", "", label)[:200])
+        messages = self._context.parallelize(shares, len(shares)).flatMap(partial(send, job))
+        if shuffle:
+            arrived = messages.partitionBy(self.partitions, int)
+            results = arrived.mapPartitionsWithIndex(partial(receive, self._stages))
+        else:
+            results = messages.values()
+        try:
+            found: list[Any] = results.collect()
+        except Py4JJavaError as error:
+            raise AboError(f"Spark failed: {_cause(error)}; the same command resumes") from error
+        for result in found:
+            if isinstance(result, AboError):
+                raise result
+            if isinstance(result, Received):
+                self.shuffled[result.name].append(result.size)
+        return [result for result in found if isinstance(result, pl.DataFrame)]
+
+    def _finish(self, names: Iterable[str]) -> None:
+        """Then remove what nothing can ask for any more. A job that fails never gets here."""
+        for name in names:
+            self._mark_finished(name)
+        for name in self._written - set(self._nodes):
+            remove(self._stages.folder / name)
+            self._written.remove(name)
+
+    def _mark_finished(self, name: str) -> None:
+        self._written.add(name)
+        if node := self._nodes.get(name):
+            node.finished, node.inputs = True, ()
+
+
+def _node(dataset: Dataset) -> _Node:
+    assert isinstance(dataset, _Handle)
+    return dataset.node
+
+
+def _name(function: Any, *identity: object) -> str:
+    label = getattr(function, "func", function).__name__.strip("_")
+    return f"{label}-{joblib.hash(identity, 'sha1')[:20]}"
+
+
+def _unfinished(nodes: list[_Node], through_shuffles: bool) -> list[_Node]:
+    """These nodes and what they wait for, in a fixed order."""
+    found, waiting = dict.fromkeys(nodes), list(nodes)
+    while waiting:
+        for node in waiting.pop().inputs:
+            if not node.finished and node not in found:
+                found[node] = None
+                if through_shuffles or not node.step.to:
+                    waiting.append(node)
+    return list(found)
+
+
+def _ready_shuffles(last: _Node) -> list[_Node]:
+    """Those that it waits for, and that wait for no other."""
+    shuffles = [node for node in _unfinished([last], through_shuffles=True) if node.step.to]
+    return [
+        shuffle
+        for shuffle in shuffles
+        if not any(node.step.to for node in _unfinished([shuffle], through_shuffles=False)[1:])
+    ]
+
+
+def _nothing(table: pl.DataFrame, attempt: str) -> pl.DataFrame:
+    return table.clear()
+
+
+def _cause(error: Py4JJavaError) -> str:
+    """The last line of a Python traceback, if the message holds one."""
+    message = str(error.java_exception.getMessage())
+    found = re.findall(r"^[\w.]*(?:Error|Exception)\b.*", message, re.MULTILINE)
+    return first_line(found[0] if found else message)[:300]

@@ -1,0 +1,143 @@
+"""What runs on the executors. Rows cross Spark's shuffle as Arrow blocks that it never opens."""
+
+import io
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import polars as pl
+
+from abo_core.errors import AboError
+from abo_training.engines.base import PieceReader
+from abo_training.engines.spark.stored import Stages
+from abo_training.engines.tables import destinations, from_ipc
+
+_BLOCK_BYTES = 4 << 20  # the JVM holds many at a time
+
+
+class Step(NamedTuple):
+    stage: Callable[..., pl.DataFrame] | None  # without one, the partition's position
+    inputs: Sequence[str]
+    to: str | None
+
+
+class Block(NamedTuple):
+    name: str
+    rows: bytes
+
+
+class Received(NamedTuple):
+    name: str
+    size: int  # bytes
+
+
+# A partition, with a block for it or else with something that it passes on to the driver.
+Message = tuple[int, Block | pl.DataFrame | AboError]
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Steps that need no shuffle between them. Their other inputs are finished."""
+
+    stages: Stages
+    steps: Mapping[str, Step]
+    targets: Sequence[str]
+    kept: frozenset[str]  # those that a later plan may read
+
+    def run(self, partition: int) -> Iterator[Message]:
+        uses = Counter(name for step in self.steps.values() for name in step.inputs)
+        held: dict[str, pl.DataFrame] = {}
+
+        def take(name: str) -> pl.DataFrame:
+            table = held.pop(name) if name in held else make(name)
+            uses[name] -= 1
+            if uses[name] > 0:
+                held[name] = table
+            return table
+
+        def make(name: str) -> pl.DataFrame:
+            if name not in self.steps or (name in self.kept and self.stages.has(name, partition)):
+                return self.stages.read(name, partition)
+            stage, inputs, _ = self.steps[name]
+            if stage is None:
+                return pl.select(partition=pl.lit(partition, pl.Int32))
+            table = stage(*map(take, inputs))
+            if name in self.kept:
+                self.stages.write(name, partition, table)
+            return table
+
+        for name in self.targets:
+            table = make(name)
+            if (key := self.steps[name].to) is None:
+                yield partition, table.rechunk()
+            else:
+                yield from _blocks(name, table, key, self.stages.partitions, first=partition == 0)
+            del table
+
+
+@dataclass(frozen=True)
+class Load:
+    stages: Stages
+    name: str
+    read: PieceReader
+    empty: pl.DataFrame
+    to: str
+
+    def run(self, pieces: Sequence[Any]) -> Iterator[Message]:
+        """The task that has no pieces sends the columns."""
+        if not pieces:
+            yield from _blocks(self.name, self.empty, self.to, self.stages.partitions, first=True)
+        for piece in pieces:
+            for rows, note in self.read(piece):
+                yield from _blocks(self.name, rows, self.to, self.stages.partitions, first=False)
+                if note is not None:
+                    yield 0, note
+
+
+def send(job: Plan | Load, share: Any) -> Iterator[Message]:
+    """Bad input goes to the driver as it is. Spark would try it four times, and then bury it."""
+    try:
+        job.stages.require_reachable()
+        yield from job.run(share)
+    except AboError as error:
+        for partition in range(job.stages.partitions):
+            yield partition, error
+
+
+def receive(stages: Stages, partition: int, messages: Iterable[Message]) -> list[object]:
+    blocks: dict[str, list[bytes]] = defaultdict(list)
+    for_the_driver: list[object] = []
+    for _, content in messages:
+        if isinstance(content, AboError):
+            return [content]  # and what is incomplete is not written
+        if isinstance(content, Block):
+            blocks[content.name].append(content.rows)
+        else:
+            for_the_driver.append(content)
+    while blocks:
+        name, own = blocks.popitem()
+        stages.write(name, partition, joined(list(map(from_ipc, own))))
+        for_the_driver.append(Received(name, sum(map(len, own))))
+    return for_the_driver
+
+
+def joined(tables: Sequence[pl.DataFrame]) -> pl.DataFrame:
+    return pl.concat([table for table in tables if table.height] or tables[:1])
+
+
+def _blocks(
+    name: str, table: pl.DataFrame, key: str, partitions: int, first: bool
+) -> Iterator[Message]:
+    if first:  # so that a partition without rows still has the columns
+        empty = Block(name, _as_bytes(table.clear()))
+        yield from ((partition, empty) for partition in range(partitions))
+    length = max(1, int(_BLOCK_BYTES * table.height / (table.estimated_size() + 1)))
+    for partition, rows in destinations(table, key, partitions).items():
+        for start in range(0, len(rows), length):
+            yield partition, Block(name, _as_bytes(table[rows[start : start + length]]))
+
+
+def _as_bytes(table: pl.DataFrame) -> bytes:
+    table.write_ipc(file := io.BytesIO(), record_batch_size=max(1, table.height))
+    return file.getvalue()

@@ -1,0 +1,90 @@
+"""Reading the catalog, and the offers that say what can be bought and for how much."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+
+import polars as pl
+
+from abo_core.errors import InputError
+from abo_core.schemas import CATALOG_SCHEMA
+from abo_core.settings import InputSettings, Settings
+from abo_training.engines.base import Dataset, Engine
+from abo_training.preparation import notes as noted
+from abo_training.preparation.cleaning import describe
+from abo_training.sources import Piece, read_catalog
+from abo_training.sources.aliases import OFFER_COLUMNS
+from abo_training.sources.catalog import catalog_parts
+
+LEAST_OVERLAP = 0.1
+
+
+def load_listing(
+    engine: Engine, pieces: Sequence[Piece], aliases: Mapping[str, str], settings: Settings
+) -> tuple[Dataset, pl.DataFrame]:
+    """The rows by `item_id`, each with its `position` in the input, and the notes."""
+    parts = [part for piece in pieces for part in catalog_parts(piece, aliases)]
+    read = partial(_read, aliases=aliases, settings=settings.input, retailer=settings.retailer)
+    empty = _with_position(CATALOG_SCHEMA.to_frame(), 0)
+    rows, notes = engine.load(read, list(enumerate(parts)), empty, to="item_id")
+    return rows, noted.combine(notes)
+
+
+def _read(
+    numbered: tuple[int, Piece], aliases: Mapping[str, str], settings: InputSettings, retailer: str
+) -> Iterator[tuple[pl.DataFrame, pl.DataFrame]]:
+    number, piece = numbered
+    position = number << 40
+    for batch in read_catalog(piece, settings, aliases):
+        rows, retailers = noted.own_rows(batch.rows, retailer)
+        dropped = batch.dropped | {"of another retailer": batch.rows.height - rows.height}
+        note = noted.note(number, dropped=dropped, retailer=retailers, rows={"": rows.height})
+        yield _with_position(rows, position), note
+        position += rows.height
+
+
+def _with_position(rows: pl.DataFrame, start: int) -> pl.DataFrame:
+    return rows.drop("retailer").with_columns(position=start + pl.int_range(pl.len()))
+
+
+def with_offers(
+    engine: Engine, products: Dataset, pieces: Sequence[Piece], settings: Settings
+) -> Dataset:
+    """A product is available only if one of its offers is, at the lowest price of those."""
+    offers, notes = load_listing(engine, pieces, OFFER_COLUMNS, settings)
+    noted.refuse_mixed_retailers(notes, describe(pieces))
+    overlap = engine.gather(_overlap, products, offers)
+    offered, known, both = overlap.select(pl.sum("offered", "known", "both")).row(0)
+    if not offered:
+        raise InputError(f"{describe(pieces)}: there are no offers")
+    if both < LEAST_OVERLAP * min(offered, known):
+        offer, product = overlap.select(pl.min("offer", "product")).row(0)
+        raise InputError(
+            f"{describe(pieces)}: column 'item_id' shares only {both} ids with the products: the "
+            f"offers have ids such as {offer!r}, the products such as {product!r}"
+        )
+    return engine.apply(_with_offers, products, offers)
+
+
+def _overlap(products: pl.DataFrame, offers: pl.DataFrame) -> pl.DataFrame:
+    known, offered = products["item_id"], offers["item_id"].unique()
+    is_known = offered.is_in(known.implode())
+    return pl.select(
+        offered=pl.lit(len(offered), pl.Int64),
+        known=pl.lit(len(known), pl.Int64),
+        both=pl.lit(is_known.sum(), pl.Int64),
+        offer=pl.lit(offered.filter(~is_known).min(), pl.String),
+        product=pl.lit(known.min(), pl.String),
+    )
+
+
+def _with_offers(products: pl.DataFrame, offers: pl.DataFrame) -> pl.DataFrame:
+    open_offers = offers.filter(pl.col("available").fill_null(True))
+    best = open_offers.group_by("item_id").agg(lowest=pl.min("price"), on_offer=pl.lit(True))
+    return (
+        products.join(best, on="item_id", how="left")
+        .with_columns(
+            available=pl.col("available").fill_null(True) & pl.col("on_offer").is_not_null(),
+            price=pl.coalesce("lowest", "price"),
+        )
+        .drop("lowest", "on_offer")
+    )

@@ -1,0 +1,61 @@
+"""The window that the settings ask for, and reading no more days than it takes."""
+
+import time
+from collections import Counter
+from collections.abc import Iterator
+from datetime import date
+
+from abo_core.settings import InputSettings
+from abo_training.preparation import timeline
+from abo_training.sources.piece import Days
+
+_SLACK_DAYS = 7  # so that data which ends a few days ago is still read in one go
+
+
+def _given_day(settings: InputSettings) -> int | None:
+    now = settings.now
+    return None if now is None else timeline.as_microseconds(now) // timeline.DAY_MICROSECONDS
+
+
+def _today() -> int:
+    return int(time.time() // 86_400)
+
+
+def stretches(settings: InputSettings) -> Iterator[Days]:
+    """Ever older days. The window depends on the data, so it cannot be known before reading."""
+    given = _given_day(settings)
+    last = _today() if given is None else given
+    span = (settings.window_days or timeline.SHORTEST_WINDOW) + _SLACK_DAYS * (given is None)
+    before = None if given is None else timeline.as_date(given + 1)
+    for times in (1, 4, 18):
+        since = timeline.as_date(max(last + 1 - times * span, 0))
+        yield Days(since, before, newest=times == 1)
+        before = since
+    yield Days(None, before, newest=False)
+
+
+def is_settled(rows_per_day: dict[int, int], settings: InputSettings, since: date) -> bool:
+    """Whether the window would stay as it is, whatever the days before `since` hold."""
+    if not rows_per_day:
+        return False
+    unread = (since - timeline.as_date(0)).days - 1
+    window = window_of(rows_per_day, settings)
+    wider = timeline.choose_window({unread: 1} | rows_per_day, window.last, settings.window_days)
+    return window.last <= (_given_day(settings) or _today() + 1) and unread < wider.first
+
+
+def window_of(rows_per_day: dict[int, int], settings: InputSettings) -> timeline.Window:
+    if not rows_per_day:
+        return timeline.Window(0, 0)
+    last = _given_day(settings) or timeline.last_real_day(rows_per_day, _today())
+    return timeline.choose_window(rows_per_day, last, settings.window_days)
+
+
+def rows_outside(window: timeline.Window, rows_per_day: dict[int, int]) -> Counter[str]:
+    dropped: Counter[str] = Counter()
+    for day, rows in rows_per_day.items():
+        if day < window.first:
+            dropped[f"before the window starts, on {timeline.as_date(window.first)}"] += rows
+        elif day > window.last:
+            dropped[f"far after the rest ends, on {timeline.as_date(window.last)}"] += rows
+    return dropped

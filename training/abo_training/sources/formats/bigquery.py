@@ -1,0 +1,93 @@
+"""BigQuery tables, through the Storage Read API. Only wanted columns and days are read."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+
+import polars as pl
+from google.cloud.bigquery_storage_v1 import types
+
+from abo_training import bigquery
+from abo_training.sources.formats.batching import in_batches
+from abo_training.sources.piece import PART_ROWS, Days, Part, Piece, Wanted
+
+_MOST_STREAMS = 1000
+_TIME_TYPES = ("TIMESTAMP", "DATETIME", "DATE")
+
+
+def open_bigquery(url: str, project: str | None) -> "BigQueryTable":
+    reference = bigquery.parse(url)
+    project = project or reference.project
+    with bigquery.explained(url), bigquery.client(project) as client:
+        table = client.get_table(reference, retry=bigquery.RETRY)
+    buffered = table.streaming_buffer and table.streaming_buffer.estimated_rows
+    piece = BigQueryTable(
+        name=url,
+        path=None,
+        resource=reference.to_bqstorage(),
+        project=project,
+        types={column.name: column.field_type for column in table.schema},
+        rows=(table.num_rows or 0) + (buffered or 0),
+        changed=f"{table.modified} {table.num_rows} {buffered}",
+    )
+    if table.table_type in ("VIEW", "MATERIALIZED_VIEW"):
+        raise piece.error("is a view, which the Storage Read API cannot read; save it as a table")
+    return piece
+
+
+@dataclass(eq=False)
+class BigQueryTable(Piece):
+    resource: str
+    project: str
+    types: dict[str, str] = field(repr=False)
+    rows: int
+    changed: str
+
+    skips_days = True
+
+    @property
+    def estimated_rows(self) -> int:
+        return self.rows
+
+    @property
+    def version(self) -> str:
+        return f"{self.name} {self.changed}"
+
+    def column_names(self) -> list[str]:
+        return list(self.types)
+
+    def parts(self, wanted: Wanted, days: Days) -> list[Piece]:
+        names, limits = wanted(), []
+        if (kind := self.types.get(names.get("timestamp", ""))) in _TIME_TYPES:
+            bounds = (">=", days.since), ("<", days.before)
+            column = names["timestamp"].replace("`", "")
+            limits = [f"`{column}` {sign} CAST('{day}' AS {kind})" for sign, day in bounds if day]
+        elif not days.newest:
+            return []
+        streams = self._streams(list(names.values()), " AND ".join(limits))
+        return [Part(self.name, None, days, self, partial(self._read, own)) for own in streams]
+
+    def frames(self, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
+        for stream in self._streams(columns, ""):
+            yield from self._read(stream, columns)
+
+    def _streams(self, columns: Sequence[str], restriction: str) -> list[str]:
+        options = {"selected_fields": columns, "row_restriction": restriction}
+        session = types.ReadSession(
+            table=self.resource, data_format=types.DataFormat.ARROW, read_options=options
+        )
+        with bigquery.explained(self.name), bigquery.read_client() as client:
+            opened = client.create_read_session(
+                parent=f"projects/{self.project}",
+                read_session=session,
+                max_stream_count=min(max(1, math.ceil(self.rows / PART_ROWS)), _MOST_STREAMS),
+                retry=bigquery.RETRY,
+            )
+        return [stream.name for stream in opened.streams]
+
+    def _read(self, stream: str, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
+        """The library resumes a broken stream at its offset."""
+        with bigquery.explained(self.name), bigquery.read_client() as client:
+            pages = client.read_rows(stream).rows().pages
+            yield from in_batches(pl.DataFrame(page.to_arrow().select(columns)) for page in pages)
