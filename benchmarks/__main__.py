@@ -7,10 +7,12 @@ import sys
 
 import polars as pl
 
-from benchmarks import kernels, signals
+from benchmarks import kernels, signals, simulation, spark
 from benchmarks.common import (
+    BOT_LIMIT,
     REAL_SHOPS,
     ROOT,
+    TEN_MILLION,
     Files,
     generated_shop,
     print_table,
@@ -19,9 +21,7 @@ from benchmarks.common import (
     scratch,
 )
 
-TEN_MILLION = 10_000_000, 500_000
 HUNDRED_MILLION = 100_000_000, 2_000_000
-BOT_LIMIT = 50  # what abo chooses on the generated shops
 
 
 def build(files: Files) -> tuple[float, float]:
@@ -98,15 +98,28 @@ def lookups() -> None:
         subprocess.run(command, check=True, cwd=ROOT)
 
 
+def bigtable() -> None:
+    """In a process of its own, which finds the emulator through its variables."""
+    subprocess.run([sys.executable, "-m", "benchmarks.bigtable"], check=True, cwd=ROOT)
+
+
 USUAL = {part.__name__: part for part in (small, cooccurrence, real, large, lookups)}
-SLOW = {"huge": huge, "signals": signals.main}
+SLOW = {
+    "huge": huge,
+    "signals": signals.main,
+    "simulation": simulation.main,
+    **{
+        part.__name__: part for part in (spark.spark_speed, spark.spark_shuffles, spark.spark_lists)
+    },
+    "bigtable": bigtable,
+}
 
 
 def main() -> None:
     parts = USUAL | SLOW
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "parts", nargs="*", help=f"of {', '.join(parts)}; by default not the last two"
+        "parts", nargs="*", help=f"of {', '.join(parts)}; by default the first five"
     )
     chosen = parser.parse_args().parts or USUAL
     if unknown := set(chosen) - set(parts):

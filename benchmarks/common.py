@@ -22,6 +22,8 @@ T = TypeVar("T")
 ROOT = Path(__file__).parent.parent
 REAL_DATA = Path(os.environ.get("ABO_DATA", ROOT.parent / "shared" / "data"))
 REAL_SHOPS = ("bol_clicks", "hm_fashion", "online_retail")
+TEN_MILLION = 10_000_000, 500_000  # events and products
+BOT_LIMIT = 50  # what abo chooses on the generated shops
 WORK = Path(os.environ.get("ABO_BENCH_DIR", ROOT / ".bench"))
 
 

@@ -37,6 +37,7 @@ class Trial:
     rate: int
     latencies: list[float]  # milliseconds, sorted
     failed: int
+    fallbacks: int
 
     def percentile(self, share: float) -> float:
         return self.latencies[int(share * (len(self.latencies) - 1))]
@@ -44,7 +45,7 @@ class Trial:
     def __str__(self) -> str:
         shares = {"p50": 0.5, "p90": 0.9, "p99": 0.99, "max": 1.0}
         times = "  ".join(f"{name} {self.percentile(at):7.2f} ms" for name, at in shares.items())
-        return f"{self.rate:6,}/s  {times}  failed {self.failed}"
+        return f"{self.rate:6,}/s  {times}  failed {self.failed + self.fallbacks}"
 
 
 def live_ids(settings: Settings) -> list[str]:
@@ -70,16 +71,23 @@ def running_server(settings: Settings) -> Iterator[Address]:
         process.join()
 
 
-def run_trial(address: Address, ids: list[str], fields: str, rate: int, seconds: float) -> Trial:
+def run_trial(
+    address: Address,
+    ids: list[str],
+    fields: str,
+    rate: int,
+    seconds: float,
+    connections: int = CONNECTIONS,
+) -> Trial:
     requests = [
         f"GET /v1/recommendations?{urlencode({'item_id': asked, 'fields': fields})} HTTP/1.1\r\n"
         "Host: localhost\r\n\r\n".encode()
         for asked in random.choices(ids, k=max(1, int(rate * seconds)))
     ]
     selector = selectors.SelectSelector()  # epoll would round each wait up to a millisecond
-    idle = deque(socket.create_connection(address) for _ in range(CONNECTIONS))
+    idle = deque(socket.create_connection(address) for _ in range(connections))
     latencies: list[float] = []
-    sent = failed = 0
+    sent = failed = fallbacks = 0
     start = time.perf_counter()
     while len(latencies) < len(requests):
         wait = None
@@ -100,12 +108,13 @@ def run_trial(address: Address, ids: list[str], fields: str, rate: int, seconds:
             head, _, body = response.partition(b"\r\n\r\n")
             if body and len(body) == int(head.partition(b"Content-Length: ")[2].split()[0]):
                 latencies.append((time.perf_counter() - due) * 1000)
-                failed += not head.startswith(b"HTTP/1.1 200") or b'"fallback":false' not in body
+                failed += not head.startswith(b"HTTP/1.1 200")
+                fallbacks += b'"fallback":true' in body
                 selector.unregister(connection)
                 idle.append(connection)
     for connection in idle:
         connection.close()
-    return Trial(rate, sorted(latencies), failed)
+    return Trial(rate, sorted(latencies), failed, fallbacks)
 
 
 def main() -> None:
@@ -129,7 +138,7 @@ def main() -> None:
         while True:
             trial = run_trial(address, ids, options.fields, rate, options.seconds)
             print(trial, flush=True)
-            if trial.failed or trial.percentile(0.9) >= options.p90:
+            if trial.failed or trial.fallbacks or trial.percentile(0.9) >= options.p90:
                 break
             held, rate = rate, rate + max(1, options.rate // 4)
     if not held:

@@ -4,12 +4,16 @@ import os
 import shutil
 from uuid import uuid4
 
+import polars as pl
 import pytest
 
 from abo_core.settings import Settings
 from abo_core.stores import open_store
 from tests.support import services
 from tests.support.fake_google import FakeGoogle
+
+_TYPES = {pl.String: "STRING", pl.Int64: "INT64", pl.Float64: "FLOAT64", pl.Boolean: "BOOL"}
+_TYPES |= {pl.Datetime: "TIMESTAMP", pl.Date: "DATE"}
 
 
 def require(is_there, name):
@@ -70,7 +74,8 @@ def upload(bigquery_emulator, monkeypatch):
 
     def upload(name, table):
         url = f"bq://project.{dataset}.{name}"
-        bigquery.replace_table(url, None, table.write_parquet)
+        types = {column: _TYPES[kind.base_type()] for column, kind in table.schema.items()}
+        bigquery.replace_table(url, None, types, table.write_parquet)
         return url
 
     return upload

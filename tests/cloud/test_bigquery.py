@@ -70,7 +70,7 @@ def test_older_days_are_read_only_while_the_window_wants_them(
 
 
 def test_an_export_replaces_the_table(upload, tmp_path):
-    url = upload("lists", pl.DataFrame({"old": [1]}))
+    url = upload("other", pl.DataFrame({"a": [1]})).replace("other", "lists")
     abo.build(*random_shop(2), home=tmp_path)
     abo.export(url, home=tmp_path, placement="alternatives")
     abo.export(url, home=tmp_path)

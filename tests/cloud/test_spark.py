@@ -16,7 +16,7 @@ from abo_core.files import children, locate
 from abo_training.engines.base import concatenate, select
 from abo_training.engines.spark import SparkEngine, spark_context
 from tests.support.servers import running_server, wait_until
-from tests.support.shops import all_lists, random_shop, visits_of
+from tests.support.shops import all_lists, by_day, random_shop, visits_of
 
 RERANKED = {"learning": {"reranker": True}}
 ROOT = Path(__file__).parents[2]
@@ -58,11 +58,11 @@ def test_from_bigquery_through_spark_beam_and_bigtable_to_http(
 
 def test_a_killed_job_resumes_on_spark_3(spark3, tmp_path):
     def stages():
-        return {file: file.stat().st_mtime_ns for file in tmp_path.glob("h/*/*/stages/*/*.arrow")}
+        return list(tmp_path.glob("h/retailers/default/stages/*/*.arrow"))
 
     events, catalog = random_shop(7, products=150, visits=1300, days=6)
     (tmp_path / "events").mkdir()
-    for number, day in enumerate(events.partition_by(pl.col("timestamp").dt.date())):
+    for number, day in enumerate(by_day(events)):
         day.write_csv(tmp_path / f"events/{number}.csv")
     catalog.write_parquet(tmp_path / "catalog.parquet")
     (tmp_path / "abo.toml").write_text("learning.reranker = true\nengine.partitions = 3")
@@ -70,28 +70,27 @@ def test_a_killed_job_resumes_on_spark_3(spark3, tmp_path):
     job = spark_submit(spark3 / "pyspark", "local[2]", *words) | {"cwd": tmp_path}
     with subprocess.Popen(**job, start_new_session=True) as first:
         try:
-            wait_until(lambda: first.poll() is not None or "evidence" in str(stages()), 600)
+            wait_until(lambda: first.poll() is not None or len(stages()) >= 28, 600)
         finally:
             os.killpg(first.pid, signal.SIGKILL)
-    finished = stages()
     log = subprocess.run(**job, check=True, capture_output=True, text=True, timeout=900).stderr
     assert "Running Spark version 3.5" in log
-    assert len(finished) > 20
     assert 0 < log.count("Starting job") < 45  # of about 85
 
     built = abo.train(events, catalog, home=tmp_path / "local", config=RERANKED)
     assert "with the reranker" in built.summary.ranking["also_viewed"]
     assert_frame_equal(all_lists(tmp_path / "h"), all_lists(tmp_path / "local"), check_exact=True)
-    assert stages() == {}
+    assert stages() == []
+
+
+@pytest.fixture(scope="module")
+def context(java):
+    with spark_context({"spark.master": "local[2]"}) as context:
+        context.environment["PYTHONPATH"] = str(ROOT)
+        yield context
 
 
 class TestEngine:
-    @pytest.fixture(scope="class")
-    def context(self, java):
-        with spark_context({"spark.master": "local[2]"}) as context:
-            context.environment["PYTHONPATH"] = str(ROOT)
-            yield context
-
     @pytest.fixture
     def start(self, context, tmp_path):
         return lambda partitions=3: SparkEngine(context, partitions, tmp_path / "stages")

@@ -3,14 +3,13 @@
 import gzip
 from datetime import timedelta
 
-import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
 import abo
 from abo_core.files import children, locate, replacing, write_file
 from abo_core.parquet import read_table, write_table
-from tests.support.shops import all_lists, random_shop, visits_of
+from tests.support.shops import all_lists, by_day, random_shop, visits_of
 
 
 def test_a_home_with_daily_files_works_as_on_disk(bucket_url, tmp_path, monkeypatch):
@@ -18,7 +17,7 @@ def test_a_home_with_daily_files_works_as_on_disk(bucket_url, tmp_path, monkeypa
     monkeypatch.setattr("abo_training.sources.formats.parquet.PART_ROWS", 300)
     monkeypatch.setattr("abo_core.parquet.ROW_GROUP", 130)
     events, catalog = random_shop(3, days=3)
-    first, second, third = events.partition_by(pl.col("timestamp").dt.date())
+    first, second, third = by_day(events)
     bucket = locate(bucket_url)
     write_table(first, bucket / "events/1.parquet")
     write_file(bucket / "events/later/2.csv.gz", gzip.compress(second.write_csv().encode()))

@@ -59,6 +59,10 @@ def random_shop(seed, products=80, visits=600, days=20):
     return table, pl.DataFrame(catalog, schema)
 
 
+def by_day(events):
+    return [day for _, day in sorted(events.group_by(pl.col("timestamp").dt.date()))]
+
+
 def visits_of(*baskets, event="view", day=0, user="u"):
     """Each basket is one shopper's products, a minute apart."""
     return pl.DataFrame(

@@ -3,7 +3,7 @@
 import os
 import re
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import BinaryIO, cast
 
@@ -50,10 +50,13 @@ def explained(url: str) -> Iterator[None]:
             raise InputError(f"{url}: {first_line(error.message)}") from None
 
 
-def replace_table(url: str, project: str | None, write: Callable[[BinaryIO], None]) -> None:
+def replace_table(
+    url: str, project: str | None, types: Mapping[str, str], write: Callable[[BinaryIO], None]
+) -> None:
     """One load job, so that readers see the old rows or the new. `write` makes a Parquet file."""
     table = parse(url)
     job = bigquery.LoadJobConfig(source_format="PARQUET", write_disposition="WRITE_TRUNCATE")
+    job.schema = [bigquery.SchemaField(name, kind) for name, kind in types.items()]
     with explained(url), client(project or table.project) as own:
         own.get_dataset(f"{table.project}.{table.dataset_id}", retry=RETRY)  # before the long part
         with tempfile.TemporaryFile() as file:

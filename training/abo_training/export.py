@@ -38,7 +38,8 @@ def write_rows(batches: Iterator[pl.DataFrame], place: str, project: str | None)
     if place.startswith(BIGQUERY_PREFIX):
         with needing_extra("gcp", place):
             from abo_training.bigquery import replace_table
-        replace_table(place, project, partial(_write_parquet, batches))
+        types = dict.fromkeys(SCHEMA, "STRING") | {"rank": "INT64", "score": "FLOAT64"}
+        replace_table(place, project, types, partial(_write_parquet, batches))
         return
     out = locate(place)
     write = _WRITERS.get(out.suffix.lower())

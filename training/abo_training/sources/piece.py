@@ -20,6 +20,7 @@ PART_ROWS = 2_000_000
 
 # Gives the piece's names of the columns that will be read, by our names.
 Wanted = Callable[[], Mapping[str, str]]
+Reader = Callable[[Sequence[str]], Iterator[pl.DataFrame]]  # as `Piece.frames`
 
 
 class Days(NamedTuple):
@@ -85,7 +86,7 @@ class Piece(ABC):
 class Part(Piece):
     days: Days
     source: Piece = field(repr=False)
-    read: Callable[[Sequence[str]], Iterator[pl.DataFrame]] = field(repr=False)
+    read: Reader = field(repr=False)
 
     @property
     def estimated_rows(self) -> int:

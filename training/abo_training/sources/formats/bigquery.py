@@ -6,11 +6,12 @@ from dataclasses import dataclass, field
 from functools import partial
 
 import polars as pl
+import pyarrow as pa
 from google.cloud.bigquery_storage_v1 import types
 
 from abo_training import bigquery
 from abo_training.sources.formats.batching import in_batches
-from abo_training.sources.piece import PART_ROWS, Days, Part, Piece, Wanted
+from abo_training.sources.piece import PART_ROWS, Days, Part, Piece, Reader, Wanted
 
 _MOST_STREAMS = 1000
 _TIME_TYPES = ("TIMESTAMP", "DATETIME", "DATE")
@@ -65,14 +66,14 @@ class BigQueryTable(Piece):
             limits = [f"`{column}` {sign} CAST('{day}' AS {kind})" for sign, day in bounds if day]
         elif not days.newest:
             return []
-        streams = self._streams(list(names.values()), " AND ".join(limits))
-        return [Part(self.name, None, days, self, partial(self._read, own)) for own in streams]
+        readers = self._streams(list(names.values()), " AND ".join(limits))
+        return [Part(self.name, None, days, self, read) for read in readers]
 
     def frames(self, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
-        for stream in self._streams(columns, ""):
-            yield from self._read(stream, columns)
+        for read in self._streams(columns, ""):
+            yield from read(columns)
 
-    def _streams(self, columns: Sequence[str], restriction: str) -> list[str]:
+    def _streams(self, columns: Sequence[str], restriction: str) -> list[Reader]:
         options = {"selected_fields": columns, "row_restriction": restriction}
         session = types.ReadSession(
             table=self.resource, data_format=types.DataFormat.ARROW, read_options=options
@@ -84,10 +85,15 @@ class BigQueryTable(Piece):
                 max_stream_count=min(max(1, math.ceil(self.rows / PART_ROWS)), _MOST_STREAMS),
                 retry=bigquery.RETRY,
             )
-        return [stream.name for stream in opened.streams]
+        schema = opened.arrow_schema.serialized_schema
+        return [partial(self._read, stream.name, schema) for stream in opened.streams]
 
-    def _read(self, stream: str, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
+    def _read(self, stream: str, schema: bytes, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
         """The library resumes a broken stream at its offset."""
+        layout = pa.ipc.read_schema(pa.py_buffer(schema))
         with bigquery.explained(self.name), bigquery.read_client() as client:
-            pages = client.read_rows(stream).rows().pages
-            yield from in_batches(pl.DataFrame(page.to_arrow().select(columns)) for page in pages)
+            pages = (own.arrow_record_batch for own in client.read_rows(stream) if own.row_count)
+            blocks = (
+                pa.ipc.read_record_batch(own.serialized_record_batch, layout) for own in pages
+            )
+            yield from in_batches(pl.DataFrame(block.select(columns)) for block in blocks)
