@@ -2,8 +2,10 @@
 
 from abo.api import (
     build,
+    check,
     evaluate,
     export,
+    forget_user,
     publish,
     release,
     resize,
@@ -23,8 +25,10 @@ __all__ = [
     "NotPublishedError",
     "StaleDataError",
     "build",
+    "check",
     "evaluate",
     "export",
+    "forget_user",
     "publish",
     "release",
     "resize",

@@ -20,8 +20,10 @@ if TYPE_CHECKING:
 
     from abo_core.control import Status
     from abo_core.settings import Settings
+    from abo_training.check import Checked
     from abo_training.evaluation.results import Evaluation
     from abo_training.evaluation.tuning import Tuned
+    from abo_training.forget import Forgotten
     from abo_training.sources import Source
     from abo_training.summary import Summary
 
@@ -31,6 +33,7 @@ class Where(TypedDict, total=False):
     config: str | Path | Mapping[str, Any] | None
     retailer: str | None
     store: str | None
+    overrides: Mapping[str, Any] | None  # of settings, named as in `input.date_order`
 
 
 @dataclass(frozen=True)
@@ -96,6 +99,31 @@ def train(
     inputs = Inputs.open(events, catalog, offers, settings.bigquery.project)
     run = pipeline.train(inputs, settings, live.manifest.quality if live else None, progress)
     return Build(run.manifest.run_id, read_summary(run), run.manifest.weights)
+
+
+def check(
+    events: Source | None = None,
+    catalog: Source | None = None,
+    *,
+    offers: Source | None = None,
+    progress: Progress = silent,
+    on_read: Callable[[Checked], None] = lambda found: None,
+    **where: Unpack[Where],
+) -> Checked:
+    """What the input holds, and which models would run. Nothing is written."""
+    from abo_training import check as checking
+    from abo_training.job import Inputs
+
+    settings = _settings(where, engine__name="local")
+    inputs = Inputs.open(events, catalog, offers, settings.bigquery.project)
+    return checking.check(inputs, settings, on_read, progress)
+
+
+def forget_user(user_id: str, **where: Unpack[Where]) -> Forgotten:
+    """Leave this user out of caches and all later builds. Returns what remains."""
+    from abo_training import forget
+
+    return forget.forget_user(str(user_id), _settings(where))
 
 
 def publish(

@@ -11,7 +11,7 @@ import typer
 from typer import Argument, Option
 
 from abo import api, terminal
-from abo_core.errors import AboError, cloud_errors
+from abo_core.errors import AboError, InputError, cloud_errors
 from abo_core.names import DEFAULT_PLACEMENT, PLACEMENTS
 
 app = typer.Typer(
@@ -34,7 +34,8 @@ Store = Annotated[
 ]
 Config = Annotated[Path | None, Option(help="Settings file.  [default: abo.toml, if there]")]
 Retailer = Annotated[str | None, Option(help="Which shop, if the home holds several.")]
-Events = Annotated[list[str], Option(metavar="PATH", help="A file, folder, glob or bq:// table.")]
+_EVENTS = Option(metavar="PATH", help="A file, folder, glob or bq:// table.")
+Events = Annotated[list[str], _EVENTS]
 Catalog = Annotated[list[str] | None, Option(metavar="PATH", help="The same, of products.")]
 Offers = Annotated[list[str] | None, Option(metavar="PATH", help="The same, of prices and stock.")]
 Engine = Annotated[EngineName | None, Option(help="Where the stages run.  [default: local]")]
@@ -44,6 +45,10 @@ Force = Annotated[bool, Option("--force", help="Publish even a run that would be
 MaxAge = Annotated[str | None, Option(help="Fail if the newest event is older, such as 36h.")]
 Host = Annotated[str | None, Option(help="Address to listen on.  [default: 127.0.0.1]")]
 Port = Annotated[int | None, Option(help="[default: 8000]")]
+Overrides = Annotated[
+    list[str] | None,
+    Option("--set", metavar="SETTING=VALUE", help="Such as input.event_columns.item_id=SKU."),
+]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 _PLACEMENT_HELP = ", ".join(PLACEMENTS)
 
@@ -73,6 +78,7 @@ def build(
     force: Force = False,
     max_data_age: MaxAge = None,
     runner: Runner = None,
+    overrides: Overrides = None,
     home: Home = None,
     config: Config = None,
     retailer: Retailer = None,
@@ -91,7 +97,7 @@ def build(
             max_data_age=max_data_age,
             progress=progress,
             on_trained=terminal.print_build,
-            **_where(home, config, retailer, store),
+            **_where(home, config, retailer, store, overrides),
         )
     terminal.say(f"Published generation {built.generation}.")
 
@@ -103,18 +109,56 @@ def train(
     offers: Offers = None,
     engine: Engine = None,
     now: Now = None,
+    overrides: Overrides = None,
     home: Home = None,
     config: Config = None,
     retailer: Retailer = None,
     store: Store = None,
 ) -> None:
     """Write a run, without publishing it."""
-    where = _where(home, config, retailer, store)
+    where = _where(home, config, retailer, store, overrides)
     with terminal.progress() as progress:
         built = api.train(
             events, catalog, offers=offers, engine=engine, now=now, progress=progress, **where
         )
         terminal.print_build(built)
+
+
+@app.command()
+def check(
+    events: Annotated[list[str] | None, _EVENTS] = None,
+    catalog: Catalog = None,
+    offers: Offers = None,
+    as_json: AsJson = False,
+    overrides: Overrides = None,
+    home: Home = None,
+    config: Config = None,
+    retailer: Retailer = None,
+    store: Store = None,
+) -> None:
+    """Tell what the input holds and which models would run. Writes nothing."""
+    where = _where(home, config, retailer, store, overrides)
+    on_read = (lambda found: None) if as_json else terminal.print_found
+    with terminal.progress() as progress:
+        found = api.check(
+            events, catalog, offers=offers, progress=progress, on_read=on_read, **where
+        )
+    if as_json:
+        print(found.model_dump_json(indent=1))
+    else:
+        terminal.print_checked(found)
+
+
+@app.command()
+def forget_user(
+    user_id: Annotated[str, Argument(help="As the events have it.")],
+    home: Home = None,
+    config: Config = None,
+    retailer: Retailer = None,
+    store: Store = None,
+) -> None:
+    """Leave a user out of caches and all later builds, and tell what remains."""
+    terminal.print_forgotten(api.forget_user(user_id, **_where(home, config, retailer, store)))
 
 
 @app.command()
@@ -238,13 +282,14 @@ def evaluate(
     test_days: Annotated[int | None, Option(help="Days to score on.  [default: by size]")] = None,
     report: Annotated[Path | None, Option(help="Write an HTML report here.")] = None,
     as_json: AsJson = False,
+    overrides: Overrides = None,
     home: Home = None,
     config: Config = None,
     retailer: Retailer = None,
     store: Store = None,
 ) -> None:
     """Train without the last days, and score the lists on them."""
-    where = _where(home, config, retailer, store)
+    where = _where(home, config, retailer, store, overrides)
     with terminal.progress() as progress:
         found = api.evaluate(events, catalog, test_days=test_days, progress=progress, **where)
     if as_json:
@@ -263,13 +308,14 @@ def tune(
     out: Annotated[Path, Option(help="The settings file to write.")] = Path("abo.toml"),
     budget: Annotated[str, Option(help="How long to search.")] = "10m",
     trials: Annotated[int | None, Option(min=1, help="Stop after this many trials.")] = None,
+    overrides: Overrides = None,
     home: Home = None,
     config: Config = None,
     retailer: Retailer = None,
     store: Store = None,
 ) -> None:
     """Search for better half-lives, windows and thresholds. A second search resumes the first."""
-    where = _where(home, config, retailer, store)
+    where = _where(home, config, retailer, store, overrides)
     with terminal.progress() as progress:
         tuned = api.tune(
             events, catalog, out=out, budget=budget, trials=trials, progress=progress, **where
@@ -290,9 +336,17 @@ def resize(
 
 
 def _where(
-    home: str | None, config: Path | None, retailer: str | None, store: str | None
+    home: str | None,
+    config: Path | None,
+    retailer: str | None,
+    store: str | None,
+    overrides: list[str] | None = None,
 ) -> api.Where:
-    return {"home": home, "config": config, "retailer": retailer, "store": store}
+    pairs = [given.partition("=") for given in overrides or []]
+    if incomplete := [name for name, sign, _ in pairs if not sign]:
+        raise InputError(f"--set {incomplete[0]}: expected SETTING=VALUE")
+    where: api.Where = {"home": home, "config": config, "retailer": retailer, "store": store}
+    return where | {"overrides": {name: value for name, _, value in pairs}}
 
 
 def main() -> None:

@@ -6,6 +6,7 @@ import sys
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from itertools import compress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,11 +15,15 @@ from abo_core.progress import Progress
 if TYPE_CHECKING:
     from abo.api import Build
     from abo_core.control import GenerationStatus, Status
+    from abo_training.check import Checked
     from abo_training.evaluation.results import Evaluation
     from abo_training.evaluation.tuning import Tuned
-    from abo_training.summary import Reading
+    from abo_training.forget import Forgotten
+    from abo_training.summary import Plan, Reading
 
 _SECONDS_BETWEEN_LOG_LINES = 5
+_LOW_OVERLAP = 0.25
+_PLURALS = {"view": "views", "search": "searches", "cart": "carts", "purchase": "purchase lines"}
 
 
 def say(line: str = "", *, error: bool = False) -> None:
@@ -72,9 +77,89 @@ def print_build(built: Build) -> None:
     summary = built.summary
     cached = f", {summary.files_cached:,} files of them from the cache" * bool(summary.files_cached)
     _print_reading("Events", summary.events, cached)
-    say(f"  {summary.visits:,} visits from {summary.first_day} to {summary.last_day}")
+    _print_visits(summary)
     if summary.catalog:
         _print_reading("Catalog", summary.catalog)
+    _print_plan(summary)
+    for placement, method in summary.ranking.items():
+        say(f"{placement}: {method}")
+        parts = sorted(built.weights[placement].items(), key=lambda part: -part[1])
+        if parts:
+            say("  " + ", ".join(f"{name} {share:.0%}" for name, share in parts[:6]))
+    say("Most recommended, with their share of lists:")
+    rows = [(f"{p.share_of_lists:.1%}", p.item_id, p.title or "") for p in summary.most_recommended]
+    print_table(rows, "><<")
+    say(f"Wrote run {built.run_id}.")
+
+
+def print_found(found: Checked) -> None:
+    if events := found.events:
+        _print_reading("Events", events.reading)
+        groups = {"orders": events.orders, "sessions": events.sessions, "users": events.users}
+        kinds = ", ".join(f"{count:,} {_PLURALS[kind]}" for kind, count in events.kinds.items())
+        within = ", ".join(f"{count:,} {name}" for name, count in groups.items() if count)
+        say(f"  before cleaning: {kinds} in {within}" if kinds else "  none can be used")
+    if catalog := found.catalog:
+        _print_reading("Catalog", catalog.reading)
+        say(
+            f"  {catalog.products:,} products in {catalog.families:,} families: "
+            f"{catalog.hidden:,} hidden, {catalog.unavailable:,} unavailable"
+        )
+
+
+def print_checked(found: Checked) -> None:
+    if not (found.events and found.plan):
+        say("Give --events too, to see which models would run.")
+        return
+    say("Cleaning:")
+    earlier = found.events.reading.dropped
+    _print_counts(
+        "dropped", {why: n for why, n in found.plan.events.dropped.items() if why not in earlier}
+    )
+    _print_visits(found.plan)
+    _print_plan(found.plan)
+
+
+def print_forgotten(forgotten: Forgotten) -> None:
+    say(f"Stored a tombstone, and rewrote {forgotten.days_rewritten:,} cached days.")
+    say("These name no user, but were counted with this one's events:")
+    rows = [
+        (
+            f"the live generation, {forgotten.live}",
+            "served until the next publish, and kept for rollback until the one after",
+        ),
+        (
+            f"the previous generation, {forgotten.previous}",
+            "kept for rollback until the next publish",
+        ),
+        (
+            f"{len(forgotten.runs):,} runs in the home",
+            f"kept until {forgotten.runs_kept} more are published",
+        ),
+    ]
+    exist = forgotten.live, forgotten.previous, forgotten.runs
+    print_table(
+        list(compress(rows, exist)) or [("nothing", "this retailer has no run in this home")], "<<"
+    )
+    if forgotten.live:
+        say("A generation's rows leave the store in the publish after that.")
+    say("Your own event files and earlier exports are untouched.")
+
+
+def _print_visits(plan: Plan) -> None:
+    say(f"  {plan.visits:,} visits from {plan.first_day} to {plan.last_day}")
+    for kind, overlap in plan.overlaps.items():
+        share = overlap.also_viewed / overlap.products
+        advice = "; if those use other ids for the same products, set input.id_map"
+        say(
+            f"  {share:.0%} of the {overlap.products:,} products in {_PLURALS[kind]} were viewed"
+            + advice * (share < _LOW_OVERLAP)
+        )
+
+
+def _print_plan(summary: Plan) -> None:
+    if summary.offers:
+        _print_reading("Offers", summary.offers)
     say(f"Products: {summary.products:,}")
     _print_counts("never recommended", summary.not_recommended)
     if summary.service_lines:
@@ -87,19 +172,14 @@ def print_build(built: Build) -> None:
     for reason in dict.fromkeys(summary.models_left_out.values()):
         names = [name for name, own in summary.models_left_out.items() if own == reason]
         say(f"  left out, {reason}: {', '.join(names)}")
-    for placement, method in summary.ranking.items():
-        say(f"{placement}: {method}")
-        parts = sorted(built.weights[placement].items(), key=lambda part: -part[1])
-        if parts:
-            say("  " + ", ".join(f"{name} {share:.0%}" for name, share in parts[:6]))
-    say("Most recommended, with their share of lists:")
-    rows = [(f"{p.share_of_lists:.1%}", p.item_id, p.title or "") for p in summary.most_recommended]
-    print_table(rows, "><<")
-    say(f"Wrote run {built.run_id}.")
 
 
 def _print_reading(name: str, reading: Reading, remark: str = "") -> None:
     say(f"{name}: read {reading.rows:,} rows{remark}")
+    for mapping in reading.mappings:
+        say(f"  columns: {mapping}")
+    for remark, count in sorted(reading.remarks.items()):
+        say(f"  {count:,} lines ({count / sum(reading.remarks.values()):.1%}) {remark}")
     _print_counts("dropped", reading.dropped)
 
 

@@ -20,6 +20,7 @@ from benchmarks.common import (
     run_module,
     scratch,
 )
+from benchmarks.reading import reading
 
 HUNDRED_MILLION = 100_000_000, 2_000_000
 
@@ -103,7 +104,7 @@ def bigtable() -> None:
     subprocess.run([sys.executable, "-m", "benchmarks.bigtable"], check=True, cwd=ROOT)
 
 
-USUAL = {part.__name__: part for part in (small, cooccurrence, real, large, lookups)}
+USUAL = {part.__name__: part for part in (small, reading, cooccurrence, real, large, lookups)}
 SLOW = {
     "huge": huge,
     "signals": signals.main,
@@ -118,9 +119,7 @@ SLOW = {
 def main() -> None:
     parts = USUAL | SLOW
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "parts", nargs="*", help=f"of {', '.join(parts)}; by default the first five"
-    )
+    parser.add_argument("parts", nargs="*", help=f"of {', '.join(parts)}; by default the first six")
     chosen = parser.parse_args().parts or USUAL
     if unknown := set(chosen) - set(parts):
         parser.error(f"no such part: {min(unknown)}")

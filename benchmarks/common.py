@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 
 from abo_core.settings import Settings
 from abo_training.job import Inputs
-from abo_training.pipeline import prepare
+from abo_training.pipeline import prepare, read_events
 from abo_training.preparation.shop import Shop, shop_on
 from abo_training.sources import Source
 
@@ -71,7 +71,7 @@ def prepared_shop(events: Source, catalog: Source | None) -> Shop:
         settings = Settings.model_validate({"home": home, "engine": {"partitions": 1}})
         inputs = Inputs.open(events, catalog)
         engine = inputs.engine(settings, home)
-        visits, cleaned, products = prepare(engine, inputs, settings)
+        visits, cleaned, products = prepare(read_events(engine, inputs, settings), inputs)
     return shop_on(cleaned.window.last, engine, products, visits, settings.rules)
 
 

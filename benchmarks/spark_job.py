@@ -16,7 +16,7 @@ from abo_core.settings import Settings
 from abo_training.engines.spark import SparkEngine
 from abo_training.job import Inputs, job_name, open_engine
 from abo_training.models.cooccurrence import Cooccurrence
-from abo_training.pipeline import write_run
+from abo_training.pipeline import read_events, write_run
 from abo_training.preparation.cleaning import clean
 from abo_training.preparation.products import number_products
 from abo_training.preparation.shop import shop_on
@@ -37,9 +37,9 @@ def cooccurrence(events: str, home: str) -> None:
     """From raw events to the 21 best of each product, as `self_join` does."""
     inputs = Inputs.open(events, None)
     with on_spark(inputs, home) as (engine, settings):
-        visits, cleaned = clean(engine, inputs.events, settings)
+        visits, cleaned = clean(reader := read_events(engine, inputs, settings))
         start = time.perf_counter()
-        products, visits = number_products(engine, visits, [], [], settings)
+        products, visits = number_products(reader, visits, [], [])
         shop = shop_on(cleaned.window.last, engine, products, visits, settings.rules)
         lists = Cooccurrence(candidates=21, length_damping=0).build(shop, {}, shop.products)
         engine.save({Path(home, "lists"): lists, Path(home, "products"): products.table})

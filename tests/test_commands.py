@@ -1,6 +1,7 @@
 """The CLI as a shop's scheduler calls it, and the Python API."""
 
 import json
+import os
 import subprocess
 import sys
 import urllib.request
@@ -224,3 +225,35 @@ def test_the_demo_exercises_every_model_and_serves_what_it_suggests(tmp_path):
 def test_the_demo_never_replaces_a_real_shop(run):
     run(*BUILD)
     assert "serves another shop" in run("demo", "--home", ".abo", "--no-serve", code=2)
+
+
+def test_check_tells_what_it_found_and_writes_nothing(run):
+    pl.read_csv("events.csv", infer_schema=False).rename({"item_id": "what"}).write_csv("odd.csv")
+    before = set(Path().rglob("*"))
+    words = "check", "--events", "odd.csv", "--catalog", "catalog.csv"
+    assert "name it with --set input.event_columns.item_id=COLUMN" in run(*words, code=2)
+    printed = run(*words, "--set", "input.event_columns.item_id=what")
+    for line in ("item_id = what", "in 600 sessions", "80 products in", "Models: related"):
+        assert line in printed
+    found = json.loads(run("check", "--events", "events.csv", "--json"))
+    assert sum(found["events"]["kinds"].values()) == pl.read_csv("events.csv").height
+    assert "expected SETTING=VALUE" in run(*words, "--set", "input.now", code=2)
+    assert set(Path().rglob("*")) == before
+
+
+def test_forget_user_tells_what_remains(run):
+    run(*BUILD)
+    printed = run("forget-user", "ann@example.org")
+    assert f"the live generation, {live(run)['generation']}" in printed
+    assert "ann@" not in printed
+
+
+def test_the_machines_time_zone_changes_nothing(run):
+    def lists(zone):
+        command = [sys.executable, "-m", "abo", *BUILD, "--home", zone, "--now", "2024-03-15 03:00"]
+        subprocess.run(command, check=True, capture_output=True, env=os.environ | {"TZ": zone})
+        return abo.export(home=zone), abo.status(home=zone).live.newest_event
+
+    (east, east_end), (west, west_end) = lists("AAA-13"), lists("BBB+11")
+    assert east_end == west_end
+    assert_frame_equal(east, west, check_exact=True)

@@ -1,6 +1,7 @@
 """The faults that plain counts show on real shops, checked on those shops."""
 
 import polars as pl
+import pytest
 
 import abo
 
@@ -31,3 +32,37 @@ def test_jeans_are_not_bought_together_with_themselves(real_data, tmp_path):
     assert (
         abo.export(home=tmp_path)["item_id"].value_counts()["count"] == 21
     ).sum() == catalog.height
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("clicks.txt", {"kinds": {"view": 1451}, "sessions": 330}),
+        ("invoice_lines.csv", {"kinds": {"purchase": 3081}, "orders": 136}),
+        ("shopify_orders.csv", {"kinds": {"purchase": 121}, "orders": 51}),
+        ("ga4_events.parquet", {"orders": 569}),
+    ],
+)
+def test_exported_events_build_without_settings(real_data, tmp_path, name, expected):
+    path = real_data / "formats" / name
+    assert abo.check(path).events.model_dump(include=set(expected)) == expected
+    assert abo.build(path, home=tmp_path).generation
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("shopify_products.csv", {"products": 22, "families": 20}),
+        ("woocommerce_products.csv", {"products": 20, "hidden": 1}),
+        ("merchant_feed.xml", {"products": 100}),
+    ],
+)
+def test_exported_catalogs_are_read_without_settings(real_data, name, expected):
+    found = abo.check(catalog=real_data / "formats" / name).catalog
+    assert found.model_dump(include=set(expected)) == expected
+
+
+def test_the_exports_of_two_shops_do_not_pass_for_one(real_data):
+    files = (real_data / f"formats/shopify_{name}.csv" for name in ("orders", "products"))
+    with pytest.raises(abo.InputError, match="matches only 0 of the events' 5 ids"):
+        abo.check(*files)

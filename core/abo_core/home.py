@@ -32,5 +32,13 @@ class Home:
         return self.root / "retailers" / name
 
     @property
+    def days(self) -> Path:
+        return self.folder / "days"
+
+    @property
+    def stages(self) -> Path:
+        return self.folder / "stages"
+
+    @property
     def runs(self) -> Path:
         return self.folder / "runs"

@@ -34,6 +34,7 @@ CATALOG_SCHEMA = pl.Schema(
         "size": pl.String(),
         "price": pl.Float64(),
         "available": pl.Boolean(),
+        "hidden": pl.Boolean(),  # or a draft
         "adult": pl.Boolean(),
         "image_url": pl.String(),
         "url": pl.String(),

@@ -21,7 +21,7 @@ from pydantic import (
 
 from abo_core.errors import InputError
 from abo_core.files import locate
-from abo_core.names import DEFAULT_RETAILER, MAX_LIST_LENGTH, MAX_SUPPORT, Placement
+from abo_core.names import DEFAULT_RETAILER, MAX_LIST_LENGTH, MAX_SUPPORT, Event, Placement
 
 DEFAULT_FILE = Path("abo.toml")
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
@@ -61,7 +61,47 @@ class Section(BaseModel):
     )
 
 
+EventColumn = Literal[
+    "user_id",
+    "session_id",
+    "order_id",
+    "item_id",
+    "timestamp",
+    "event",
+    "quantity",
+    "price",
+    "status",
+    "title",
+    "retailer",
+]
+CatalogColumn = Literal[
+    "item_id",
+    "title",
+    "description",
+    "category",
+    "brand",
+    "creator",
+    "publisher",
+    "family_id",
+    "colour",
+    "size",
+    "price",
+    "available",
+    "hidden",
+    "adult",
+    "image_url",
+    "url",
+    "retailer",
+]
+
+
 class InputSettings(Section):
+    # The input's names of columns, by ours. An empty name stands for no column.
+    event_columns: dict[EventColumn, str] = {}
+    catalog_columns: dict[CatalogColumn, str] = {}
+    offer_columns: dict[Literal["item_id", "price", "available", "retailer"], str] = {}
+    event_types: dict[str, Event | Literal["ignore"]] = {}  # by the input's names
+    id_map: str | None = None
     date_order: Literal["day_first", "month_first"] | None = None
     now: datetime | None = None
     window_days: int | None = Field(None, ge=1, le=3650)
@@ -150,9 +190,14 @@ def validate(section: type[S], values: Mapping[str, Any], prefix: str = "") -> S
 
 
 def load_settings(
-    config: str | Path | Mapping[str, Any] | None = None, **arguments: Any
+    config: str | Path | Mapping[str, Any] | None = None,
+    overrides: Mapping[str, Any] | None = None,
+    **arguments: Any,
 ) -> Settings:
-    """Arguments are named as variables are: `serve__port` is `port` under `[serve]`."""
+    """Arguments are named as variables are: `serve__port` is `port` under `[serve]`.
+
+    Overrides are named as in the file: `serve.port`.
+    """
     if isinstance(config, Mapping):
         values = deepcopy(dict(config))
     else:
@@ -163,10 +208,18 @@ def load_settings(
         if name.startswith("ABO_") and value
         if name[4:].lower().split("__")[0] in Settings.model_fields
     }
-    for name, value in [*variables.items(), *arguments.items()]:
+    changes = [(name.split("__"), value) for name, value in variables.items()]
+    changes += [(_path(name), value) for name, value in (overrides or {}).items()]
+    changes += [(name.split("__"), value) for name, value in arguments.items()]
+    for path, value in changes:
         if value is not None:
-            assign(values, name.split("__"), value)
+            assign(values, path, value)
     return validate(Settings, values)
+
+
+def _path(name: str) -> list[str]:
+    """Only a model's settings lie deeper. Elsewhere a third part is a name, dots and all."""
+    return name.split(".", -1 if name.startswith("models.") else 2)
 
 
 def _read_file(config: str | Path | None) -> dict[str, Any]:

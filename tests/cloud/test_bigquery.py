@@ -94,3 +94,24 @@ def test_mistakes_are_named(upload, tmp_path):
         with pytest.raises(abo.InputError, match=cause) as error:
             abo.train(given, home=tmp_path)
         assert str(error.value).startswith(given)
+
+
+def test_ga4s_daily_tables(upload, sessions, tmp_path):
+    dataset = upload("other", pl.DataFrame({"a": [1]})).removesuffix("other")
+    columns = "event_timestamp INT64, event_name STRING, user_pseudo_id STRING, geo STRING, "
+    columns += "ecommerce STRUCT<transaction_id STRING>, items ARRAY<STRUCT<item_id STRING>>"
+    tables = {"20250101": "old", "20260130": "a", "intraday_20260130": "again"}
+    with bigquery.client("project") as client:
+        for suffix, item_id in (tables | {"intraday_20260131": "b"}).items():
+            name = f"`{dataset.removeprefix('bq://')}events_{suffix}`"
+            moment = int(datetime.fromisoformat(suffix[-8:] + "T12Z").timestamp() * 10**6)
+            items = f"[STRUCT('{item_id}' AS item_id), STRUCT('c' AS item_id)]"
+            order = f"STRUCT('{suffix}' AS transaction_id)"
+            client.query(f"CREATE TABLE {name} ({columns})").result()
+            client.query(
+                f"INSERT {name} VALUES ({moment}, 'purchase', 'd', 'x', {order}, {items})"
+            ).result()
+    config = {"input": {"window_days": 7}}
+    abo.train(dataset + "events_*", now="2026-02-01", home=tmp_path, config=config)
+    assert set(all_lists(tmp_path)["item_id"]) == {"a", "b", "c"}
+    assert ["geo" in options.selected_fields for options in sessions] == [False, False]

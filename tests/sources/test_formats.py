@@ -82,7 +82,7 @@ BROKEN = {
     ),
     "cut.parquet": (b"PAR1" + bytes(100), "not a valid Parquet file"),
     "text.parquet": (CSV, "not a valid Parquet file"),
-    "sheet.xlsx": (b"PK\x03\x04....", "spreadsheet"),
+    "sheet.xlsx": (b"PK\x03\x04....", "not a valid .xlsx"),
 }
 
 

@@ -91,10 +91,10 @@ def test_competing_aliases_are_named(catalog):
 
 
 def test_event_types(events):
-    names = ["view", " Click", "ADD TO CART", "order", "refund", "refund", "", None]
+    names = ["view", " Click", "ADD TO CART", "order", "wish", "wish", "", None]
     batch = events(events.table(event=names))
     assert batch.rows["event"].to_list() == ["view", "view", "cart", "purchase"]
-    assert batch.dropped == {"unknown event type 'refund'": 2, "no event type": 2}
+    assert batch.dropped == {"unknown event type 'wish'": 2, "no event type": 2}
 
 
 def test_reasons_are_few_and_come_through_when_no_row_does(events, tiny_batches):

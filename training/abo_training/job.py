@@ -33,13 +33,13 @@ class Inputs:
 
     @staticmethod
     def open(
-        events: Source,
+        events: Source | None,
         catalog: Source | None,
         offers: Source | None = None,
         project: str | None = None,
     ) -> "Inputs":
         return Inputs(
-            open_source(events, "events", project),
+            [] if events is None else open_source(events, "events", project),
             [] if catalog is None else open_source(catalog, "catalog", project),
             [] if offers is None else open_source(offers, "offers", project),
         )

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import polars as pl
 
+from abo_core.errors import InputError
 from abo_core.home import Home
 from abo_core.names import DEFAULT_PLACEMENT, PLACEMENTS
 from abo_core.progress import Progress, part_of, silent
@@ -22,9 +23,11 @@ from abo_training.job import Inputs, job_name, open_engine
 from abo_training.models import Builder, configured_models, left_out
 from abo_training.preparation.cleaning import Cleaned, clean
 from abo_training.preparation.products import Products, number_products
+from abo_training.preparation.reading import EventReader
 from abo_training.preparation.shop import shop_on
 from abo_training.preparation.timeline import Window, as_date
-from abo_training.summary import Reading, Summary, most_recommended
+from abo_training.sources.id_matching import read_id_tables
+from abo_training.summary import Plan, Summary, most_recommended
 from abo_training.workspace import workspace
 
 # Above either, the costliest signals and the reranker are off by default.
@@ -44,14 +47,46 @@ def train(
         return write_run(engine, inputs, settings, folders.run, live, progress)
 
 
+def read_events(engine: Engine, inputs: Inputs, settings: Settings) -> EventReader:
+    if not inputs.events:
+        raise InputError("no events given")
+    return EventReader(engine, inputs.events, read_id_tables(inputs.catalog, settings), settings)
+
+
 def prepare(
-    engine: Engine, inputs: Inputs, settings: Settings, progress: Progress = silent
+    reader: EventReader, inputs: Inputs, progress: Progress = silent
 ) -> tuple[Dataset, Cleaned, Products]:
-    progress("Reading events", 0)
-    visits, cleaned = clean(engine, inputs.events, settings)
+    progress("Cleaning", 0.05)
+    visits, cleaned = clean(reader)
     progress("Reading the catalog", 0.1)
-    products, visits = number_products(engine, visits, inputs.catalog, inputs.offers, settings)
+    products, visits = number_products(reader, visits, inputs.catalog, inputs.offers)
     return visits, cleaned, products
+
+
+def is_large(cleaned: Cleaned, products: Products) -> bool:
+    return products.size > LARGE_PRODUCTS or cleaned.visit_count > LARGE_VISITS
+
+
+def make_plan(cleaned: Cleaned, products: Products, settings: Settings) -> Plan:
+    models = configured_models(settings, large=is_large(cleaned, products))
+    reasons = left_out(models, products.inputs)
+    spared = reasons.keys() - left_out(configured_models(settings), products.inputs).keys()
+    return Plan(
+        events=cleaned.reading,
+        catalog=products.catalog,
+        offers=products.offers,
+        files_cached=cleaned.files_cached,
+        first_day=as_date(cleaned.window.first),
+        last_day=as_date(cleaned.window.last),
+        visits=cleaned.visit_count,
+        products=products.size,
+        overlaps=products.overlaps,
+        not_recommended=products.left_out,
+        service_lines=products.service_lines,
+        models=[name for name in models if name not in reasons],
+        models_left_out=reasons
+        | dict.fromkeys(spared, "too slow for a shop this large, unless enabled"),
+    )
 
 
 def write_run(
@@ -62,14 +97,11 @@ def write_run(
     live: Quality | None = None,
     progress: Progress = silent,
 ) -> Run:
-    visits, cleaned, products = prepare(engine, inputs, settings, progress)
-    large = products.size > LARGE_PRODUCTS or cleaned.visit_count > LARGE_VISITS
+    progress("Reading events", 0)
+    visits, cleaned, products = prepare(read_events(engine, inputs, settings), inputs, progress)
+    plan, large = make_plan(cleaned, products, settings), is_large(cleaned, products)
     models = configured_models(settings, large=large)
-    reasons = left_out(models, products.inputs)
-    if large:
-        spared = reasons.keys() - left_out(configured_models(settings), products.inputs).keys()
-        reasons |= dict.fromkeys(spared, "too slow for a shop this large, unless enabled")
-    builder = Builder({name: model for name, model in models.items() if name not in reasons})
+    builder = Builder({name: models[name] for name in plan.models})
     learnt = _learn(engine, products, visits, builder, settings, large, progress)
 
     shop = shop_on(cleaned.window.last, engine, products, visits, settings.rules)
@@ -98,19 +130,8 @@ def write_run(
         quality=learnt.quality,
         verdict=judge(learnt.quality, live),
     )
-    catalog = Reading(rows=products.rows_read, dropped=products.dropped)
     summary = Summary(
-        events=Reading(rows=cleaned.rows_read, dropped=cleaned.dropped),
-        catalog=catalog if inputs.catalog else None,
-        files_cached=cleaned.files_cached,
-        first_day=as_date(cleaned.window.first),
-        last_day=as_date(cleaned.window.last),
-        visits=cleaned.visit_count,
-        products=products.size,
-        not_recommended=products.left_out,
-        service_lines=products.service_lines,
-        models=list(builder.models),
-        models_left_out=reasons,
+        **dict(plan),
         ranking=learnt.methods,
         most_recommended=most_recommended(engine, lists[DEFAULT_PLACEMENT], pages, products.size),
     )

@@ -1,5 +1,7 @@
 """What a build reports about its input and its lists."""
 
+from collections import Counter
+from collections.abc import Mapping
 from datetime import date
 
 import numpy as np
@@ -7,7 +9,7 @@ import polars as pl
 from pydantic import BaseModel
 
 from abo_core.arrays import flat, frozen
-from abo_core.names import Placement
+from abo_core.names import Event, Placement
 from abo_training.engines.base import Dataset, Engine
 
 MOST_RECOMMENDED = 5
@@ -16,6 +18,18 @@ MOST_RECOMMENDED = 5
 class Reading(BaseModel):
     rows: int
     dropped: dict[str, int]
+    mappings: list[str] = []  # which column was taken for which, for each kind of file
+    remarks: dict[str, int] = {}
+
+    def also_dropped(self, reasons: Mapping[str, int]) -> "Reading":
+        return self.model_copy(update={"dropped": dict(Counter(self.dropped) + Counter(reasons))})
+
+
+class Overlap(BaseModel):
+    """Few in common mean that kinds of event use different ids for one product."""
+
+    products: int  # that have this kind of event
+    also_viewed: int
 
 
 class Favourite(BaseModel):
@@ -24,18 +38,25 @@ class Favourite(BaseModel):
     share_of_lists: float
 
 
-class Summary(BaseModel):
+class Plan(BaseModel):
+    """What is known before any model is built."""
+
     events: Reading
     catalog: Reading | None
+    offers: Reading | None = None
     files_cached: int
     first_day: date
     last_day: date
     visits: int
     products: int
+    overlaps: dict[Event, Overlap] = {}
     not_recommended: dict[str, int]
     service_lines: dict[str, str | None]
     models: list[str]
     models_left_out: dict[str, str]
+
+
+class Summary(Plan):
     ranking: dict[Placement, str]
     most_recommended: list[Favourite]
 

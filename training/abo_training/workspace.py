@@ -13,6 +13,8 @@ from abo_core.errors import InputError
 from abo_core.files import children, is_remote, last_written, remove
 from abo_core.home import Home
 from abo_core.run import MANIFEST
+from abo_core.settings import Settings
+from abo_training.preparation.shoppers import copy_tombstones
 
 _ABANDONED_AFTER = timedelta(days=1)
 
@@ -26,12 +28,12 @@ class Workspace:
 
 @contextmanager
 def workspace(home: Home, job: str) -> Iterator[Workspace]:
-    with _turn(home) as scratch:
+    with turn(home) as scratch:
         runs = [run for run in children(home.runs) if re.match(r"[0-9]{6}-", run.name)]
         # Numbered, so that the newest run sorts last even after the clock was set back.
         number = max((int(run.name[:6]) for run in runs), default=0) + 1
         name = f"{number:06}-{datetime.now(UTC):%Y%m%dT%H%M%SZ}"
-        folders = Workspace(home.runs / name, scratch, home.folder / "stages" / job)
+        folders = Workspace(home.runs / name, scratch, home.stages / job)
         _clear(run for run in runs if not (run / MANIFEST).exists())
         _clear(other for other in children(folders.stages.parent) if other.name != job)
         try:
@@ -47,7 +49,17 @@ def workspace(home: Home, job: str) -> Iterator[Workspace]:
 
 
 @contextmanager
-def _turn(home: Home) -> Iterator[Path]:
+def passing_home(settings: Settings) -> Iterator[Settings]:
+    """For work that must leave the shop's runs and caches as they are."""
+    with tempfile.TemporaryDirectory(prefix="abo-") as folder:
+        copy_tombstones(
+            Home(settings.home, settings.retailer), Home(Path(folder), settings.retailer)
+        )
+        yield settings.model_copy(update={"home": Path(folder)})
+
+
+@contextmanager
+def turn(home: Home) -> Iterator[Path]:
     """On disk, a retailer's jobs take turns. Gives an empty scratch folder."""
     if is_remote(home.root):
         with tempfile.TemporaryDirectory(prefix="abo-") as scratch:

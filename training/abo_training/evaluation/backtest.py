@@ -2,11 +2,9 @@
 
 import math
 import shutil
-import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
-from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -25,10 +23,11 @@ from abo_training.evaluation.results import Evaluation, PlacementScores
 from abo_training.export import model_lists, placement_lists, ranked_pairs
 from abo_training.job import Inputs
 from abo_training.models.cooccurrence import Cooccurrence
-from abo_training.pipeline import prepare, train
+from abo_training.pipeline import prepare, read_events, train
 from abo_training.preparation.shop import shop_on
 from abo_training.preparation.timeline import EPOCH, Window, as_date
 from abo_training.run_files import read_summary
+from abo_training.workspace import passing_home
 
 MOST_TEST_VISITS = 100_000  # more are sampled
 
@@ -39,7 +38,7 @@ class Backtest:
     def __init__(self, inputs: Inputs, settings: Settings, test_days: int | None) -> None:
         self._inputs, self._home = inputs, settings.home
         engine = inputs.engine(settings, settings.home / "backtest")
-        visits, cleaned, products = prepare(engine, inputs, settings)
+        visits, cleaned, products = prepare(read_events(engine, inputs, settings), inputs)
         window = cleaned.window
         if test_days is None:
             usual = choose_periods(engine, visits)
@@ -129,9 +128,8 @@ def _of_items(candidates: pl.DataFrame, items: pl.Series) -> pl.DataFrame:
 
 @contextmanager
 def backtest(inputs: Inputs, settings: Settings, test_days: int | None) -> Iterator[Backtest]:
-    """In a home of its own, so that the shop's runs and caches stay as they are."""
-    with tempfile.TemporaryDirectory(prefix="abo-") as home:
-        yield Backtest(inputs, settings.model_copy(update={"home": Path(home)}), test_days)
+    with passing_home(settings) as own:
+        yield Backtest(inputs, own, test_days)
 
 
 def evaluate(

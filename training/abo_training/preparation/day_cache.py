@@ -6,7 +6,7 @@ the partitions that wrote it.
 """
 
 import hashlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from importlib.metadata import version
 from pathlib import Path
 
@@ -14,7 +14,7 @@ import polars as pl
 
 from abo_core.files import children, remove
 from abo_core.parquet import read_table, write_table
-from abo_core.settings import Settings
+from abo_core.settings import InputSettings
 from abo_core.threads import in_threads
 from abo_training.preparation import notes as noted
 from abo_training.preparation.timeline import as_microseconds
@@ -32,11 +32,13 @@ def _digest(*parts: object) -> str:
 
 class DayCache:
     def __init__(
-        self, folder: Path, files: Sequence[Piece], settings: Settings, key: bytes
+        self, folder: Path, files: Sequence[Piece], settings: InputSettings, *also: object
     ) -> None:
+        """`also` is whatever else decides how a file is read."""
         self._folder = folder
-        self._now = settings.input.now
-        reading = (CACHE_FORMAT, version("abo-recommender"), key, settings.input.date_order)
+        self._now = settings.now
+        chosen = settings.model_dump(include={"date_order", "event_columns", "event_types"})
+        reading = CACHE_FORMAT, version("abo-recommender"), pl.__version__, chosen, also
         self._prints = [_digest(reading, file.version) for file in files]
 
     def known_notes(self) -> pl.DataFrame:
@@ -98,3 +100,16 @@ def cached_files(folder: Path) -> list[list[Path]]:
 
 def read_files(files: list[Path]) -> Iterator[tuple[pl.DataFrame, None]]:
     yield pl.concat(in_threads(read_table, files)), None
+
+
+def rewrite_days(folder: Path, change: Callable[[pl.DataFrame], pl.DataFrame]) -> int:
+    """`change` returns its argument to leave a file alone. Gives the days that it changed."""
+
+    def rewrite(file: Path) -> bool:
+        visits = read_table(file)
+        if is_changed := (changed := change(visits)) is not visits:
+            write_table(changed, file)
+        return is_changed
+
+    days = (day for day in children(folder) if day.name != _INDEX)
+    return sum(any(in_threads(rewrite, children(day))) for day in days)

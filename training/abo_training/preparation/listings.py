@@ -1,6 +1,6 @@
 """Reading the catalog, and the offers that say what can be bought and for how much."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 
 import polars as pl
@@ -10,36 +10,47 @@ from abo_core.schemas import CATALOG_SCHEMA
 from abo_core.settings import InputSettings, Settings
 from abo_training.engines.base import Dataset, Engine
 from abo_training.preparation import notes as noted
-from abo_training.preparation.cleaning import describe
+from abo_training.preparation.notes import describe
 from abo_training.sources import Piece, read_catalog
-from abo_training.sources.aliases import OFFER_COLUMNS
+from abo_training.sources.aliases import CATALOG_COLUMNS, OFFER_COLUMNS
 from abo_training.sources.catalog import catalog_parts
+from abo_training.summary import Reading
 
 LEAST_OVERLAP = 0.1
 
 
 def load_listing(
-    engine: Engine, pieces: Sequence[Piece], aliases: Mapping[str, str], settings: Settings
-) -> tuple[Dataset, pl.DataFrame]:
-    """The rows by `item_id`, each with its `position` in the input, and the notes."""
-    parts = [part for piece in pieces for part in catalog_parts(piece, aliases)]
-    read = partial(_read, aliases=aliases, settings=settings.input, retailer=settings.retailer)
+    engine: Engine, pieces: Sequence[Piece], settings: Settings, offers: bool = False
+) -> tuple[Dataset, Reading]:
+    """The rows by `item_id`, each with its `position` in the input."""
+    given = settings.input
+    parts = [part for piece in pieces for part in catalog_parts(piece, given, offers)]
+    read = partial(_read, settings=given, retailer=settings.retailer, offers=offers)
     empty = _with_position(CATALOG_SCHEMA.to_frame(), 0)
-    rows, notes = engine.load(read, list(enumerate(parts)), empty, to="item_id")
-    return rows, noted.combine(notes)
+    rows, fresh = engine.load(read, list(enumerate(parts)), empty, to="item_id")
+    notes = noted.combine(fresh)
+    if pieces:
+        noted.refuse_mixed_retailers(notes, describe(pieces))
+        vocabulary = OFFER_COLUMNS if offers else CATALOG_COLUMNS
+        chosen = getattr(given, vocabulary.setting)
+        noted.require_chosen_columns(notes, vocabulary, chosen, describe(pieces))
+    return rows, noted.as_reading(notes)
 
 
 def _read(
-    numbered: tuple[int, Piece], aliases: Mapping[str, str], settings: InputSettings, retailer: str
+    numbered: tuple[int, Piece], settings: InputSettings, retailer: str, offers: bool
 ) -> Iterator[tuple[pl.DataFrame, pl.DataFrame]]:
     number, piece = numbered
     position = number << 40
-    for batch in read_catalog(piece, settings, aliases):
-        rows, retailers = noted.own_rows(batch.rows, retailer)
-        dropped = batch.dropped | {"of another retailer": batch.rows.height - rows.height}
-        note = noted.note(number, dropped=dropped, retailer=retailers, rows={"": rows.height})
-        yield _with_position(rows, position), note
+    for batch in read_catalog(piece, settings, offers):
+        rows, told = noted.note_batch(number, batch, retailer)
+        counted = noted.note(number, rows={"": rows.height})
+        yield _with_position(rows, position), pl.concat([told, counted])
         position += rows.height
+
+
+def last_rows(listing: pl.LazyFrame) -> pl.LazyFrame:
+    return listing.filter(pl.col("position") == pl.col("position").max().over("item_id"))
 
 
 def _with_position(rows: pl.DataFrame, start: int) -> pl.DataFrame:
@@ -48,10 +59,9 @@ def _with_position(rows: pl.DataFrame, start: int) -> pl.DataFrame:
 
 def with_offers(
     engine: Engine, products: Dataset, pieces: Sequence[Piece], settings: Settings
-) -> Dataset:
+) -> tuple[Dataset, Reading]:
     """A product is available only if one of its offers is, at the lowest price of those."""
-    offers, notes = load_listing(engine, pieces, OFFER_COLUMNS, settings)
-    noted.refuse_mixed_retailers(notes, describe(pieces))
+    offers, reading = load_listing(engine, pieces, settings, offers=True)
     overlap = engine.gather(_overlap, products, offers)
     offered, known, both = overlap.select(pl.sum("offered", "known", "both")).row(0)
     if not offered:
@@ -62,7 +72,7 @@ def with_offers(
             f"{describe(pieces)}: column 'item_id' shares only {both} ids with the products: the "
             f"offers have ids such as {offer!r}, the products such as {product!r}"
         )
-    return engine.apply(_with_offers, products, offers)
+    return engine.apply(_with_offers, products, offers), reading
 
 
 def _overlap(products: pl.DataFrame, offers: pl.DataFrame) -> pl.DataFrame:

@@ -1,22 +1,62 @@
 """What reading found out, passed from the workers to the driver as small tables of counts."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 import polars as pl
 
 from abo_core.errors import InputError
 from abo_core.names import DEFAULT_RETAILER
+from abo_training.sources import Batch, Piece
+from abo_training.sources.aliases import Vocabulary, simplify
+from abo_training.summary import Reading
 
 SCHEMA = pl.Schema(
     {"piece": pl.Int64(), "topic": pl.String(), "label": pl.String(), "value": pl.Int64()}
 )
 _MOST_RETAILERS = 100
+_MOST_MAPPINGS = 10
 
 
 def note(piece: int, **topics: Mapping[str, int]) -> pl.DataFrame:
     rows = [(piece, topic, *pair) for topic, values in topics.items() for pair in values.items()]
     return pl.DataFrame(rows, SCHEMA, orient="row")
+
+
+def note_batch(piece: int, batch: Batch, retailer: str) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """The retailer's own rows, and what every reader has to tell."""
+    rows, retailers = own_rows(batch.rows, retailer)
+    dropped = batch.dropped | {"of another retailer": batch.rows.height - rows.height}
+    told = {"dropped": dropped, "retailer": retailers, "remarks": batch.remarks}
+    told |= {"mapping": {batch.mapping.text: 1}, "columns": dict.fromkeys(batch.mapping.pairs, 1)}
+    return rows, note(piece, **told)
+
+
+def as_reading(notes: pl.DataFrame) -> Reading:
+    dropped = totals(notes, "dropped")
+    return Reading(
+        rows=totals(notes, "rows").total() + dropped.total(),
+        dropped=dropped,
+        mappings=sorted(totals(notes, "mapping"))[:_MOST_MAPPINGS],
+        remarks=totals(notes, "remarks"),
+    )
+
+
+def require_chosen_columns(
+    notes: pl.DataFrame, vocabulary: Vocabulary, chosen: Mapping[Any, str], source: str
+) -> None:
+    """A choice may fit only some files, but one that fits none is a mistake."""
+    used = totals(notes, "columns")
+    for ours, theirs in chosen.items():
+        if used and theirs and f"{ours}={simplify(theirs)}" not in used:
+            raise InputError(
+                f"{source}: no column {theirs!r}, which input.{vocabulary.setting}.{ours} names"
+            )
+
+
+def describe(pieces: Sequence[Piece]) -> str:
+    return pieces[0].name + (f" and {len(pieces) - 1} more" if len(pieces) > 1 else "")
 
 
 def combine(notes: Iterable[pl.DataFrame]) -> pl.DataFrame:

@@ -11,20 +11,22 @@ import numpy as np
 import polars as pl
 
 from abo_core.arrays import flat, match, nest, offsets_of
-from abo_core.errors import InputError
-from abo_core.names import EVENTS
+from abo_core.names import EVENTS, Event
 from abo_core.rules import folded, is_blocked
 from abo_core.schemas import CATALOG_SCHEMA, CATEGORY_SEPARATOR
-from abo_core.settings import RuleSettings, Settings
+from abo_core.settings import RuleSettings
 from abo_training.engines.base import Dataset, Engine
-from abo_training.preparation import notes as noted
-from abo_training.preparation.cleaning import describe
-from abo_training.preparation.listings import LEAST_OVERLAP, load_listing, with_offers
+from abo_training.preparation.listings import last_rows, load_listing, with_offers
+from abo_training.preparation.notes import describe
+from abo_training.preparation.reading import EventReader
 from abo_training.preparation.service_lines import is_service_line
+from abo_training.preparation.strangers import refuse_strangers
+from abo_training.preparation.titles import with_titles
 from abo_training.preparation.visits import PURCHASE
 from abo_training.sources import Piece
-from abo_training.sources.aliases import CATALOG_COLUMNS
+from abo_training.summary import Overlap, Reading
 
+_AFTER_A_VIEW: tuple[Event, ...] = ("cart", "purchase")
 _IDS_SAMPLED_PER_PARTITION = 200
 _SERVICE_LINES_SHOWN = 50
 _COMPARED = ("category", "brand", "creator", "publisher", "colour", "size")
@@ -38,34 +40,31 @@ class Products:
     table: Dataset  # partitioned by `item`
     size: int
     inputs: frozenset[str]  # the catalog columns and kinds of event that the shop has
-    rows_read: int
-    dropped: Counter[str]
+    catalog: Reading | None
+    offers: Reading | None
+    overlaps: dict[Event, Overlap]
     left_out: Counter[str]  # why products cannot be recommended
     service_lines: dict[str, str | None]
 
 
 def number_products(
-    engine: Engine,
-    visits: Dataset,
-    pieces: Sequence[Piece],
-    offers: Sequence[Piece],
-    settings: Settings,
+    reader: EventReader, visits: Dataset, pieces: Sequence[Piece], offers: Sequence[Piece]
 ) -> tuple[Products, Dataset]:
     """Returns the products, and the visits with numbers in place of ids."""
-    catalog, notes = load_listing(engine, pieces, CATALOG_COLUMNS, settings)
-    seen = engine.apply(_seen_ids, visits, to="item_id")
-    merged = engine.apply(_merge, catalog, seen)
-    del catalog, seen
+    engine, settings, offers_read = reader.engine, reader.settings, None
+    catalog, reading = load_listing(engine, pieces, settings)
+    merged = engine.apply(_merge, catalog, engine.apply(_seen_ids, visits, to="item_id"))
+    del catalog
+    if not pieces:
+        merged = with_titles(reader, merged)
     if offers:
-        merged = with_offers(engine, merged, offers, settings)
+        merged, offers_read = with_offers(engine, merged, offers, settings)
     merged = engine.apply(_with_reasons, merged, rules=settings.rules, has_catalog=bool(pieces))
     counts = engine.gather(_count, merged).sum().row(0, named=True)
-    dropped, rows = noted.totals(notes, "dropped"), noted.totals(notes, "rows").total()
-    rows_read = rows + dropped.total()
     if pieces:
-        noted.refuse_mixed_retailers(notes, describe(pieces))
-        _refuse_strangers(engine, merged, counts, describe(pieces))
-        dropped["duplicate item_id, the last one is used"] = rows - counts["listed"]
+        refuse_strangers(engine, merged, counts, describe(pieces))
+    twice = reading.rows - sum(reading.dropped.values()) - counts["listed"]
+    reading = reading.also_dropped({"duplicate item_id, the last one is used": twice})
 
     numbers = _number(engine, merged)
     table = engine.apply(_with_numbers, merged, numbers, to="family")
@@ -77,8 +76,13 @@ def number_products(
         table=table,
         size=counts["products"],
         inputs=frozenset(name for name in (*CATALOG_SCHEMA, *EVENTS) if counts.get(name)),
-        rows_read=rows_read,
-        dropped=+dropped,
+        catalog=reading if pieces else None,
+        offers=offers_read,
+        overlaps={
+            kind: Overlap(products=counts[f"with {kind}"], also_viewed=counts[f"viewed {kind}"])
+            for kind in _AFTER_A_VIEW
+            if counts["view"] and counts[kind]
+        },
         left_out=Counter(dict(reasons.iter_rows())),
         service_lines=dict(services.iter_rows()),
     )
@@ -100,8 +104,7 @@ def _seen_ids(visits: pl.DataFrame) -> pl.DataFrame:
 def _merge(catalog: pl.DataFrame, seen: pl.DataFrame) -> pl.DataFrame:
     listed = pl.col("position").is_not_null()
     return (
-        catalog.lazy()
-        .filter(pl.col("position") == pl.col("position").max().over("item_id"))
+        last_rows(catalog.lazy())
         .join(seen.lazy().group_by("item_id").sum(), on="item_id", how="full", coalesce=True)
         .with_columns(pl.col(EVENTS).fill_null(0), pl.col("adult").fill_null(False), listed=listed)
         .with_columns(
@@ -119,6 +122,8 @@ def _with_reasons(merged: pl.DataFrame, rules: RuleSettings, has_catalog: bool) 
         .then(pl.lit("service line"))
         .when(~pl.col("listed") & has_catalog)
         .then(pl.lit("not in the catalog"))
+        .when("hidden")
+        .then(pl.lit("hidden or a draft"))
         .when(~pl.col("available"))
         .then(pl.lit("unavailable"))
         .when(is_blocked(rules))
@@ -133,25 +138,9 @@ def _count(merged: pl.DataFrame) -> pl.DataFrame:
         pl.col(*EVENTS, "listed", "seen").sum(),
         both=(pl.col("listed") & pl.col("seen")).sum(),
         products=pl.len(),
+        **{f"with {kind}": (pl.col(kind) > 0).sum() for kind in _AFTER_A_VIEW},
+        **{f"viewed {kind}": (pl.min_horizontal(kind, "view") > 0).sum() for kind in _AFTER_A_VIEW},
     ).cast(pl.Int64)
-
-
-def _refuse_strangers(engine: Engine, merged: Dataset, counts: dict[str, int], source: str) -> None:
-    if not counts["listed"]:
-        raise InputError(f"{source}: the catalog has no products")
-    if counts["both"] < LEAST_OVERLAP * min(counts["listed"], counts["seen"]):
-        in_catalog, in_events = engine.gather(_unmatched_examples, merged).min().row(0)
-        raise InputError(
-            f"{source}: column 'item_id' shares only {counts['both']} ids with the events: the "
-            f"catalog has ids such as {in_catalog!r}, the events such as {in_events!r}"
-        )
-
-
-def _unmatched_examples(merged: pl.DataFrame) -> pl.DataFrame:
-    ids = pl.col("item_id")
-    return merged.select(
-        catalog=ids.filter(~pl.col("seen")).min(), events=ids.filter(~pl.col("listed")).min()
-    )
 
 
 def _count_reasons(merged: pl.DataFrame) -> pl.DataFrame:

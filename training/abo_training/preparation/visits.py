@@ -18,9 +18,11 @@ from abo_core.settings import InputSettings
 from abo_core.threads import in_chunks
 from abo_training.kernels.siphash import keyed_hash
 from abo_training.preparation.logins import with_moved
-from abo_training.preparation.notes import note, own_rows
+from abo_training.preparation.notes import note, note_batch
+from abo_training.preparation.shoppers import ORDERS, SESSIONS, USERS
 from abo_training.preparation.timeline import DAY, DAY_MICROSECONDS, as_microseconds
 from abo_training.sources import Piece, read_events
+from abo_training.sources.id_tables import IdTables
 
 BROWSING: tuple[Event, ...] = ("view", "search", "cart")
 PURCHASE = EVENTS.index("purchase")
@@ -36,6 +38,7 @@ SCHEMA = pl.Schema(
         "first": pl.List(pl.UInt16()),
         "last": pl.List(pl.UInt16()),
         "revenue": pl.List(pl.Float32()),
+        "orders": pl.List(pl.UInt32()),  # a hash, or 0
     }
 )
 _KINDS = len(EVENTS)
@@ -58,43 +61,40 @@ class Visits(NamedTuple):
 
 
 def read_actions(
-    numbered: tuple[int, Piece], settings: InputSettings, retailer: str, key: bytes
+    numbered: tuple[int, Piece], settings: InputSettings, retailer: str, ids: IdTables, key: bytes
 ) -> Iterator[tuple[pl.DataFrame, pl.DataFrame]]:
     """Read events, and replace whatever names a shopper by a keyed hash."""
     number, piece = numbered
-    for batch in read_events(piece, settings):
-        rows, retailers = own_rows(batch.rows, retailer)
-        dropped = batch.dropped | {"of another retailer": batch.rows.height - rows.height}
+    for batch in read_events(piece, settings, ids):
+        rows, told = note_batch(number, batch, retailer)
         actions = as_actions(rows, key)
         if settings.now:
             actions = actions.filter(pl.col("time") <= as_microseconds(settings.now))
-            dropped[AFTER_NOW] = rows.height - actions.height
         days = actions.lazy().group_by(DAY.alias("day")).agg(pl.len(), pl.max("time")).collect()
         labels = days["day"].cast(pl.String)
         named = actions["named"].filter(actions["session"].is_not_null())
-        yield (
-            actions,
-            note(
-                number,
-                dropped=dropped,
-                retailer=retailers,
-                rows=dict(zip(labels, days["len"], strict=True)),
-                newest=dict(zip(labels, days["time"], strict=True)),
-                sessions={"named": int(named.sum()), "anonymous": int((~named).sum())},
-            ),
+        counted = note(
+            number,
+            dropped={AFTER_NOW: rows.height - actions.height},
+            rows=dict(zip(labels, days["len"], strict=True)),
+            newest=dict(zip(labels, days["time"], strict=True)),
+            sessions={"named": int(named.sum()), "anonymous": int((~named).sum())},
         )
+        yield actions, pl.concat([told, counted])
 
 
 def as_actions(events: pl.DataFrame, key: bytes) -> pl.DataFrame:
     names = events.select(pl.coalesce("user_id", "session_id", "order_id")).to_series()
     named, in_session = pl.col("user_id").is_not_null(), pl.col("session_id").is_not_null()
-    # User 7, session 7 and order 7 are three shoppers.
-    id_space = pl.when(named).then(0).when(in_session).then(1).otherwise(2).cast(pl.UInt64)
+    id_space = pl.when(named).then(USERS).when(in_session).then(SESSIONS).otherwise(ORDERS)
+    in_order = pl.col("order_id").is_not_null() & (pl.col("event") == "purchase")
+    order = pl.when(in_order).then(pl.col("order_id").hash() % (2**32 - 1) + 1).otherwise(0)
     return events.select(
         "item_id",
-        shopper=pl.lit(keyed_hash(names, key)).xor(id_space),
+        shopper=pl.lit(keyed_hash(names, key)).xor(id_space.cast(pl.UInt64)),
         named=named,
         session=pl.when(in_session).then(pl.col("session_id").hash()),
+        order=order.cast(pl.UInt32),
         time=pl.col("timestamp").to_physical(),
         kind=pl.col("event").to_physical().cast(pl.UInt8),
         revenue=(pl.col("quantity").fill_null(1) * pl.col("price")).cast(pl.Float32).fill_null(0),
@@ -107,15 +107,16 @@ def group_into_visits(
     """Needs all of a shopper's actions in one partition, or else the tables of `with_moved`."""
     if logins:
         actions = with_moved(actions, *logins)
-    actions = actions.select("shopper", "time", "item_id", "kind", "revenue")
+    actions = actions.select("shopper", "time", "item_id", "kind", "revenue", "order")
     wanted = DAY.is_in(days)
     if not actions.select(wanted.all()).item():
         actions = actions.filter(wanted)
     if not actions["time"].is_sorted():
         actions = actions.sort("time")
-    ids = actions["item_id"].rechunk()
+    ids, orders = actions["item_id"].rechunk(), actions["order"].rechunk()
     actions = (
-        actions.with_columns(pl.col("item_id").hash())
+        actions.drop("order")
+        .with_columns(pl.col("item_id").hash())
         .with_row_index("row")
         .sort("shopper", maintain_order=True)
     )
@@ -136,17 +137,19 @@ def group_into_visits(
         entries, events, products = per_visit
         offsets, firsts = offsets_of(entries), starts[start:stop]
         origin, first, last, revenue = (values[: offsets[-1]] for values in per_entry)
+        places = actions["row"].gather(origin)
         return pl.DataFrame(
             {
                 "shopper": actions["shopper"].gather(firsts),
                 "day": (actions["time"].gather(firsts) // DAY_MICROSECONDS).cast(pl.Int32),
                 "events": events,
                 "products": products,
-                "item_ids": nest(offsets, ids.gather(actions["row"].gather(origin))),
+                "item_ids": nest(offsets, ids.gather(places)),
                 "kinds": nest(offsets, actions["kind"].gather(origin)),
                 "first": nest(offsets, first),
                 "last": nest(offsets, last),
                 "revenue": nest(offsets, revenue),
+                "orders": nest(offsets, orders.gather(places)),
             }
         )
 

@@ -4,16 +4,27 @@ from dataclasses import dataclass, field
 
 import polars as pl
 
+from abo_training.sources.columns import NOT_MAPPED, Mapped
+
 
 @dataclass
 class Batch:
     rows: pl.DataFrame
     dropped: dict[str, int] = field(default_factory=dict)  # rows by reason
+    remarks: dict[str, int] = field(default_factory=dict)
+    mapping: Mapped = NOT_MAPPED
 
     def drop(self, unwanted: pl.Series, reason: str) -> None:
         if count := int(unwanted.sum()):
             self.rows = self.rows.filter(~unwanted.fill_null(False))
             self.dropped[reason] = self.dropped.get(reason, 0) + count
+
+    def take_platform_notes(self) -> None:
+        if "dropped" in self.rows:
+            for reason in self.rows["dropped"].drop_nulls().unique().sort():
+                self.drop(self.rows["dropped"] == reason, reason)
+        if "remark" in self.rows:
+            self.remarks |= dict(self.rows["remark"].drop_nulls().value_counts().iter_rows())
 
     def put(self, name: str, values: pl.Series) -> None:
         self.rows = self.rows.with_columns(values.alias(name))

@@ -1,36 +1,50 @@
 """Products, from any piece."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from functools import partial
 
 import polars as pl
 
 from abo_core.schemas import CATALOG_SCHEMA, CATEGORY_SEPARATOR
 from abo_core.settings import InputSettings
-from abo_training.sources.aliases import CATALOG_COLUMNS
+from abo_training.sources.aliases import CATALOG_COLUMNS, OFFER_COLUMNS
 from abo_training.sources.batch import Batch
-from abo_training.sources.columns import Column, find_columns, read_columns, their_names
-from abo_training.sources.flags import ADULT_WORDS, AVAILABLE_WORDS, read_flags
+from abo_training.sources.columns import (
+    Column,
+    describe_mapping,
+    find_columns,
+    read_columns,
+    source_names,
+)
+from abo_training.sources.flags import ADULT_WORDS, AVAILABLE_WORDS, YES_OR_NO, read_flags
 from abo_training.sources.ids import read_group_ids, read_ids, read_item_ids
+from abo_training.sources.markup import as_plain_text
 from abo_training.sources.numbers import NumberReader
 from abo_training.sources.piece import Days, Piece
+from abo_training.sources.platforms import as_catalog
 from abo_training.sources.text import null_where, trimmed
 
 _TOTAL_LABELS = ("Total", "TOTAL", "Totals", "Subtotal", "Grand total", "Grand Total", "Sum")
 
 
-def catalog_parts(piece: Piece, aliases: Mapping[str, str] = CATALOG_COLUMNS) -> list[Piece]:
-    return piece.parts(lambda: their_names(find_columns(piece, aliases, ("item_id",))), Days())
+def catalog_columns(piece: Piece, settings: InputSettings, offers: bool) -> dict[str, Column]:
+    if offers:
+        return find_columns(piece, OFFER_COLUMNS, settings.offer_columns)
+    return find_columns(as_catalog(piece), CATALOG_COLUMNS, settings.catalog_columns)
 
 
-def read_catalog(
-    piece: Piece, settings: InputSettings, aliases: Mapping[str, str] = CATALOG_COLUMNS
-) -> Iterator[Batch]:
-    columns = find_columns(piece, aliases, ("item_id",))
-    readers = {name: _reader(name, column) for name, column in columns.items() if name != "item_id"}
-    for rows in read_columns(piece, columns):
-        batch = Batch(rows)
-        batch.put("item_id", read_item_ids(rows["item_id"], columns["item_id"]))
+def catalog_parts(piece: Piece, settings: InputSettings, offers: bool) -> list[Piece]:
+    return piece.parts(lambda: source_names(catalog_columns(piece, settings, offers)), Days())
+
+
+def read_catalog(piece: Piece, settings: InputSettings, offers: bool = False) -> Iterator[Batch]:
+    columns = catalog_columns(piece, settings, offers)
+    others = [name for name in CATALOG_SCHEMA if name in columns and name != "item_id"]
+    readers = {name: _reader(name, columns[name]) for name in others}
+    for rows in read_columns(columns):
+        batch = Batch(rows, mapping=describe_mapping(columns))
+        batch.take_platform_notes()
+        batch.put("item_id", read_item_ids(batch.rows["item_id"], columns["item_id"]))
         batch.drop(batch.rows["item_id"].is_null(), "no item_id")
         for name, read in readers.items():
             batch.put(name, read(batch.rows[name]))
@@ -48,6 +62,8 @@ def _reader(name: str, column: Column) -> Callable[[pl.Series], pl.Series]:
         "retailer": partial(read_ids, column=column),
         "price": NumberReader(column),
         "available": partial(read_flags, column=column, words=AVAILABLE_WORDS),
+        "hidden": partial(read_flags, column=column, words=YES_OR_NO),
+        "description": lambda values: as_plain_text(_read_text(values, column)),
         "adult": partial(read_flags, column=column, words=ADULT_WORDS),
     }
     return readers.get(name, partial(_read_text, column=column))

@@ -1,17 +1,19 @@
 """Which of a piece's columns is which of ours."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import polars as pl
 
 from abo_core.errors import InputError
-from abo_training.sources.aliases import simplify
-from abo_training.sources.piece import Piece
+from abo_training.sources.aliases import Vocabulary, simplify
+from abo_training.sources.piece import Piece, Platform
 
 _EXAMPLE_LENGTH = 40
 _NAMES_SHOWN = 15
+_PERSONAL = ("user_id", "session_id")
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,16 @@ class Column:
         return self.piece.error(f"column {self.name!r} has type {kind}; expected {expected}")
 
 
+class Mapped(NamedTuple):
+    """Which column was taken for which."""
+
+    text: str
+    pairs: Sequence[str]  # our name, `=`, and theirs simplified
+
+
+NOT_MAPPED = Mapped("", ())
+
+
 def example(value: object) -> str:
     text = str(value)
     if "@" in text:  # a user id in the wrong column
@@ -41,33 +53,76 @@ def example(value: object) -> str:
 
 
 def find_columns(
-    piece: Piece, aliases: Mapping[str, str], *required: tuple[str, ...]
+    piece: Piece, vocabulary: Vocabulary, chosen: Mapping[Any, str]
 ) -> dict[str, Column]:
-    """The piece's columns by our names. It must have one name out of each of `required`."""
+    """The piece's columns by our names. A chosen one counts where the piece has it."""
     names = piece.column_names()
+    by_simple = {simplify(name): name for name in reversed(names)}
+    found = {
+        ours: own if own in names else by_simple.get(simplify(own))
+        for ours, own in chosen.items()
+        if own
+    }
+    columns = {ours: name for ours, name in found.items() if name}
+    settled = {*columns, *(ours for ours, own in chosen.items() if not own)}
+    free = [name for name in names if name not in columns.values()]
+    for ours, rivals in _candidates(piece, free, vocabulary).items():
+        if ours not in settled:
+            columns[ours] = _choose(piece, ours, rivals, vocabulary)
+    for choice in vocabulary.required:
+        if not columns.keys() & choice:
+            advice = f"; name it with {_flag(vocabulary, choice[0])}" if vocabulary.setting else ""
+            raise piece.error(f"no column {' or '.join(choice)}; {_describe(names)}{advice}")
+    return {ours: Column(piece, name, ours in _PERSONAL) for ours, name in columns.items()}
+
+
+def source_names(columns: Mapping[str, Column]) -> dict[str, str]:
+    """The source's own columns that reading these takes, by our names where they have one."""
+    piece, names = _piece_of(columns), {ours: column.name for ours, column in columns.items()}
+    if isinstance(piece, Platform):
+        return {f"_{name}": name for name in piece.needs(list(names.values()))}
+    return names
+
+
+def describe_mapping(columns: Mapping[str, Column]) -> Mapped:
+    piece = _piece_of(columns)
+    derived = piece.derived if isinstance(piece, Platform) else {}
+    origins = {ours: derived.get(own.name, own.name) for ours, own in columns.items()}
+    pairs = (ours if ours == own else f"{ours} = {own}" for ours, own in origins.items() if own)
+    text = (f"{piece.kind}: " if isinstance(piece, Platform) else "") + ", ".join(pairs)
+    return Mapped(text, tuple(f"{ours}={simplify(own.name)}" for ours, own in columns.items()))
+
+
+def _candidates(piece: Piece, names: list[str], vocabulary: Vocabulary) -> dict[str, list[str]]:
+    if isinstance(piece, Platform):
+        return {name: [name] for name in piece.derived if name in names}
     candidates: dict[str, list[str]] = {}
     for name in names:
-        if ours := aliases.get(simplify(name)):
+        if ours := vocabulary.aliases.get(simplify(name)):
             candidates.setdefault(ours, []).append(name)
-    for choice in required:
-        if not candidates.keys() & choice:
-            raise piece.error(f"no column {' or '.join(choice)}; {_describe(names)}")
-    return {
-        ours: Column(piece, _choose(piece, ours, rivals), ours in ("user_id", "session_id"))
-        for ours, rivals in candidates.items()
-    }
+    for ours, fallbacks in vocabulary.fallbacks.items():
+        fitting = [name for simple in fallbacks for name in names if simplify(name) == simple]
+        if fitting:
+            candidates.setdefault(ours, fitting[:1])
+    return candidates
 
 
-def their_names(columns: Mapping[str, Column]) -> dict[str, str]:
-    return {ours: column.name for ours, column in columns.items()}
+def _piece_of(columns: Mapping[str, Column]) -> Piece:
+    return next(iter(columns.values())).piece
 
 
-def read_columns(piece: Piece, columns: Mapping[str, Column]) -> Iterator[pl.DataFrame]:
-    ours = {column.name: name for name, column in columns.items()}
-    return (frame.rename(ours) for frame in piece.frames(list(ours)))
+def _flag(vocabulary: Vocabulary, ours: str) -> str:
+    return f"--set input.{vocabulary.setting}.{ours}=COLUMN"
 
 
-def _choose(piece: Piece, ours: str, rivals: list[str]) -> str:
+def read_columns(columns: Mapping[str, Column]) -> Iterator[pl.DataFrame]:
+    """One of the piece's columns may serve as two of ours."""
+    names = dict.fromkeys(column.name for column in columns.values())
+    for frame in _piece_of(columns).frames(list(names)):
+        yield pl.DataFrame({ours: frame[column.name] for ours, column in columns.items()})
+
+
+def _choose(piece: Piece, ours: str, rivals: list[str], vocabulary: Vocabulary) -> str:
     simple = {simplify(name) for name in rivals}
     best = (
         [name for name in rivals if name == ours]
@@ -75,10 +130,8 @@ def _choose(piece: Piece, ours: str, rivals: list[str]) -> str:
         or [name for name in rivals if simplify(name) + "id" not in simple]  # product, product_id
     )
     if len(best) > 1:
-        raise piece.error(
-            f"columns {best[0]!r} and {best[1]!r} could both be {ours}; "
-            f"name the right one, and no other, {ours}"
-        )
+        advice = f"; choose with {_flag(vocabulary, ours)}" if vocabulary.setting else ""
+        raise piece.error(f"columns {best[0]!r} and {best[1]!r} could both be {ours}{advice}")
     return best[0]
 
 

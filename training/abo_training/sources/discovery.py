@@ -26,7 +26,9 @@ Source: TypeAlias = _Part | Sequence[_Part]
 
 
 def open_source(
-    source: Source, role: Literal["events", "catalog", "offers"], project: str | None = None
+    source: Source,
+    role: Literal["events", "catalog", "offers", "id map"],
+    project: str | None = None,
 ) -> list[Piece]:
     """The parts in the order given, and the files of a folder or glob by name.
 

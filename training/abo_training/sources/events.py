@@ -1,48 +1,84 @@
 """Events, from any piece."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import polars as pl
 
 from abo_core.names import EVENTS
 from abo_core.schemas import EVENT_SCHEMA, EVENT_TYPE
 from abo_core.settings import InputSettings
-from abo_training.sources.aliases import EVENT_COLUMNS, EVENT_NAMES, simplify
+from abo_training.sources.aliases import (
+    EVENT_COLUMNS,
+    EVENT_NAMES,
+    SHOPPER_IDS,
+    UNSOLD_STATUSES,
+    simplify,
+)
 from abo_training.sources.batch import Batch
-from abo_training.sources.columns import Column, example, find_columns, read_columns, their_names
-from abo_training.sources.ids import prefer_certain_ids, read_group_ids, read_ids, read_item_ids
+from abo_training.sources.columns import (
+    Column,
+    describe_mapping,
+    example,
+    find_columns,
+    read_columns,
+    source_names,
+)
+from abo_training.sources.id_tables import IdTables
+from abo_training.sources.ids import (
+    comparable_users,
+    prefer_certain_ids,
+    read_group_ids,
+    read_ids,
+    read_item_ids,
+)
 from abo_training.sources.numbers import NumberReader
 from abo_training.sources.piece import Days, Piece
-from abo_training.sources.text import as_text
+from abo_training.sources.platforms import as_events
+from abo_training.sources.text import MISSING, as_text, trimmed
 from abo_training.sources.times import TimeReader
 
-_VISITOR_IDS = ("user_id", "session_id", "order_id")
 _MAX_NAMED_UNKNOWN_TYPES = 10
+_UNSOLD = "return or cancellation"
+_NOT_EVENTS = {"return": _UNSOLD, "ignore": "an event type that is set to be ignored"}
+_NO_IDS = IdTables()
 
 
-def _columns(piece: Piece) -> dict[str, Column]:
-    return find_columns(piece, EVENT_COLUMNS, ("item_id",), ("timestamp",), _VISITOR_IDS)
+def event_columns(piece: Piece, settings: InputSettings, ids: IdTables) -> dict[str, Column]:
+    return find_columns(as_events(piece, ids), EVENT_COLUMNS, settings.event_columns)
 
 
-def event_parts(piece: Piece, days: Days) -> list[Piece]:
-    return piece.parts(lambda: their_names(_columns(piece)), days)
+def event_parts(piece: Piece, settings: InputSettings, days: Days) -> list[Piece]:
+    def wanted() -> dict[str, str]:
+        columns = event_columns(piece, settings, _NO_IDS)
+        return source_names({name: own for name, own in columns.items() if name != "title"})
+
+    return piece.parts(wanted, days)
 
 
-def read_events(piece: Piece, settings: InputSettings) -> Iterator[Batch]:
-    columns = _columns(piece)
+def read_events(piece: Piece, settings: InputSettings, ids: IdTables = _NO_IDS) -> Iterator[Batch]:
+    columns = event_columns(piece, settings, ids)
+    mapping = describe_mapping(columns)
+    columns.pop("title", None)  # which only `read_titles` needs
     read_times = TimeReader(columns["timestamp"], settings.date_order)
     numeric = {name: columns[name] for name in ("quantity", "price") if name in columns}
     numbers = {name: NumberReader(column, *numeric.values()) for name, column in numeric.items()}
+    types = EVENT_NAMES | {simplify(name): own for name, own in settings.event_types.items()}
     unknown_types: set[str] = set()
-    for rows in read_columns(piece, columns):
-        batch = Batch(rows)
-        batch.put("item_id", read_item_ids(rows["item_id"], columns["item_id"]))
+    for rows in read_columns(columns):
+        batch = Batch(rows, mapping=mapping)
+        batch.take_platform_notes()
+        batch.put("item_id", ids.mapped(read_item_ids(batch.rows["item_id"], columns["item_id"])))
         batch.drop(batch.rows["item_id"].is_null(), "no item_id")
         if "event" in columns:
-            _read_types(batch, columns["event"], unknown_types)
+            _read_types(batch, columns["event"], types, unknown_types)
         else:
             implied = "purchase" if "order_id" in columns else "view"
             batch.rows = batch.rows.with_columns(event=pl.lit(implied, EVENT_TYPE))
+        if "status" in columns:
+            is_unsold = as_text(batch.rows["status"], columns["status"]).str.contains(
+                UNSOLD_STATUSES
+            )
+            batch.drop(is_unsold & (batch.rows["event"] == "purchase"), _UNSOLD)
         batch.put("timestamp", read_times(batch.rows["timestamp"]))
         batch.drop(batch.rows["timestamp"].is_null(), "no timestamp")
         _read_visitors(batch, columns)
@@ -57,31 +93,54 @@ def read_events(piece: Piece, settings: InputSettings) -> Iterator[Batch]:
         yield batch
 
 
-def _read_types(batch: Batch, column: Column, unknown_types: set[str]) -> None:
+def read_titles(piece: Piece, settings: InputSettings, ids: IdTables) -> Iterator[Batch]:
+    """What the events call their products, for a shop without a catalog."""
+    found = event_columns(piece, settings, ids)
+    names = "item_id", "title", "retailer"
+    columns = {name: column for name, column in found.items() if name in names}
+    for rows in read_columns(columns) if "title" in columns else ():
+        batch = Batch(rows)
+        batch.put("item_id", ids.mapped(read_item_ids(rows["item_id"], columns["item_id"])))
+        batch.put("title", trimmed(rows["title"], columns["title"], (*MISSING, "(not set)")))
+        batch.conform(pl.Schema(dict.fromkeys(names, pl.String())))
+        yield batch
+
+
+def _read_types(
+    batch: Batch, column: Column, aliases: Mapping[str, str], unknown_types: set[str]
+) -> None:
     names = as_text(batch.rows["event"], column)
     # Four comparisons are faster than a cast, which hashes every row.
     matches = (pl.when(names == name).then(pl.lit(name, EVENT_TYPE)) for name in EVENTS)
     types = pl.select(pl.coalesce(matches)).to_series()
-    if not types.has_nulls():
+    if not types.has_nulls() and all(aliases[name] == name for name in EVENTS):
         batch.put("event", types)
         return
     batch.put("event", names)
-    spellings = names.filter(types.is_null()).drop_nulls().unique(maintain_order=True)
-    known = {
-        name: EVENT_NAMES[simplify(name)] for name in spellings if simplify(name) in EVENT_NAMES
-    }
-    batch.drop(names.str.strip_chars().fill_null("") == "", "no event type")
-    unknown = [name for name in spellings if name not in known and name.strip()]
-    for name in unknown:
-        if name in unknown_types or len(unknown_types) < _MAX_NAMED_UNKNOWN_TYPES:
+    spellings = names.drop_nulls().unique(maintain_order=True)
+    batch.drop(
+        names.is_null() | names.is_in([own for own in spellings if not own.strip()]),
+        "no event type",
+    )
+    known = {name: aliases[simplify(name)] for name in spellings if simplify(name) in aliases}
+    for name in (name for name in spellings if name.strip()):
+        if known.get(name) in _NOT_EVENTS:
+            batch.drop(batch.rows["event"] == name, _NOT_EVENTS[known.pop(name)])
+        elif name not in known and (
+            name in unknown_types or len(unknown_types) < _MAX_NAMED_UNKNOWN_TYPES
+        ):
             unknown_types.add(name)
             batch.drop(batch.rows["event"] == name, f"unknown event type {example(name)}")
-    batch.put("event", batch.rows["event"].replace(known).cast(EVENT_TYPE, strict=False))
+    batch.put(
+        "event", batch.rows["event"].replace_strict(known, default=None, return_dtype=EVENT_TYPE)
+    )
     batch.drop(batch.rows["event"].is_null(), "other unknown event types")
 
 
 def _read_visitors(batch: Batch, columns: dict[str, Column]) -> None:
-    ids = {n: read_group_ids(batch.rows[n], columns[n]) for n in _VISITOR_IDS if n in columns}
+    ids = {n: read_group_ids(batch.rows[n], columns[n]) for n in SHOPPER_IDS if n in columns}
+    if "user_id" in ids:
+        ids["user_id"] = comparable_users(ids["user_id"])
     batch.rows = batch.rows.with_columns(**prefer_certain_ids(ids))
     if all(batch.rows[name].has_nulls() for name in ids):
         nobody = batch.rows.select(pl.all_horizontal(pl.col(list(ids)).is_null())).to_series()

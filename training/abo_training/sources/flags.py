@@ -5,13 +5,13 @@ import polars as pl
 from abo_training.sources.columns import Column
 from abo_training.sources.text import MISSING_VALUE, first_unread, trimmed
 
-_YES_OR_NO = {
+YES_OR_NO = {
     **dict.fromkeys(("true", "t", "yes", "y", "on"), True),
     **dict.fromkeys(("false", "f", "no", "n", "off"), False),
 }
-ADULT_WORDS = _YES_OR_NO | {"adult": True}
+ADULT_WORDS = YES_OR_NO | {"adult": True}
 AVAILABLE_WORDS = (
-    _YES_OR_NO
+    YES_OR_NO
     | dict.fromkeys(("instock", "available", "lowstock", "limitedavailability"), True)
     | dict.fromkeys(("preorder", "backorder", "onbackorder"), True)  # these can be ordered
     | dict.fromkeys(("outofstock", "soldout", "unavailable", "notavailable", "discontinued"), False)

@@ -37,6 +37,7 @@ def read_ids(values: pl.Series, column: Column) -> pl.Series:
 
 def read_item_ids(values: pl.Series, column: Column) -> pl.Series:
     ids = read_ids(values, column)
+    ids = null_where(ids, ids == "(not set)")  # the only placeholder that no shop would sell
     if column.piece.maybe_from_spreadsheet and (rounded := ids.str.contains(_ROUNDED)).any():
         raise column.bad_value(
             ids.filter(rounded)[0], "was rounded by a spreadsheet; export the ids as text"
@@ -51,6 +52,14 @@ def read_group_ids(values: pl.Series, column: Column) -> pl.Series:
     low, high = str(ids.min()), str(ids.max())
     suspects = [word for word in _PLACEHOLDERS if low <= word <= high]
     return null_where(ids, ids.is_in(suspects)) if suspects else ids
+
+
+def comparable_users(ids: pl.Series) -> pl.Series:
+    """People type their e-mail address in either case."""
+    is_address = ids.str.contains("@", literal=True)
+    if not is_address.any():
+        return ids
+    return ids.str.strip_chars().str.to_lowercase().zip_with(is_address.fill_null(False), ids)
 
 
 def prefer_certain_ids(ids: dict[str, pl.Series]) -> dict[str, pl.Series]:

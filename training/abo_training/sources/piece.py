@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import date
 from pathlib import Path
 from typing import ClassVar, NamedTuple
@@ -51,6 +51,10 @@ class Piece(ABC):
     @abstractmethod
     def frames(self, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
         """The named columns in batches of bounded size. May be called more than once."""
+
+    def nested_frames(self, schema: pl.Schema) -> Iterator[pl.DataFrame]:
+        """As `frames`, with lists and structs. The schema is for formats that have none."""
+        return self.frames(schema.names())
 
     @property
     def version(self) -> str:
@@ -101,3 +105,35 @@ class Part(Piece):
 
     def frames(self, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
         return self.read(columns)
+
+
+@dataclass(eq=False)
+class Platform(Piece):
+    """A platform's export, with our columns added to its own.
+
+    Two more may tell of each row why it is `dropped`, or hold a `remark` to be counted.
+    """
+
+    source: Piece
+
+    kind: ClassVar[str]
+
+    @property
+    @abstractmethod
+    def derived(self) -> Mapping[str, str]:
+        """Our columns, and what each is made from."""
+
+    def needs(self, columns: Sequence[str]) -> list[str]:
+        """The export's own columns that `frames` reads."""
+        return self.source.column_names()
+
+    @property
+    def estimated_rows(self) -> int:
+        return self.source.estimated_rows
+
+    @property
+    def whole(self) -> Piece:
+        return replace(self, source=self.source.whole)
+
+    def column_names(self) -> list[str]:
+        return list(dict.fromkeys([*self.derived, *self.source.column_names()]))

@@ -10,9 +10,11 @@ import polars as pl
 from abo_core.errors import InputError
 from abo_core.files import is_remote
 from abo_training.sources.formats.delimited import DelimitedFile
+from abo_training.sources.formats.feed import FeedFile
 from abo_training.sources.formats.json_lines import JsonLinesFile
 from abo_training.sources.formats.parquet import ParquetFile
 from abo_training.sources.formats.tables import PandasTable, PolarsTable
+from abo_training.sources.formats.workbook import WorkbookFile
 from abo_training.sources.piece import Piece
 
 _BY_SUFFIX: dict[str, type[Piece]] = {
@@ -22,25 +24,23 @@ _BY_SUFFIX: dict[str, type[Piece]] = {
     ".jsonl": JsonLinesFile,
     ".ndjson": JsonLinesFile,
     ".parquet": ParquetFile,
+    ".xml": FeedFile,
 }
+_BY_START: dict[bytes, type[Piece]] = {b"PAR1": ParquetFile, b"PK\x03\x04": WorkbookFile}
 _UNSUPPORTED = {
-    b"PK\x03\x04": "a zip archive or a spreadsheet",
-    b"\xd0\xcf\x11\xe0": "a spreadsheet",
+    b"\xd0\xcf\x11\xe0": "an old .xls or a password-protected spreadsheet",
     b"\x28\xb5\x2f\xfd": "compressed with zstd",
-    b"<?xml": "XML",
 }
 
 
 def open_file(path: Path) -> Piece:
     start = _first_bytes(path)
-    for signature, kind in _UNSUPPORTED.items():
-        if start.startswith(signature):
-            raise InputError(f"{path}: is {kind}; expected CSV, JSON Lines or Parquet")
-    if start.startswith(b"PAR1"):
-        return ParquetFile(str(path), path.absolute())
+    if kind := _UNSUPPORTED.get(start[:4]):
+        raise InputError(f"{path}: is {kind}; expected CSV, JSON Lines, Parquet, .xlsx or XML")
     suffix = Path(path.name.lower().removesuffix(".gz")).suffix
-    by_content = JsonLinesFile if start.startswith(b"{") else DelimitedFile
-    return _BY_SUFFIX.get(suffix, by_content)(str(path), path.absolute())
+    by_content = {b"{": JsonLinesFile, b"<": FeedFile}.get(start[:1], DelimitedFile)
+    reader = _BY_START.get(start[:4]) or _BY_SUFFIX.get(suffix, by_content)
+    return reader(str(path), path.absolute())
 
 
 def _first_bytes(path: Path) -> bytes:

@@ -1,23 +1,46 @@
 """BigQuery tables, through the Storage Read API. Only wanted columns and days are read."""
 
 import math
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import partial
+from datetime import date, timedelta
+from functools import cached_property, partial
 
 import polars as pl
 import pyarrow as pa
 from google.cloud.bigquery_storage_v1 import types
 
+from abo_core.errors import InputError
+from abo_core.names import BIGQUERY_PREFIX
 from abo_training import bigquery
 from abo_training.sources.formats.batching import in_batches
 from abo_training.sources.piece import PART_ROWS, Days, Part, Piece, Reader, Wanted
 
 _MOST_STREAMS = 1000
+_DAY_SUFFIX = r"(?:intraday_)?(20\d\d[01]\d[0-3]\d)"
+_RECENT_DAYS = 49
 _TIME_TYPES = ("TIMESTAMP", "DATETIME", "DATE")
 
 
-def open_bigquery(url: str, project: str | None) -> "BigQueryTable":
+def open_bigquery(url: str, project: str | None) -> Piece:
+    if not url.endswith("*"):
+        return _open_table(url, project)
+    prefix = bigquery.parse(url[:-1])
+    with bigquery.explained(url), bigquery.client(project or prefix.project) as client:
+        dataset = f"{prefix.project}.{prefix.dataset_id}"
+        names = [table.table_id for table in client.list_tables(dataset, retry=bigquery.RETRY)]
+    tables: dict[date, str] = {}
+    # For a while a day has both tables. Its final one sorts first.
+    for name in sorted(names):
+        if match := re.fullmatch(re.escape(prefix.table_id) + _DAY_SUFFIX, name):
+            tables.setdefault(date.fromisoformat(match[1]), f"{BIGQUERY_PREFIX}{dataset}.{name}")
+    if not tables:
+        raise InputError(f"{url}: no table has such a name that ends in a day, as in 20250131")
+    return DailyTables(url, None, dict(sorted(tables.items())), project)
+
+
+def _open_table(url: str, project: str | None) -> "BigQueryTable":
     reference = bigquery.parse(url)
     project = project or reference.project
     with bigquery.explained(url), bigquery.client(project) as client:
@@ -66,7 +89,7 @@ class BigQueryTable(Piece):
             limits = [f"`{column}` {sign} CAST('{day}' AS {kind})" for sign, day in bounds if day]
         elif not days.newest:
             return []
-        readers = self._streams(list(names.values()), " AND ".join(limits))
+        readers = self._streams(list(dict.fromkeys(names.values())), " AND ".join(limits))
         return [Part(self.name, None, days, self, read) for read in readers]
 
     def frames(self, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
@@ -97,3 +120,43 @@ class BigQueryTable(Piece):
                 pa.ipc.read_record_batch(own.serialized_record_batch, layout) for own in pages
             )
             yield from in_batches(pl.DataFrame(block.select(columns)) for block in blocks)
+
+
+@dataclass(eq=False)
+class DailyTables(Piece):
+    """`events_*`, as GA4 writes it. A table's day is local, so may be one off from its rows'."""
+
+    tables: dict[date, str] = field(repr=False)
+    project: str | None
+
+    skips_days = True
+
+    @cached_property
+    def _recent(self) -> list[BigQueryTable]:
+        return [
+            _open_table(url, self.project) for url in list(self.tables.values())[-_RECENT_DAYS:]
+        ]
+
+    @property
+    def estimated_rows(self) -> int:
+        return sum(table.rows for table in self._recent)
+
+    @property
+    def version(self) -> str:
+        return repr((self.tables, [table.changed for table in self._recent]))
+
+    def column_names(self) -> list[str]:
+        return self._recent[-1].column_names()
+
+    def parts(self, wanted: Wanted, days: Days) -> list[Piece]:
+        # Stretches of days meet a day early here, so that each is whole once its tables are read.
+        since = days.since - timedelta(1) if days.since else date.min
+        before = days.before + timedelta(1 if days.newest else -1) if days.before else date.max
+        urls = (url for day, url in self.tables.items() if since <= day < before)
+        return [
+            part for url in urls for part in _open_table(url, self.project).parts(wanted, Days())
+        ]
+
+    def frames(self, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
+        for url in self.tables.values():
+            yield from _open_table(url, self.project).frames(columns)

@@ -22,7 +22,7 @@ from abo_training.sources.formats.text_file import MAX_ROW_BYTES, TextFile
 from abo_training.sources.text import null_where
 
 _SEPARATORS = ",;\t|"
-_HEADER_SEARCH_LINES = 50
+HEADER_SEARCH_LINES = 50
 _SLOW_BLOCK_ROWS = 10_000
 _BLANK = " \t\r\n\xa0"
 
@@ -49,7 +49,7 @@ class DelimitedFile(TextFile):
             ending = self._ending
             for frame in in_batches(self._blocks(sorted({*places, last_place}))):
                 last_cell = frame[-1, -1]
-                yield _tidy(frame.select(selection))
+                yield tidy(frame.select(selection))
         # An open quote in the last column swallows the rest of the file, and no parser minds.
         if last_cell and "\n" in last_cell and not ending.endswith('"'):
             raise self.error("has a quote that is never closed; the file may be cut off")
@@ -59,7 +59,7 @@ class DelimitedFile(TextFile):
         """The header is the line near the top that holds the most column names we know."""
         with self.reading(), self.open() as text:
             lines = self._lines(text)
-            top = list(islice(lines, _HEADER_SEARCH_LINES))
+            top = list(islice(lines, HEADER_SEARCH_LINES))
             if all(map(_is_filler, top)):
                 raise self.error("is empty")
             number, separator = max(
@@ -168,7 +168,7 @@ def _is_comment(row: list[str]) -> bool:
     return len(row) == 1 and row[0].startswith("# ")
 
 
-def _tidy(frame: pl.DataFrame) -> pl.DataFrame:
+def tidy(frame: pl.DataFrame) -> pl.DataFrame:
     """Strips padding, then removes empty rows and the headers of files joined end to end."""
     stripped = frame.select(pl.all().str.strip_chars())
     cells = pl.DataFrame([null_where(column, column == "") for column in stripped])

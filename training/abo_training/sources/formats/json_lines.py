@@ -1,7 +1,9 @@
 """JSON Lines. Every value is read as text, so that long numbers keep their digits."""
 
 import json
+from collections import deque
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from typing import Any
 
 import polars as pl
@@ -14,6 +16,10 @@ _LOOKS_NESTED = r"(?s)^[\[{].*[\]}]$"  # Polars writes lists and objects out as 
 
 class JsonLinesFile(TextFile):
     def column_names(self) -> list[str]:
+        return self._keys
+
+    @cached_property
+    def _keys(self) -> list[str]:
         """This takes a pass over the file: a key may first occur on the last line."""
         keys: dict[str, object] = {}
         for first_line, block in self._blocks():
@@ -37,6 +43,18 @@ class JsonLinesFile(TextFile):
                 rows = self._objects(first_line, block)
                 texts = [[self._text(name, row.get(name)) for name in columns] for row in rows]
                 frame = pl.DataFrame(texts, schema, orient="row")
+            yield frame
+
+    def nested_frames(self, schema: pl.Schema) -> Iterator[pl.DataFrame]:
+        for first_line, block in self._blocks():
+            try:
+                frame = pl.read_ndjson(block.encode(), schema=schema)
+            except pl.exceptions.PolarsError:
+                deque(self._objects(first_line, block), maxlen=0)  # which names a broken line
+                nested = " or ".join(
+                    repr(name) for name, kind in schema.items() if kind.is_nested()
+                )
+                raise self.error(f"column {nested} is not nested as the platform does it") from None
             yield frame
 
     def _blocks(self) -> Iterator[tuple[int, str]]:

@@ -1,11 +1,11 @@
-"""What the line-based formats share: gzip, UTF-8 and a guess at the number of rows."""
+"""What the text formats share: gzip, UTF-8 and a guess at the number of rows."""
 
 import gzip
 import io
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TextIO
+from typing import BinaryIO, TextIO, cast
 
 from abo_training.sources.piece import Piece
 
@@ -24,18 +24,24 @@ class TextFile(Piece):
             lines = len(sample.splitlines())
             if len(sample) < _SAMPLE:
                 return lines
-            size = self.path.stat().st_size * (_USUAL_GZIP_RATIO if self.is_gzip() else 1)
-            return max(lines, size * lines // len(sample.encode()))
+            return max(lines, self.estimated_bytes() * lines // len(sample.encode()))
+
+    def estimated_bytes(self) -> int:
+        return self.path.stat().st_size * (_USUAL_GZIP_RATIO if self.is_gzip() else 1)
 
     def is_gzip(self) -> bool:
         with self.path.open("rb") as file:
             return file.read(2) == b"\x1f\x8b"
 
     @contextmanager
-    def open(self) -> Iterator[TextIO]:
+    def open_bytes(self) -> Iterator[BinaryIO]:
         with self.path.open("rb") as file:
-            plain = gzip.GzipFile(fileobj=file) if self.is_gzip() else file
-            yield io.TextIOWrapper(plain, encoding="utf-8-sig")
+            yield cast(BinaryIO, gzip.GzipFile(fileobj=file)) if self.is_gzip() else file
+
+    @contextmanager
+    def open(self) -> Iterator[TextIO]:
+        with self.open_bytes() as file:
+            yield io.TextIOWrapper(file, encoding="utf-8-sig")
 
     def read_line(self, text: TextIO) -> str:
         line = text.readline(MAX_ROW_BYTES)

@@ -1,0 +1,87 @@
+"""Small exports, written as the platforms write them."""
+
+import polars as pl
+
+_SHOPIFY_OLD = (
+    "Handle,Title,Body (HTML),Vendor,Type,Published,Status,Option1 Name,Option1 Value,Option2 Name,"
+    "Option2 Value,Variant SKU,Variant Inventory Tracker,Variant Inventory Qty,"
+    "Variant Inventory Policy,Variant Price,Image Src"
+)
+_SHOPIFY_NEW = (
+    "URL handle,Title,Description,Vendor,Type,Published on online store,Status,Option1 name,"
+    "Option1 value,Option2 name,Option2 value,SKU,Inventory tracker,Inventory quantity,"
+    "Continue selling when out of stock,Price,Product image URL"
+)
+_SHOPIFY_ROWS = """\
+tee,Tee,"<p>Soft &amp;
+<b>light</b></p>",Acme,Shirts,TRUE,active,Size,S,Color,Red,'007,shopify,3,deny,20.00,tee.jpg
+tee,,,,,,,,M,,Red,,shopify,0,deny,20.00,tee2.jpg
+tee,,,,,,,,M,,Blue,T-MB,shopify,-2,continue,22.00,
+tee,,,,,,,,,,,,,,,,tee3.jpg
+mug,Mug,,Acme,Kitchen,true,active,Title,Default Title,,,,,0,deny,9.00,
+cap,Cap,,Acme,Hats,true,draft,Title,Default Title,,,CAP,shopify,5,deny,15.00,
+pin,Pin,,Acme,Hats,false,active,Title,Default Title,,,PIN,shopify,5,deny,2.00,
+"""
+SHOPIFY_PRODUCTS = [f"{header}\n{_SHOPIFY_ROWS}" for header in (_SHOPIFY_OLD, _SHOPIFY_NEW)]
+
+SHOPIFY_ORDERS = """\
+Name,Email,Financial Status,Created at,Lineitem quantity,Lineitem name,Lineitem price,Lineitem sku,Cancelled at
+#1,Ann@example.org,paid,2026-01-31 00:30:00 +0100,1,An older name,20.00,007,
+#1,,,,2,Mug,9.00,,
+#2,,partially_refunded,2026-01-31 10:00:00 +0100,1,Tee - M / Red,20.00,,
+#2,,,2026-01-31 10:00:00 +0100,1,tee - M / Blue,22.00,OLD-SKU,
+#2,,,2026-01-31 10:00:00 +0100,1,Gone,5.00,,
+#3,bo@example.org,paid,2026-01-31 11:00:00 +0100,1,Mug,9.00,,2026-02-01 09:00:00 +0100
+#3,bo@example.org,,2026-01-31 11:00:00 +0100,1,Cap,15.00,CAP,
+#4,cy@example.org,refunded,2026-01-31 12:00:00 +0100,1,Mug,9.00,,
+#4,cy@example.org,,2026-01-31 12:00:00 +0100,1,Pin,2.00,PIN,
+"""
+
+WOOCOMMERCE = """\
+ID,Type,SKU,Name,Published,Visibility in catalog,Description,In stock?,Sale price,Regular price,Categories,Images,Parent,Attribute 1 name,Attribute 1 value(s)
+10,variable,,Hoodie,1,visible,<em>Warm</em>\\nand soft,1,,,"Sale, Clothes > Tops\\, warm","a.jpg, b.jpg",,Color,"Red, Blue"
+11,variation,H-R,Hoodie - Red,1,visible,,1,40,45,,,id:10,Color,Red
+12,"variation, virtual",,Hoodie - Blue,1,visible,,0,,45,,c.jpg,id:10,Color,Blue
+20,variable,SOCK,Sock,'-1,visible,,1,,,Clothes,,,Size,"S, M"
+21,variation,SOCK-S,Sock - S,1,visible,,backorder,,5,,,SOCK,Size,S
+30,simple,007,Salt &amp; pepper,1,hidden,,1,,3,Kitchen,,,,
+40,external,EXT,Elsewhere,1,visible,,1,,9,,,,,
+50,grouped,SET,A set,1,visible,,1,,,,,,,
+"""
+
+FEED = """<?xml version="1.0" encoding="UTF-8"?>
+<rss version="2.0" xmlns:g="http://base.google.com/ns/1.0"><channel><title>Shop</title>
+<item><g:id>007</g:id><title>Tee</title><g:title>Tee &amp; top</g:title>
+<description><![CDATA[<p>Soft</p><script>x()</script>]]></description><link>/tee</link>
+<g:shipping><g:price>1.00 EUR</g:price></g:shipping><g:price>1,299.00 EUR</g:price>
+<g:availability>out_of_stock</g:availability><g:item_group_id>t</g:item_group_id>
+<g:product_type>Clothes &gt; Tops</g:product_type><g:product_type>Sale</g:product_type></item>
+<item><g:id>靴</g:id><title>Shoe</title><description>&lt;b&gt;Firm&lt;/b&gt;</description>
+<g:availability>preorder</g:availability><g:adult>yes</g:adult></item>
+</channel></rss>"""
+
+
+def ga4_events():
+    def event(second, name, ids, device="d1", user=None, order=None):
+        return {
+            "event_date": "20260131",
+            "event_timestamp": 1769853600_000000 + second * 10**6,
+            "event_name": name,
+            "user_id": user,
+            "user_pseudo_id": device,
+            "ecommerce": {"transaction_id": order},
+            "items": [{"item_id": own, "item_name": f"The {own}", "quantity": 1} for own in ids],
+        }
+
+    events = [
+        event(0, "page_view", []),
+        event(1, "view_item", ["007"]),
+        event(2, "view_item", [f"p{number}" for number in range(12)]),
+        event(3, "add_to_cart", ["007"]),
+        event(4, "begin_checkout", ["007"]),
+        event(5, "purchase", ["007", "7", "(not set)"], user="u1", order="T1"),
+        event(6, "purchase", ["a/b"], device="d2", order="(not set)"),
+        event(7, "purchase", ["NA"], device=None, order="(not set)"),
+        event(8, "refund", ["007"], order="T1"),
+    ]
+    return pl.DataFrame(events, infer_schema_length=None)

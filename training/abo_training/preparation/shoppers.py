@@ -1,0 +1,78 @@
+"""How shoppers are known: by a keyed hash, and never again once they are forgotten."""
+
+import os
+import re
+import secrets
+from dataclasses import dataclass
+from pathlib import Path
+
+import polars as pl
+
+from abo_core.errors import AboError
+from abo_core.files import children, replacing, write_file
+from abo_core.home import Home
+from abo_training.kernels.siphash import KEY_BYTES, keyed_hash
+from abo_training.sources.ids import comparable_users
+
+# User 7, session 7 and order 7 are three shoppers: each hash is xored with one of these.
+USERS, SESSIONS, ORDERS = range(3)
+_KEY, _TOMBSTONES = "user.key", "forgotten"
+
+
+@dataclass(frozen=True)
+class Shoppers:
+    key: bytes
+    forgotten: list[int]
+
+    @staticmethod
+    def of(home: Home) -> "Shoppers":
+        """Makes the key if there is none yet."""
+        path, tombstones = home.folder / _KEY, _tombstones(home)
+        if not path.exists():
+            if tombstones:
+                raise AboError(
+                    f"{path}: is missing, so forgotten users would count again; restore it"
+                )
+            with replacing(path) as file:
+                os.fchmod(file.fileno(), 0o600)
+                file.write(secrets.token_bytes(KEY_BYTES))
+        hashes = [int(tombstone.name, 16) for tombstone in tombstones]
+        return Shoppers(
+            path.read_bytes(), [own ^ ids for own in hashes for ids in (USERS, SESSIONS)]
+        )
+
+
+def add_tombstone(home: Home, user_id: str) -> None:
+    """A file for each, named by the hash, so that two at once cannot undo each other."""
+    spellings = {user_id, user_id.strip(), *comparable_users(pl.Series([user_id]))}
+    if number := re.fullmatch(r"(\d+)(?:\.0)?", user_id.strip()):  # as pandas writes it, or not
+        spellings |= {number[1], f"{number[1]}.0"}
+    for hashed in keyed_hash(pl.Series(list(spellings)), Shoppers.of(home).key):
+        write_file(home.folder / _TOMBSTONES / f"{hashed:016x}", b"")
+
+
+def copy_tombstones(home: Home, to: Home) -> None:
+    if tombstones := _tombstones(home):
+        write_file(to.folder / _KEY, Shoppers.of(home).key)
+        (to.folder / _TOMBSTONES).mkdir()
+        for tombstone in tombstones:
+            (to.folder / _TOMBSTONES / tombstone.name).touch()
+
+
+def without_forgotten(visits: pl.DataFrame, forgotten: list[int]) -> pl.DataFrame:
+    """Of such a visit only the day and the number of events stay, for the account of the rows."""
+    is_forgotten = visits["shopper"].is_in(pl.Series(forgotten, dtype=pl.UInt64).implode())
+    if not is_forgotten.any():
+        return visits
+    blank = visits.filter(is_forgotten).with_columns(
+        pl.selectors.list().list.head(0), pl.col("shopper", "products") * 0
+    )
+    return pl.concat([visits.filter(~is_forgotten), blank])
+
+
+def _tombstones(home: Home) -> list[Path]:
+    return [
+        file
+        for file in children(home.folder / _TOMBSTONES)
+        if re.fullmatch("[0-9a-f]{16}", file.name)
+    ]

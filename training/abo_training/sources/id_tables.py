@@ -1,0 +1,18 @@
+"""Tables that turn the ids in events into those of the catalog."""
+
+from typing import NamedTuple
+
+import polars as pl
+
+MAX_ROWS = 5_000_000  # every reader holds them
+
+
+class IdTables(NamedTuple):
+    id_map: pl.DataFrame | None = None  # `from` and `to`
+    shopify_variants: pl.DataFrame | None = None
+
+    def fingerprint(self) -> list[int | None]:
+        return [None if own is None else int(own.hash_rows().sum()) for own in self]
+
+    def mapped(self, ids: pl.Series) -> pl.Series:
+        return ids if self.id_map is None else ids.replace(self.id_map["from"], self.id_map["to"])

@@ -1,0 +1,26 @@
+"""The exports of particular platforms, recognised by their columns."""
+
+from abo_training.sources.aliases import simplify
+from abo_training.sources.id_tables import IdTables
+from abo_training.sources.piece import Piece
+from abo_training.sources.platforms.ga4 import Ga4Events
+from abo_training.sources.platforms.shopify import ShopifyOrders, ShopifyProducts
+from abo_training.sources.platforms.woocommerce import WooCommerceProducts
+
+
+def as_events(piece: Piece, ids: IdTables) -> Piece:
+    names = set(map(simplify, piece.column_names()))
+    if {"eventname", "eventtimestamp", "items"} <= names:
+        return Ga4Events(piece.name, piece.path, piece)
+    if {"name", "createdat", "lineitemname"} <= names:
+        return ShopifyOrders(piece.name, piece.path, piece, ids.shopify_variants)
+    return piece
+
+
+def as_catalog(piece: Piece) -> Piece:
+    names = set(map(simplify, piece.column_names()))
+    if {"title", "option1value"} <= names and names & {"handle", "urlhandle"}:
+        return ShopifyProducts(piece.name, piece.path, piece)
+    if {"type", "name", "published"} <= names and names & {"visibilityincatalog", "parent"}:
+        return WooCommerceProducts(piece.name, piece.path, piece)
+    return piece
