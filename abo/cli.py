@@ -1,5 +1,6 @@
 """The `abo` command."""
 
+import io
 import json
 import os
 import sys
@@ -351,6 +352,8 @@ def _where(
 
 def main() -> None:
     os.environ.setdefault("POLARS_THP", "1")  # huge pages save a quarter of a build's system time
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # titles, where the locale is not UTF-8
     try:
         with cloud_errors("Google Cloud"):
             app(prog_name="abo")

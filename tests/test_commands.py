@@ -257,3 +257,12 @@ def test_the_machines_time_zone_changes_nothing(run):
     (east, east_end), (west, west_end) = lists("AAA-13"), lists("BBB+11")
     assert east_end == west_end
     assert_frame_equal(east, west, check_exact=True)
+
+
+def test_any_title_can_be_printed_in_an_ascii_locale(run):
+    run(*BUILD)
+    plain = os.environ | {"PYTHONIOENCODING": "ascii"}
+    done = subprocess.run(
+        [sys.executable, "-m", "abo", "show", "靴"], capture_output=True, env=plain
+    )
+    assert (done.returncode, rb"\u9774" in done.stdout) == (0, True)

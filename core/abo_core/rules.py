@@ -6,7 +6,7 @@ import polars as pl
 
 from abo_core.jit import inlined
 from abo_core.names import Placement
-from abo_core.schemas import CATEGORY_SEPARATOR
+from abo_core.schemas import CATEGORY_SEPARATOR, folded
 from abo_core.settings import RuleSettings
 
 
@@ -21,11 +21,6 @@ PLACEMENT_RULES: dict[Placement, PlacementRules] = {
     "bought_together": PlacementRules(other_families=True, same_category=False, filled=False),
     "alternatives": PlacementRules(other_families=False, same_category=True, filled=True),
 }
-
-
-def folded(text: pl.Expr) -> pl.Expr:
-    """Text as it is compared: letter case and spacing make no difference."""
-    return text.str.to_lowercase().str.replace_all(r"\s\s+|[^\S ]", " ").str.strip_chars()
 
 
 def is_blocked(rules: RuleSettings) -> pl.Expr:

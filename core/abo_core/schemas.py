@@ -43,3 +43,8 @@ CATALOG_SCHEMA = pl.Schema(
 )
 
 CATEGORY_SEPARATOR = " > "
+
+
+def folded(text: pl.Expr) -> pl.Expr:
+    """Text as it is compared: letter case and spacing make no difference."""
+    return text.str.to_lowercase().str.replace_all(r"\s\s+|[^\S ]", " ").str.strip_chars()

@@ -78,6 +78,8 @@ def test_woocommerce_variations_inherit_from_their_parent(catalog, save):
     }
     description, *rest = table(batch, "description", "colour", "image_url")["H-R"]
     assert [description.split(), *rest] == [["Warm", "and", "soft"], "Red", "a.jpg"]
+    resaved = exports.WOOCOMMERCE.replace("\n10,", "\n10.0,").replace("'-1", "-1.0")
+    assert catalog(save(resaved)).rows.equals(batch.rows)
     by_number = catalog(save(exports.WOOCOMMERCE), catalog_columns={"item_id": "ID"})
     assert by_number.rows["item_id"].to_list() == ["11", "12", "21", "30"]
 

@@ -12,8 +12,8 @@ import polars as pl
 
 from abo_core.arrays import flat, match, nest, offsets_of
 from abo_core.names import EVENTS, Event
-from abo_core.rules import folded, is_blocked
-from abo_core.schemas import CATALOG_SCHEMA, CATEGORY_SEPARATOR
+from abo_core.rules import is_blocked
+from abo_core.schemas import CATALOG_SCHEMA, CATEGORY_SEPARATOR, folded
 from abo_core.settings import RuleSettings
 from abo_training.engines.base import Dataset, Engine
 from abo_training.preparation.listings import last_rows, load_listing, with_offers

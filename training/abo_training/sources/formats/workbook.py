@@ -4,7 +4,7 @@ import re
 import zipfile
 from collections.abc import Iterator, Sequence
 from datetime import date
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import islice
 from pathlib import Path
 from typing import IO, Any
@@ -47,8 +47,9 @@ class WorkbookFile(Piece):
             with self.reading(), self.path.open("rb") as file:
                 self._refuse_if_huge(file)
                 file.seek(0)
-                book = CalamineWorkbook.from_filelike(file, load_merged_cells=False)
-                sheets = [_read_sheet(book.get_sheet_by_name(name)) for name in book.sheet_names]
+                book = CalamineWorkbook.from_filelike(file)
+                load = partial(book.get_sheet_by_name, load_merged_cells=False)
+                sheets = [_read_sheet(load(name)) for name in book.sheet_names]
         except (CalamineError, zipfile.BadZipFile):
             raise self.error(self.damaged) from None
         tables = [sheet for sheet in sheets if sheet]

@@ -19,8 +19,8 @@ def as_events(piece: Piece, ids: IdTables) -> Piece:
 
 def as_catalog(piece: Piece) -> Piece:
     names = set(map(simplify, piece.column_names()))
-    if {"title", "option1value"} <= names and names & {"handle", "urlhandle"}:
+    if names & {"handle", "urlhandle"} and names & {"option1value", "variantsku"}:
         return ShopifyProducts(piece.name, piece.path, piece)
-    if {"type", "name", "published"} <= names and names & {"visibilityincatalog", "parent"}:
+    if {"type", "published"} <= names and names & {"visibilityincatalog", "parent"}:
         return WooCommerceProducts(piece.name, piece.path, piece)
     return piece

@@ -69,4 +69,10 @@ def option(kind: str, pairs: Sequence[tuple[str, str]]) -> pl.Expr:
 
 def is_one_of(field: str, *words: str) -> pl.Expr:
     # Exports put a quote before a minus sign, to keep spreadsheets from running it.
-    return pl.col(field).str.to_lowercase().str.strip_prefix("'").is_in(words).fill_null(False)
+    return (
+        pl.col(field)
+        .str.to_lowercase()
+        .str.replace_all(r"^'|\.0$", "")
+        .is_in(words)
+        .fill_null(False)
+    )

@@ -55,7 +55,7 @@ class WooCommerceProducts(Sheet):
         )
 
     def derive(self, rows: pl.DataFrame) -> pl.DataFrame:
-        rows = rows.with_columns(
+        rows = rows.with_columns(pl.col("_id").str.strip_suffix(".0")).with_columns(
             item_id=pl.coalesce("_sku", "_id"),
             hidden=is_one_of("_published", "0", "-1", "false")
             | is_one_of("_visibility", "hidden", "search"),
