@@ -2,10 +2,14 @@ PYTHON ?= python3
 UV := .tools/bin/uv
 BIN := .venv/bin
 
-.PHONY: demo test lint bench services install extras
+.PHONY: demo demo-live test lint bench services install extras
 
 demo: install
 	$(BIN)/abo demo
+
+demo-live: install
+	$(UV) sync --quiet --locked --inexact --extra live
+	$(BIN)/abo demo --live
 
 test: extras
 	$(BIN)/pytest -n 2

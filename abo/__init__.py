@@ -4,9 +4,11 @@ from abo.api import (
     build,
     check,
     evaluate,
+    evaluate_sessions,
     export,
     forget_user,
     publish,
+    recommend_for_session,
     release,
     resize,
     rollback,
@@ -16,6 +18,7 @@ from abo.api import (
     train,
     tune,
 )
+from abo.live_api import capacity, create_key, list_keys, revoke_key, stream
 from abo_core.errors import AboError, HeldError, InputError, NotPublishedError, StaleDataError
 
 __all__ = [
@@ -25,17 +28,24 @@ __all__ = [
     "NotPublishedError",
     "StaleDataError",
     "build",
+    "capacity",
     "check",
+    "create_key",
     "evaluate",
+    "evaluate_sessions",
     "export",
     "forget_user",
+    "list_keys",
     "publish",
+    "recommend_for_session",
     "release",
     "resize",
+    "revoke_key",
     "rollback",
     "serve",
     "show",
     "status",
+    "stream",
     "train",
     "tune",
 ]

@@ -9,9 +9,10 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypedDict, Unpack, cast
+from typing import TYPE_CHECKING, Any, Unpack, cast
 
-from abo_core.errors import InputError
+from abo.where import Where, settings_for
+from abo_core.errors import InputError, needing_extra
 from abo_core.names import DEFAULT_PLACEMENT, PLACEMENTS
 from abo_core.progress import Progress, silent
 
@@ -19,21 +20,13 @@ if TYPE_CHECKING:
     import polars as pl
 
     from abo_core.control import Status
-    from abo_core.settings import Settings
     from abo_training.check import Checked
     from abo_training.evaluation.results import Evaluation
+    from abo_training.evaluation.sessions import SessionEvaluation
     from abo_training.evaluation.tuning import Tuned
     from abo_training.forget import Forgotten
     from abo_training.sources import Source
     from abo_training.summary import Summary
-
-
-class Where(TypedDict, total=False):
-    home: str | Path | None
-    config: str | Path | Mapping[str, Any] | None
-    retailer: str | None
-    store: str | None
-    overrides: Mapping[str, Any] | None  # of settings, named as in `input.date_order`
 
 
 @dataclass(frozen=True)
@@ -45,7 +38,7 @@ class Build:
 
 
 def build(
-    events: Source,
+    events: Source | None = None,
     catalog: Source | None = None,
     *,
     offers: Source | None = None,
@@ -62,7 +55,7 @@ def build(
     from abo_core.stores import open_store
 
     # A typo should not cost a training run.
-    open_store(_settings(where, input__max_data_age=max_data_age)).close()
+    open_store(settings_for(where, input__max_data_age=max_data_age)).close()
     built = train(
         events, catalog, offers=offers, engine=engine, now=now, progress=progress, **where
     )
@@ -79,7 +72,7 @@ def build(
 
 
 def train(
-    events: Source,
+    events: Source | None = None,
     catalog: Source | None = None,
     *,
     offers: Source | None = None,
@@ -89,7 +82,7 @@ def train(
     **where: Unpack[Where],
 ) -> Build:
     """Write a run, without publishing it."""
-    settings = _settings(where, input__now=now, engine__name=engine)
+    settings = settings_for(where, input__now=now, engine__name=engine)
     from abo_core.run_finder import run_to_beat
     from abo_training import pipeline
     from abo_training.job import Inputs
@@ -114,16 +107,26 @@ def check(
     from abo_training import check as checking
     from abo_training.job import Inputs
 
-    settings = _settings(where, engine__name="local")
+    settings = settings_for(where, engine__name="local")
     inputs = Inputs.open(events, catalog, offers, settings.bigquery.project)
     return checking.check(inputs, settings, on_read, progress)
 
 
 def forget_user(user_id: str, **where: Unpack[Where]) -> Forgotten:
     """Leave this user out of caches and all later builds. Returns what remains."""
+    from abo_core.home import Home
+    from abo_streaming.archive import forget_in_archive
     from abo_training import forget
 
-    return forget.forget_user(str(user_id), _settings(where))
+    settings = settings_for(where)
+    forgotten = forget.forget_user(str(user_id), settings)
+    forgotten.archive_files_rewritten = forget_in_archive(Home(settings.home, settings.retailer))
+    if settings.live.redis:
+        with needing_extra("live", "live.redis"):
+            from abo_streaming.forget import forget_in_redis
+        forget_in_redis(settings)
+    forgotten.reached_redis = bool(settings.live.redis)
+    return forgotten
 
 
 def publish(
@@ -140,7 +143,7 @@ def publish(
     from abo_core.run_finder import named_run
     from abo_core.stores import open_store
 
-    settings = _settings(where, input__max_data_age=max_data_age, publish__runner=runner)
+    settings = settings_for(where, input__max_data_age=max_data_age, publish__runner=runner)
     chosen = named_run(settings, run)
     with open_store(settings) as store:
         return avalanche.publish(chosen, store, settings, force=force, progress=progress)
@@ -176,17 +179,14 @@ def show(
     **where: Unpack[Where],
 ) -> dict[str, Any]:
     """A product's or family's live list, as `GET /v1/recommendations` gives it."""
-    from abo_core.reader import Reader
-    from abo_core.stores import open_store
+    from abo_core.shop import open_shop
 
-    settings = _settings(where)
-    with open_store(settings) as store:
-        answer = Reader(store, settings.retailer).lookup(
+    with open_shop(settings_for(where)) as shop:
+        answer = shop.reader.lookup(
             [item_id],
             placement=placement,
             limit=limit,
-            exclude=[exclude] if isinstance(exclude, str) else exclude,
-            fields=fields.split(",") if isinstance(fields, str) else fields,
+            **_listed(exclude, fields),
         )
     (result,) = answer["results"]
     return {
@@ -194,6 +194,22 @@ def show(
         "fallback": result["fallback"],
         "items": result["items"],
     }
+
+
+def recommend_for_session(
+    item_ids: Sequence[str],
+    *,
+    limit: int | None = None,
+    exclude: Iterable[str] = (),
+    fields: Sequence[str] = (),
+    **where: Unpack[Where],
+) -> dict[str, Any]:
+    """As `POST /v1/recommendations/session`. Each call loads the index; a server does so once."""
+    from abo_core.shop import open_shop
+
+    with open_shop(settings_for(where)) as shop:
+        shop.sessions.warm_up(wait=None)
+        return dict(shop.sessions.recommend(item_ids, limit=limit, **_listed(exclude, fields)))
 
 
 def export(
@@ -214,7 +230,7 @@ def export(
     from abo_core.run_finder import live_run, named_run
     from abo_training.export import export_rows, write_rows
 
-    settings = _settings(where)
+    settings = settings_for(where)
     chosen = (None if run else live_run(settings, required=True)) or named_run(settings, run)
     rows = export_rows(chosen, placement or DEFAULT_PLACEMENT, model)
     if out is None:
@@ -234,7 +250,7 @@ def serve(
     """Answer HTTP requests until stopped. `on_ready` gets the server's address."""
     from abo_serving import server
 
-    settings = _settings(where, serve__host=host, serve__port=port, serve__workers=workers)
+    settings = settings_for(where, serve__host=host, serve__port=port, serve__workers=workers)
     server.serve(settings, on_ready)
 
 
@@ -250,9 +266,26 @@ def evaluate(
     from abo_training.evaluation import backtest
     from abo_training.job import Inputs
 
-    settings = _settings(where, engine__name="local")
+    settings = settings_for(where, engine__name="local")
     inputs = Inputs.open(events, catalog, project=settings.bigquery.project)
     return backtest.evaluate(inputs, settings, test_days, progress)
+
+
+def evaluate_sessions(
+    events: Source,
+    catalog: Source | None = None,
+    *,
+    test_days: int | None = None,
+    progress: Progress = silent,
+    **where: Unpack[Where],
+) -> SessionEvaluation:
+    """Train without the last days, and replay their sessions. Nothing is published."""
+    from abo_training.evaluation import sessions
+    from abo_training.job import Inputs
+
+    settings = settings_for(where, engine__name="local")
+    inputs = Inputs.open(events, catalog, project=settings.bigquery.project)
+    return sessions.evaluate_sessions(inputs, settings, test_days, progress)
 
 
 def tune(
@@ -269,7 +302,7 @@ def tune(
     from abo_training.evaluation import tuning
     from abo_training.job import Inputs
 
-    settings = _settings(where, engine__name="local")
+    settings = settings_for(where, engine__name="local")
     inputs = Inputs.open(events, catalog, project=settings.bigquery.project)
     return tuning.tune(inputs, settings, Path(out), budget, trials, progress)
 
@@ -283,7 +316,7 @@ def resize(
     """Keep setting the Bigtable clusters' nodes from their CPU load. `on_change` gets a line."""
     from abo_core.stores import is_bigtable, open_store
 
-    settings = _settings(where)
+    settings = settings_for(where)
     if not is_bigtable(settings):
         raise InputError("only Bigtable is resized: give --store bigtable://project/instance/table")
     with open_store(settings) as store:
@@ -292,17 +325,16 @@ def resize(
         keep_resizing(cast(Any, store), settings.bigtable, once, on_change)
 
 
-def _settings(where: Where, **arguments: Any) -> Settings:
-    from abo_core.settings import load_settings
-
-    if unknown := where.keys() - Where.__annotations__.keys():
-        raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
-    return load_settings(**where, **arguments)
+def _listed(exclude: Iterable[str], fields: Sequence[str]) -> dict[str, Any]:
+    return {
+        "exclude": [exclude] if isinstance(exclude, str) else exclude,
+        "fields": fields.split(",") if isinstance(fields, str) else fields,
+    }
 
 
 def _on_store(where: Where, action: Callable[..., Status], **options: Any) -> Status:
     from abo_core.stores import open_store
 
-    settings = _settings(where)
+    settings = settings_for(where)
     with open_store(settings) as store:
         return action(store, settings.retailer, **options)

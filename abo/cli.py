@@ -4,14 +4,33 @@ import io
 import json
 import os
 import sys
-from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
 import typer
 from typer import Argument, Option
 
-from abo import api, terminal
+from abo import api, live_commands, terminal
+from abo.options import (
+    AsJson,
+    Catalog,
+    Config,
+    Engine,
+    Events,
+    Force,
+    Home,
+    Host,
+    MaxAge,
+    Now,
+    Offers,
+    OptionalEvents,
+    Overrides,
+    Port,
+    Retailer,
+    Runner,
+    Store,
+    where_from,
+)
 from abo_core.errors import AboError, InputError, cloud_errors
 from abo_core.names import DEFAULT_PLACEMENT, PLACEMENTS
 
@@ -24,33 +43,6 @@ app = typer.Typer(
 )
 
 
-class EngineName(StrEnum):
-    local = "local"
-    spark = "spark"
-
-
-Home = Annotated[str | None, Option(help="Folder or gs:// place for runs.  [default: .abo]")]
-Store = Annotated[
-    str | None, Option(help="bigtable://project/instance/table  [default: in the home]")
-]
-Config = Annotated[Path | None, Option(help="Settings file.  [default: abo.toml, if there]")]
-Retailer = Annotated[str | None, Option(help="Which shop, if the home holds several.")]
-_EVENTS = Option(metavar="PATH", help="A file, folder, glob or bq:// table.")
-Events = Annotated[list[str], _EVENTS]
-Catalog = Annotated[list[str] | None, Option(metavar="PATH", help="The same, of products.")]
-Offers = Annotated[list[str] | None, Option(metavar="PATH", help="The same, of prices and stock.")]
-Engine = Annotated[EngineName | None, Option(help="Where the stages run.  [default: local]")]
-Runner = Annotated[str | None, Option(help="Load with this Beam runner, such as DataflowRunner.")]
-Now = Annotated[str | None, Option(help="Ignore later events.  [default: the end of the data]")]
-Force = Annotated[bool, Option("--force", help="Publish even a run that would be held back.")]
-MaxAge = Annotated[str | None, Option(help="Fail if the newest event is older, such as 36h.")]
-Host = Annotated[str | None, Option(help="Address to listen on.  [default: 127.0.0.1]")]
-Port = Annotated[int | None, Option(help="[default: 8000]")]
-Overrides = Annotated[
-    list[str] | None,
-    Option("--set", metavar="SETTING=VALUE", help="Such as input.event_columns.item_id=SKU."),
-]
-AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 _PLACEMENT_HELP = ", ".join(PLACEMENTS)
 
 
@@ -59,6 +51,7 @@ def demo(
     host: Host = None,
     port: Port = None,
     serve: Annotated[bool, Option(help="Serve the shop after building it.")] = True,
+    live: Annotated[bool, Option("--live", help="With live events, on a local Redis.")] = False,
     home: Annotated[Path, Option(help="Folder for the sample shop.")] = Path(".abo-demo"),
     config: Config = None,
     retailer: Retailer = None,
@@ -66,12 +59,12 @@ def demo(
     """Build a sample shop, serve it, and print what to try."""
     from abo.demo import run_demo
 
-    run_demo(home, config, retailer, (host, port) if serve else None)
+    run_demo(home, config, retailer, (host, port) if serve else None, live)
 
 
 @app.command()
 def build(
-    events: Events,
+    events: OptionalEvents = None,
     catalog: Catalog = None,
     offers: Offers = None,
     engine: Engine = None,
@@ -98,14 +91,14 @@ def build(
             max_data_age=max_data_age,
             progress=progress,
             on_trained=terminal.print_build,
-            **_where(home, config, retailer, store, overrides),
+            **where_from(home, config, retailer, store, overrides),
         )
     terminal.say(f"Published generation {built.generation}.")
 
 
 @app.command()
 def train(
-    events: Events,
+    events: OptionalEvents = None,
     catalog: Catalog = None,
     offers: Offers = None,
     engine: Engine = None,
@@ -117,7 +110,7 @@ def train(
     store: Store = None,
 ) -> None:
     """Write a run, without publishing it."""
-    where = _where(home, config, retailer, store, overrides)
+    where = where_from(home, config, retailer, store, overrides)
     with terminal.progress() as progress:
         built = api.train(
             events, catalog, offers=offers, engine=engine, now=now, progress=progress, **where
@@ -127,7 +120,7 @@ def train(
 
 @app.command()
 def check(
-    events: Annotated[list[str] | None, _EVENTS] = None,
+    events: OptionalEvents = None,
     catalog: Catalog = None,
     offers: Offers = None,
     as_json: AsJson = False,
@@ -138,7 +131,7 @@ def check(
     store: Store = None,
 ) -> None:
     """Tell what the input holds and which models would run. Writes nothing."""
-    where = _where(home, config, retailer, store, overrides)
+    where = where_from(home, config, retailer, store, overrides)
     on_read = (lambda found: None) if as_json else terminal.print_found
     with terminal.progress() as progress:
         found = api.check(
@@ -159,7 +152,7 @@ def forget_user(
     store: Store = None,
 ) -> None:
     """Leave a user out of caches and all later builds, and tell what remains."""
-    terminal.print_forgotten(api.forget_user(user_id, **_where(home, config, retailer, store)))
+    terminal.print_forgotten(api.forget_user(user_id, **where_from(home, config, retailer, store)))
 
 
 @app.command()
@@ -174,7 +167,7 @@ def publish(
     store: Store = None,
 ) -> None:
     """Make a run live."""
-    where = _where(home, config, retailer, store)
+    where = where_from(home, config, retailer, store)
     with terminal.progress() as progress:
         generation = api.publish(
             run, force=force, max_data_age=max_data_age, runner=runner, progress=progress, **where
@@ -191,7 +184,7 @@ def rollback(
     store: Store = None,
 ) -> None:
     """Return to the previous generation."""
-    terminal.print_status(api.rollback(hold=hold, **_where(home, config, retailer, store)))
+    terminal.print_status(api.rollback(hold=hold, **where_from(home, config, retailer, store)))
 
 
 @app.command()
@@ -199,7 +192,7 @@ def release(
     home: Home = None, config: Config = None, retailer: Retailer = None, store: Store = None
 ) -> None:
     """End a hold, so that runs are published again."""
-    terminal.print_status(api.release(**_where(home, config, retailer, store)))
+    terminal.print_status(api.release(**where_from(home, config, retailer, store)))
 
 
 @app.command()
@@ -211,7 +204,7 @@ def status(
     store: Store = None,
 ) -> None:
     """Tell what is live, and how old its data is."""
-    found = api.status(**_where(home, config, retailer, store))
+    found = api.status(**where_from(home, config, retailer, store))
     if as_json:
         print(found.model_dump_json(indent=1))
     else:
@@ -230,7 +223,7 @@ def show(
     store: Store = None,
 ) -> None:
     """Print a product's live list."""
-    where = _where(home, config, retailer, store)
+    where = where_from(home, config, retailer, store)
     answer = api.show(item_id, placement=placement, limit=limit, fields=["title"], **where)
     if as_json:
         print(json.dumps(answer, indent=1))
@@ -251,7 +244,7 @@ def export(
 ) -> None:
     """Write all lists to a file."""
     api.export(
-        out, placement=placement, model=model, run=run, **_where(home, config, retailer, store)
+        out, placement=placement, model=model, run=run, **where_from(home, config, retailer, store)
     )
     terminal.say(f"Wrote {out}.")
 
@@ -272,7 +265,7 @@ def serve(
         port,
         workers=workers,
         on_ready=lambda url: terminal.say(f"Serving on {url}. Stop with Ctrl-C."),
-        **_where(home, config, retailer, store),
+        **where_from(home, config, retailer, store),
     )
 
 
@@ -281,6 +274,7 @@ def evaluate(
     events: Events,
     catalog: Catalog = None,
     test_days: Annotated[int | None, Option(help="Days to score on.  [default: by size]")] = None,
+    sessions: Annotated[bool, Option("--sessions", help="Replay sessions instead.")] = False,
     report: Annotated[Path | None, Option(help="Write an HTML report here.")] = None,
     as_json: AsJson = False,
     overrides: Overrides = None,
@@ -290,7 +284,19 @@ def evaluate(
     store: Store = None,
 ) -> None:
     """Train without the last days, and score the lists on them."""
-    where = _where(home, config, retailer, store, overrides)
+    where = where_from(home, config, retailer, store, overrides)
+    if sessions:
+        if report:
+            raise InputError("--sessions has no --report; use --json")
+        with terminal.progress() as progress:
+            replayed = api.evaluate_sessions(
+                events, catalog, test_days=test_days, progress=progress, **where
+            )
+        if as_json:
+            print(replayed.model_dump_json(indent=1))
+        else:
+            terminal.print_session_evaluation(replayed)
+        return
     with terminal.progress() as progress:
         found = api.evaluate(events, catalog, test_days=test_days, progress=progress, **where)
     if as_json:
@@ -316,7 +322,7 @@ def tune(
     store: Store = None,
 ) -> None:
     """Search for better half-lives, windows and thresholds. A second search resumes the first."""
-    where = _where(home, config, retailer, store, overrides)
+    where = where_from(home, config, retailer, store, overrides)
     with terminal.progress() as progress:
         tuned = api.tune(
             events, catalog, out=out, budget=budget, trials=trials, progress=progress, **where
@@ -333,21 +339,12 @@ def resize(
     store: Store = None,
 ) -> None:
     """Keep setting the Bigtable clusters' nodes from their CPU load."""
-    api.resize(once=once, on_change=terminal.say, **_where(home, config, retailer, store))
+    api.resize(once=once, on_change=terminal.say, **where_from(home, config, retailer, store))
 
 
-def _where(
-    home: str | None,
-    config: Path | None,
-    retailer: str | None,
-    store: str | None,
-    overrides: list[str] | None = None,
-) -> api.Where:
-    pairs = [given.partition("=") for given in overrides or []]
-    if incomplete := [name for name, sign, _ in pairs if not sign]:
-        raise InputError(f"--set {incomplete[0]}: expected SETTING=VALUE")
-    where: api.Where = {"home": home, "config": config, "retailer": retailer, "store": store}
-    return where | {"overrides": {name: value for name, _, value in pairs}}
+app.command()(live_commands.stream)
+app.command()(live_commands.capacity)
+app.add_typer(live_commands.keys, name="keys")
 
 
 def main() -> None:

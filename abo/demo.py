@@ -1,13 +1,22 @@
 """`abo demo`: the sample shop, from files to a running server."""
 
+import json
+import multiprocessing
 import shlex
 import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 from urllib.parse import urlencode
+from uuid import uuid4
 
-from abo import api, terminal
+from abo import api, live_api, terminal
+from abo.local_redis import local_redis
 from abo.sample import SHOWCASE_ITEM, write_sample_shop
+from abo.where import Where, settings_for
 from abo_core.errors import InputError
+from abo_core.shop import lookup_redis
 
 
 def run_demo(
@@ -15,10 +24,40 @@ def run_demo(
     config: Path | None,
     retailer: str | None,
     address: tuple[str | None, int | None] | None,
+    with_live: bool = False,
 ) -> None:
-    # A real shop's abo.toml in this folder is not meant for the sample.
-    where: api.Where = {"home": home, "config": config or {}, "retailer": retailer}
-    where["store"] = str(home / "store.sqlite")  # nor is its ABO_STORE
+    # A real shop's abo.toml in this folder, its store and its Redis are not meant for the sample.
+    where: Where = {"home": home, "config": config or {}, "retailer": retailer}
+    where |= {
+        "store": str(home / "store.sqlite"),
+        "overrides": {"live.redis": "", "live.kafka": ""},
+    }
+    with ExitStack() as stack:
+        key = stack.enter_context(_live_layer(home, where)) if with_live and address else None
+        _run(home, where, address, key)
+
+
+@contextmanager
+def _live_layer(home: Path, where: Where) -> Iterator[str]:
+    """Points `where` at a new Redis, starts a worker on it, and gives an API key."""
+    with local_redis(home / "redis") as (url, _):
+        where["overrides"] = {"live.redis": url, "live.kafka": ""}
+        lookup_redis(settings_for(where).live)  # a missing extra fails here
+        context = multiprocessing.get_context("spawn")
+        (worker := context.Process(target=partial(live_api.stream, **where))).start()
+        name = f"demo {uuid4().hex[:8]}"
+        try:
+            yield live_api.create_key(name, **where)
+        finally:
+            worker.terminate()
+            worker.join()
+            live_api.revoke_key(name, **where)
+
+
+def _run(
+    home: Path, where: Where, address: tuple[str | None, int | None] | None, key: str | None
+) -> None:
+    retailer = where["retailer"]
     sample, live = home / "sample", api.status(**where).live
     marker = sample / "generation.txt"
     if live and not (marker.exists() and live.generation in marker.read_text().split()):
@@ -37,6 +76,7 @@ def run_demo(
     terminal.say()
     answer = api.show(SHOWCASE_ITEM, limit=8, fields=["title"], **where)
     terminal.print_list(SHOWCASE_ITEM, "also_viewed", answer)
+    earlier = answer["items"][-1]["item_id"]
 
     def suggest(url: str | None) -> None:
         command = sys.argv[0] if Path(sys.argv[0]).name == "abo" else "abo"
@@ -48,6 +88,24 @@ def run_demo(
             for query in ({"fields": "title,price"}, {"placement": "bought_together"}):
                 asked = urlencode({"item_id": SHOWCASE_ITEM, "limit": 5} | query | shop, safe=",")
                 terminal.say(f"  curl '{url}/v1/recommendations?{asked}'")
+            session = shlex.quote(
+                json.dumps({"item_ids": [earlier, SHOWCASE_ITEM], "limit": 5} | shop)
+            )
+            terminal.say(f"  curl {url}/v1/recommendations/session -d {session}")
+        if url and key:
+            terminal.say("  # launch a product, view it beside the tent, then ask again:")
+            views = [
+                {"session_id": own, "item_id": item}
+                for own in "abc"
+                for item in (SHOWCASE_ITEM, "lamp")
+            ]
+            lamp = {"item_id": "lamp", "title": "Tent Lamp"}
+            for route, body in (("items", lamp), ("events", views)):
+                target = f"{url}/v1/{route}?{urlencode(shop)}".rstrip("?")
+                header = f"Authorization: Bearer {key}"
+                terminal.say(
+                    "  " + shlex.join(["curl", "-H", header, target, "-d", json.dumps(body)])
+                )
         for words in (
             ["show", SHOWCASE_ITEM, "--placement", "alternatives", *place],
             ["status", *place],

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from abo_core.control import GenerationStatus, Status
     from abo_training.check import Checked
     from abo_training.evaluation.results import Evaluation
+    from abo_training.evaluation.sessions import SessionEvaluation
     from abo_training.evaluation.tuning import Tuned
     from abo_training.forget import Forgotten
     from abo_training.summary import Plan, Reading
@@ -121,7 +122,12 @@ def print_checked(found: Checked) -> None:
 
 
 def print_forgotten(forgotten: Forgotten) -> None:
-    say(f"Stored a tombstone, and rewrote {forgotten.days_rewritten:,} cached days.")
+    say(
+        f"Stored a tombstone, and rewrote {forgotten.days_rewritten:,} cached days and "
+        f"{forgotten.archive_files_rewritten:,} archive files."
+    )
+    if forgotten.reached_redis:
+        say("Removed the user's feedback and sessions from Redis. Queued events will be dropped.")
     say("These name no user, but were counted with this one's events:")
     rows = [
         (
@@ -230,6 +236,18 @@ def print_evaluation(evaluation: Evaluation) -> None:
         say(placement.describe())
         header, *rows = placement.table()
         print_table([header, *rows], "<" + ">" * (len(header) - 1))
+
+
+def print_session_evaluation(found: SessionEvaluation) -> None:
+    say(
+        f"{found.predictions:,} predictions in {found.sessions:,} sessions from "
+        f"{found.first_test_day} to {found.last_test_day}, down to rank 20."
+    )
+    rows = [["", "MRR", "hit rate", "precision", "recall", "MAP", "training, s", "p90, ms"]]
+    for own in found.scores:
+        quality = (f"{n:.4f}" for n in (own.mrr, own.hit_rate, own.precision, own.recall, own.map))
+        rows.append([own.name, *quality, f"{own.training_seconds:.2f}", f"{own.p90_ms:.3f}"])
+    print_table(rows, "<" + ">" * 7)
 
 
 def print_tuned(tuned: Tuned, out: Path) -> None:

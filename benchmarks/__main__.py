@@ -7,7 +7,7 @@ import sys
 
 import polars as pl
 
-from benchmarks import kernels, signals, simulation, spark
+from benchmarks import kernels, live, sessions, signals, simulation, spark
 from benchmarks.common import (
     BOT_LIMIT,
     REAL_SHOPS,
@@ -107,6 +107,8 @@ def bigtable() -> None:
 USUAL = {part.__name__: part for part in (small, reading, cooccurrence, real, large, lookups)}
 SLOW = {
     "huge": huge,
+    "sessions": sessions.main,
+    "live": live.main,
     "signals": signals.main,
     "simulation": simulation.main,
     **{

@@ -8,15 +8,17 @@ Latency counts from when a request was due, so a stall is charged to every reque
 
 import argparse
 import gc
+import json
 import multiprocessing
 import random
 import selectors
 import socket
 import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from urllib.parse import urlencode, urlsplit
 
@@ -45,7 +47,7 @@ class Trial:
     def __str__(self) -> str:
         shares = {"p50": 0.5, "p90": 0.9, "p99": 0.99, "max": 1.0}
         times = "  ".join(f"{name} {self.percentile(at):7.2f} ms" for name, at in shares.items())
-        return f"{self.rate:6,}/s  {times}  failed {self.failed + self.fallbacks}"
+        return f"{self.rate:6,}/s  {times}  failed {self.failed}, fallbacks {self.fallbacks}"
 
 
 def live_ids(settings: Settings) -> list[str]:
@@ -71,21 +73,37 @@ def running_server(settings: Settings) -> Iterator[Address]:
         process.join()
 
 
-def run_trial(
-    address: Address,
-    ids: list[str],
-    fields: str,
-    rate: int,
-    seconds: float,
-    connections: int = CONNECTIONS,
-) -> Trial:
-    requests = [
-        f"GET /v1/recommendations?{urlencode({'item_id': asked, 'fields': fields})} HTTP/1.1\r\n"
-        "Host: localhost\r\n\r\n".encode()
-        for asked in random.choices(ids, k=max(1, int(rate * seconds)))
-    ]
+def get(asked: str, fields: str = "") -> bytes:
+    query = urlencode({"item_id": asked, "fields": fields})
+    return f"GET /v1/recommendations?{query} HTTP/1.1\r\nHost: localhost\r\n\r\n".encode()
+
+
+def post(route: str, content: object, key: str = "") -> bytes:
+    body = json.dumps(content)
+    return (
+        f"POST /v1/{route} HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer {key}\r\n"
+        f"Content-Length: {len(body)}\r\n\r\n{body}"
+    ).encode()
+
+
+def run_trial(address: Address, ids: list[str], fields: str, rate: int, seconds: float) -> Trial:
+    asked = random.choices(ids, k=max(1, int(rate * seconds)))
+    return send_at(address, [get(own, fields) for own in asked], rate)
+
+
+def highest_rate(trial_at: Callable[[int], Trial], first: int, p90: float) -> int:
+    """Prints each trial."""
+    held, rate = 0, first
+    while True:
+        print(trial := trial_at(rate), flush=True)
+        if trial.failed or trial.percentile(0.9) >= p90:
+            return held
+        held, rate = rate, rate + max(1, first // 4)
+
+
+def send_at(address: Address, requests: list[bytes], rate: int) -> Trial:
     selector = selectors.SelectSelector()  # epoll would round each wait up to a millisecond
-    idle = deque(socket.create_connection(address) for _ in range(connections))
+    idle = deque(socket.create_connection(address) for _ in range(CONNECTIONS))
     latencies: list[float] = []
     sent = failed = fallbacks = 0
     start = time.perf_counter()
@@ -108,7 +126,7 @@ def run_trial(
             head, _, body = response.partition(b"\r\n\r\n")
             if body and len(body) == int(head.partition(b"Content-Length: ")[2].split()[0]):
                 latencies.append((time.perf_counter() - due) * 1000)
-                failed += not head.startswith(b"HTTP/1.1 200")
+                failed += not head.startswith(b"HTTP/1.1 20")
                 fallbacks += b'"fallback":true' in body
                 selector.unregister(connection)
                 idle.append(connection)
@@ -133,14 +151,9 @@ def main() -> None:
     print(f"One worker, {len(ids):,} products, {CONNECTIONS} connections")
     gc.disable()  # a pause here would be charged to the server
     with running_server(settings) as address:
-        run_trial(address, ids, options.fields, options.rate, seconds=1)  # to warm up
-        held, rate = 0, options.rate
-        while True:
-            trial = run_trial(address, ids, options.fields, rate, options.seconds)
-            print(trial, flush=True)
-            if trial.failed or trial.fallbacks or trial.percentile(0.9) >= options.p90:
-                break
-            held, rate = rate, rate + max(1, options.rate // 4)
+        trial_at = partial(run_trial, address, ids, options.fields, seconds=options.seconds)
+        trial_at(options.rate, seconds=1)  # to warm up
+        held = highest_rate(trial_at, options.rate, options.p90)
     if not held:
         raise SystemExit(f"{options.rate:,}/s was not held with p90 under {options.p90} ms")
     print(f"Highest rate held with p90 under {options.p90} ms: {held:,}/s")

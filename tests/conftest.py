@@ -1,4 +1,5 @@
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -28,3 +29,10 @@ def real_data():
 def no_grace(monkeypatch):
     """Retired generations are pruned at once."""
     monkeypatch.setattr("abo_core.control.RETIRED_GRACE_MS", 0)
+
+
+@pytest.fixture(scope="session")
+def java():
+    from tests.support.services import require
+
+    require(shutil.which("java"), "Java")

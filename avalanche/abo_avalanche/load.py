@@ -9,14 +9,16 @@ from typing import NamedTuple
 import polars as pl
 
 from abo_avalanche.rate import Pacer
-from abo_avalanche.rows import COMPLETE_KINDS, Batch, RunFile, files_of
+from abo_avalanche.rows import COMPLETE_KINDS, PIECE_BYTES, Batch, RunFile, files_of
 from abo_core import control
+from abo_core.codec import SESSIONS
 from abo_core.errors import InputError, first_line
 from abo_core.run import Run
 from abo_core.settings import Settings
 from abo_core.stores import Dead, Shelf, Store
 
 _PRODUCTS_PER_SWEEP = 20_000
+_ROWS_PER_PIECE = PIECE_BYTES // 1000  # rates are in rows of a kilobyte
 
 
 class Sweep(NamedTuple):
@@ -49,7 +51,7 @@ class Load:
         shelf, start = Shelf(self.settings.retailer, self.generation, batch.kind), 0
         while start < len(batch.ids):
             stop = min(start + pacer.batch_size(), len(batch.ids))
-            pacer.pay(stop - start)
+            pacer.pay(_ROWS_PER_PIECE if batch.kind == SESSIONS else stop - start)
             store.write(shelf, zip(batch.ids[start:stop], batch.values[start:stop], strict=True))
             start = stop
         return Counter({batch.kind: len(batch.ids)})

@@ -1,5 +1,6 @@
 """The rows of the generation that a run becomes."""
 
+import math
 from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple
@@ -7,13 +8,24 @@ from typing import NamedTuple
 import polars as pl
 
 from abo_avalanche.encode import Slices, encode_cards, encode_rankings, text_slices
-from abo_core.codec import CARDS, INFO, STORE_FORMAT, fill_kind, list_kind, to_milliseconds
+from abo_core.codec import (
+    CARDS,
+    INFO,
+    SESSIONS,
+    STORE_FORMAT,
+    fill_kind,
+    list_kind,
+    to_milliseconds,
+)
 from abo_core.names import PLACEMENTS
 from abo_core.parquet import ROW_GROUP, read_batches
 from abo_core.run import Manifest, Run
+from abo_core.sessions.index import TABLES as SESSION_TABLES
+from abo_core.settings import RequestTime
 from abo_core.store_pb2 import Info, RunSummary
 
 SAMPLE_SIZE = 1000
+PIECE_BYTES = 1 << 20
 # The kinds that have a row for every product.
 COMPLETE_KINDS = (CARDS, *map(list_kind, PLACEMENTS))
 
@@ -42,6 +54,7 @@ def summarise(manifest: Manifest) -> RunSummary:
 
 def files_of(run: Run) -> list[RunFile]:
     tables = "products", "fills", *(f"lists/{placement}" for placement in PLACEMENTS)
+    tables += SESSION_TABLES if run.manifest.sessions else ()
     files = [RunFile(table, part.name) for table in tables for part in run.parts(table)]
     return [*files, _INFO_ROW]
 
@@ -54,6 +67,11 @@ class Encoder:
         """Each batch is in key order, which a store writes fastest."""
         if file == _INFO_ROW:
             yield Batch(INFO, [""], [self._info().SerializeToString()])
+            return
+        if file.table in SESSION_TABLES:
+            with (self._run.folder / file.table / file.name).open("rb") as source:
+                for number, piece in enumerate(iter(lambda: source.read(PIECE_BYTES), b"")):
+                    yield Batch(SESSIONS, [f"{file.table}/{file.name}#{number}"], [piece])
             return
         for rows in read_batches(self._run.folder / file.table / file.name, None, ROW_GROUP):
             if file.table == "products":
@@ -89,5 +107,11 @@ class Encoder:
             run=summarise(manifest),
             list_length=manifest.list_length,
             sources=manifest.sources,
+            ranking=manifest.model_dump_json(include=set(RequestTime.model_fields)),
+            session_files={
+                f"{table}/{part.name}": math.ceil(part.stat().st_size / PIECE_BYTES)
+                for table in (SESSION_TABLES if manifest.sessions else ())
+                for part in self._run.parts(table)
+            },
             sample=ids.bottom_k_by(ids.hash(), SAMPLE_SIZE).sort().to_list(),
         )

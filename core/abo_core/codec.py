@@ -8,6 +8,7 @@ STORE_FORMAT = 1
 
 INFO = "info"  # one Info, under the id ""
 CARDS = "card"  # a Card per product id
+SESSIONS = "sessions"  # a piece of a file of the session index, under the id FILE#NUMBER
 
 _EPOCH = datetime.fromtimestamp(0, UTC)
 _MILLISECOND = timedelta(milliseconds=1)

@@ -30,6 +30,14 @@ class NotPublishedError(AboError):
     """The retailer has no live generation."""
 
 
+class LiveError(AboError):
+    """Redis or the queue cannot be reached just now."""
+
+
+class QueueFullError(AboError):
+    """Live events arrive faster than workers take them."""
+
+
 @contextmanager
 def needing_extra(extra: str, purpose: str) -> Iterator[None]:
     """Around the import of what the base install lacks."""

@@ -42,7 +42,7 @@ def _fingerprint(function: Callable[..., Any]) -> str:
     """Numba notices changes to a kernel's own file only. Its cache is named after the kernel, so
     putting all that the kernel draws on into the name keeps an upgrade from running old code.
     """
-    parts = [_digest(inspect.getfile(function))]
+    parts = [function.__module__, _digest(inspect.getfile(function))]
     for name, value in function.__globals__.items():
         if is_jitted(value):
             parts.append(value.py_func.__qualname__)  # which ends in its own fingerprint

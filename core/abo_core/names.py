@@ -10,6 +10,7 @@ Event = Literal["view", "search", "cart", "purchase"]
 EVENTS: tuple[Event, ...] = get_args(Event)
 
 DEFAULT_RETAILER = "default"
+CATEGORY_SEPARATOR = " > "
 BIGQUERY_PREFIX = "bq://"
 
 MAX_ID_BYTES = 1024

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from abo_core.jit import inlined
-from abo_core.names import Placement
-from abo_core.schemas import CATEGORY_SEPARATOR, folded
+from abo_core.names import CATEGORY_SEPARATOR, Placement
+from abo_core.schemas import folded
 from abo_core.settings import RuleSettings
 
 

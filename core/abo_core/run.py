@@ -13,6 +13,7 @@ from abo_core.errors import AboError, InputError
 from abo_core.files import children
 from abo_core.names import Placement
 from abo_core.parquet import ROW_GROUP, read_batches, read_table
+from abo_core.settings import RequestTime
 
 RUN_FORMAT = 1
 MANIFEST = "manifest.json"
@@ -32,6 +33,8 @@ PRODUCT_SCHEMA = pl.Schema(
         "family": pl.Int32(),  # the lowest item of the family, given or inferred
         "adult": pl.Boolean(),
         "recommendable": pl.Boolean(),
+        "available": pl.Boolean(),
+        "barred": pl.Boolean(),
     }
 )
 _RANKED = {"others": pl.List(pl.Int32()), "scores": pl.List(pl.Float32())}
@@ -64,7 +67,7 @@ class Verdict(BaseModel):
     reason: str = ""
 
 
-class Manifest(BaseModel):
+class Manifest(RequestTime):
     format: int = RUN_FORMAT
     run_id: str
     retailer: str

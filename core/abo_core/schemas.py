@@ -42,9 +42,15 @@ CATALOG_SCHEMA = pl.Schema(
     }
 )
 
-CATEGORY_SEPARATOR = " > "
-
 
 def folded(text: pl.Expr) -> pl.Expr:
     """Text as it is compared: letter case and spacing make no difference."""
     return text.str.to_lowercase().str.replace_all(r"\s\s+|[^\S ]", " ").str.strip_chars()
+
+
+def comparable_users(ids: pl.Series) -> pl.Series:
+    """People type their e-mail address in either case."""
+    is_address = ids.str.contains("@", literal=True)
+    if not is_address.any():
+        return ids
+    return ids.str.strip_chars().str.to_lowercase().zip_with(is_address.fill_null(False), ids)

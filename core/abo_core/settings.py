@@ -30,7 +30,7 @@ _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks
 def _duration(value: object) -> object:
     if isinstance(value, timedelta):
         return value
-    if match := re.fullmatch(r"(\d{1,6}(?:\.\d+)?) ?([smhdw])", str(value).strip().lower()):
+    if match := re.fullmatch(r"(\d{1,8}(?:\.\d+)?) ?([smhdw])", str(value).strip().lower()):
         return timedelta(**{_UNITS[match[2]]: float(match[1])})
     raise ValueError("expected a number and a unit, such as 90m, 36h or 2d")
 
@@ -49,7 +49,14 @@ Location = Annotated[Path, PlainValidator(_location), PlainSerializer(str, when_
 Duration = Annotated[
     timedelta,
     BeforeValidator(_duration),
-    PlainSerializer(lambda duration: f"{duration / timedelta(hours=1):f}h", when_used="json"),
+    PlainSerializer(
+        lambda duration: (
+            f"{duration.total_seconds():f}s"
+            if duration % timedelta(hours=1)
+            else f"{duration // timedelta(hours=1)}h"
+        ),
+        when_used="json",
+    ),
 ]
 Names = Annotated[tuple[str, ...], BeforeValidator(_comma_separated)]
 Weight = Annotated[float, Field(ge=0, le=1000)]
@@ -143,6 +150,39 @@ class BigtableSettings(Section):
     max_nodes: int = Field(30, ge=1)
 
 
+class SessionSettings(Section):
+    enabled: bool = True
+    recent: int = Field(500, ge=1, le=10_000)  # m: the sessions that are kept for each product
+    neighbours: int = Field(500, ge=1, le=10_000)  # k
+    # What each of the three counts in the blend.
+    neighbour_weight: Weight = 0.3
+    list_weight: Weight = 1
+    repeat_weight: Weight = 0.45
+
+
+class RequestTime(BaseModel):
+    """What a generation remembers of its build, for ranking at request time."""
+
+    has_catalog: bool = True
+    rules: RuleSettings = RuleSettings()
+    sessions: SessionSettings | None = None  # if it has a session index
+
+
+class LiveSettings(Section):
+    redis: str | None = None  # its URL, which switches the live layer on
+    kafka: str | None = None  # bootstrap servers, to queue there instead of in Redis
+    kafka_options: dict[str, str] = {}  # librdkafka's
+    name: str = Field("abo", pattern=r"^[\w.-]{1,100}$")  # of keys, the topic and the group
+    feedback: Literal["binary", "weighted"] = "weighted"
+    expiry: Duration = timedelta(hours=24)
+    trending_window: Duration = timedelta(hours=1)
+    session_expiry: Duration = timedelta(hours=2)
+    neighbour_weight: Weight = 0.7
+    trending_weight: Weight = 0.2
+    queue_limit: int = Field(100_000, ge=1)  # messages, each of up to 100 events
+    archive_every: Duration = timedelta(seconds=5)
+
+
 class PublishSettings(Section):
     keep_runs: int = Field(3, ge=1)
     runner: str | None = None  # Beam's; without one, this process does the load
@@ -167,6 +207,8 @@ class Settings(Section):
     weights: dict[Placement, dict[str, Weight]] = {}
     learning: LearningSettings = LearningSettings()
     rules: RuleSettings = RuleSettings()
+    sessions: SessionSettings = SessionSettings()
+    live: LiveSettings = LiveSettings()
     engine: EngineSettings = EngineSettings()
     bigquery: BigQuerySettings = BigQuerySettings()
     bigtable: BigtableSettings = BigtableSettings()

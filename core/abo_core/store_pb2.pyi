@@ -56,6 +56,8 @@ class Card(google.protobuf.message.Message):
     FAMILY_FIELD_NUMBER: builtins.int
     ADULT_FIELD_NUMBER: builtins.int
     RECOMMENDABLE_FIELD_NUMBER: builtins.int
+    AVAILABLE_FIELD_NUMBER: builtins.int
+    BARRED_FIELD_NUMBER: builtins.int
     title: builtins.str
     category: builtins.str
     brand: builtins.str
@@ -67,6 +69,9 @@ class Card(google.protobuf.message.Message):
     """Equal for the members of a family, given or inferred. Means nothing in another generation."""
     adult: builtins.bool
     recommendable: builtins.bool
+    available: builtins.bool
+    barred: builtins.bool
+    """Hidden or a service line, so not recommendable whatever its stock."""
     def __init__(
         self,
         *,
@@ -80,11 +85,17 @@ class Card(google.protobuf.message.Message):
         family: builtins.int | None = ...,
         adult: builtins.bool | None = ...,
         recommendable: builtins.bool | None = ...,
+        available: builtins.bool | None = ...,
+        barred: builtins.bool | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_adult", b"_adult", "_brand", b"_brand", "_category", b"_category", "_family", b"_family", "_family_id", b"_family_id", "_image_url", b"_image_url", "_price", b"_price", "_recommendable", b"_recommendable", "_title", b"_title", "_url", b"_url", "adult", b"adult", "brand", b"brand", "category", b"category", "family", b"family", "family_id", b"family_id", "image_url", b"image_url", "price", b"price", "recommendable", b"recommendable", "title", b"title", "url", b"url"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_adult", b"_adult", "_brand", b"_brand", "_category", b"_category", "_family", b"_family", "_family_id", b"_family_id", "_image_url", b"_image_url", "_price", b"_price", "_recommendable", b"_recommendable", "_title", b"_title", "_url", b"_url", "adult", b"adult", "brand", b"brand", "category", b"category", "family", b"family", "family_id", b"family_id", "image_url", b"image_url", "price", b"price", "recommendable", b"recommendable", "title", b"title", "url", b"url"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_adult", b"_adult", "_available", b"_available", "_barred", b"_barred", "_brand", b"_brand", "_category", b"_category", "_family", b"_family", "_family_id", b"_family_id", "_image_url", b"_image_url", "_price", b"_price", "_recommendable", b"_recommendable", "_title", b"_title", "_url", b"_url", "adult", b"adult", "available", b"available", "barred", b"barred", "brand", b"brand", "category", b"category", "family", b"family", "family_id", b"family_id", "image_url", b"image_url", "price", b"price", "recommendable", b"recommendable", "title", b"title", "url", b"url"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_adult", b"_adult", "_available", b"_available", "_barred", b"_barred", "_brand", b"_brand", "_category", b"_category", "_family", b"_family", "_family_id", b"_family_id", "_image_url", b"_image_url", "_price", b"_price", "_recommendable", b"_recommendable", "_title", b"_title", "_url", b"_url", "adult", b"adult", "available", b"available", "barred", b"barred", "brand", b"brand", "category", b"category", "family", b"family", "family_id", b"family_id", "image_url", b"image_url", "price", b"price", "recommendable", b"recommendable", "title", b"title", "url", b"url"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_adult", b"_adult"]) -> typing.Literal["adult"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_available", b"_available"]) -> typing.Literal["available"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_barred", b"_barred"]) -> typing.Literal["barred"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_brand", b"_brand"]) -> typing.Literal["brand"] | None: ...
     @typing.overload
@@ -139,13 +150,33 @@ class Info(google.protobuf.message.Message):
 
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
+    @typing.final
+    class SessionFilesEntry(google.protobuf.message.Message):
+        DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: builtins.int
+        VALUE_FIELD_NUMBER: builtins.int
+        key: builtins.str
+        value: builtins.int
+        def __init__(
+            self,
+            *,
+            key: builtins.str = ...,
+            value: builtins.int = ...,
+        ) -> None: ...
+        def ClearField(self, field_name: typing.Literal["key", b"key", "value", b"value"]) -> None: ...
+
     FORMAT_FIELD_NUMBER: builtins.int
     RUN_FIELD_NUMBER: builtins.int
     LIST_LENGTH_FIELD_NUMBER: builtins.int
     SOURCES_FIELD_NUMBER: builtins.int
     SAMPLE_FIELD_NUMBER: builtins.int
+    RANKING_FIELD_NUMBER: builtins.int
+    SESSION_FILES_FIELD_NUMBER: builtins.int
     format: builtins.int
     list_length: builtins.int
+    ranking: builtins.str
+    """JSON of the manifest's has_catalog, rules and sessions, for what is ranked at request time."""
     @property
     def run(self) -> global___RunSummary: ...
     @property
@@ -153,6 +184,10 @@ class Info(google.protobuf.message.Message):
     @property
     def sample(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
         """Product ids chosen by hash, to tell whether the next run holds the same products."""
+
+    @property
+    def session_files(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.int]:
+        """The Parquet files of the session index, each with the number of rows that it was cut into."""
 
     def __init__(
         self,
@@ -162,9 +197,11 @@ class Info(google.protobuf.message.Message):
         list_length: builtins.int = ...,
         sources: collections.abc.Iterable[builtins.str] | None = ...,
         sample: collections.abc.Iterable[builtins.str] | None = ...,
+        ranking: builtins.str = ...,
+        session_files: collections.abc.Mapping[builtins.str, builtins.int] | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["run", b"run"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["format", b"format", "list_length", b"list_length", "run", b"run", "sample", b"sample", "sources", b"sources"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["format", b"format", "list_length", b"list_length", "ranking", b"ranking", "run", b"run", "sample", b"sample", "session_files", b"session_files", "sources", b"sources"]) -> None: ...
 
 global___Info = Info
 

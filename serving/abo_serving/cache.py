@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 from cachetools import LRUCache
 
+from abo_core.codec import SESSIONS
 from abo_core.stores import Readable, Shelf
 
 _ENTRY_BYTES = 400  # what Python needs to hold one, besides its id and value
@@ -19,13 +20,15 @@ class CachedStore(Readable):
             megabytes * 2**20, getsizeof=lambda entry: entry[1]
         )
 
-    def read_control(self, retailer: str) -> bytes | None:
-        return self._store.read_control(retailer)
+    def read_record(self, name: str) -> tuple[int, bytes] | None:
+        return self._store.read_record(name)
 
-    def retailers(self) -> list[str]:
-        return self._store.retailers()
+    def record_names(self, topic: str) -> list[str]:
+        return self._store.record_names(topic)
 
     def read(self, shelf: Shelf, ids: Iterable[str]) -> dict[str, bytes]:
+        if shelf.kind == SESSIONS:  # read once, and far too large
+            return self._store.read(shelf, ids)
         with self._lock:
             entries = {row_id: self._rows.get((shelf, row_id)) for row_id in ids}
         found = {row_id: own[0] for row_id, own in entries.items() if own and own[0] is not None}

@@ -4,6 +4,7 @@ MAX_HEAD_BYTES = 64 << 10  # the request line and all headers
 MAX_BODY_BYTES = 1 << 20
 MAX_BATCH = 500
 MAX_EXCLUDE = 1000
+MAX_POSTED = 1000  # events or products
 
 REQUEST_SECONDS = 10  # to send a request, and again to take its answer
 KEEP_ALIVE_SECONDS = 620  # above the 600 of Google's load balancers, so that they close first

@@ -5,6 +5,7 @@ import shutil
 import sys
 import tempfile
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from gunicorn.app.base import BaseApplication
@@ -18,7 +19,8 @@ _WAITING_THREADS = 32
 
 
 class _Application(BaseApplication):  # type: ignore[misc]
-    def __init__(self, settings: Settings, options: dict[str, Any]) -> None:
+    def __init__(self, settings: Settings, options: dict[str, Any], scratch: Path) -> None:
+        self._scratch = scratch
         self._settings = settings
         self._options = options
         super().__init__()
@@ -32,7 +34,7 @@ class _Application(BaseApplication):  # type: ignore[misc]
         # Imported late: prometheus_client looks for its folder when it is first imported.
         from abo_serving.app import create_app
 
-        return create_app(self._settings)
+        return create_app(self._settings, self._scratch)
 
 
 class _Master(Arbiter):  # type: ignore[misc]
@@ -51,7 +53,7 @@ class _Master(Arbiter):  # type: ignore[misc]
 
 def main(parent: int, listener: int, booted: int) -> None:
     settings = Settings.model_validate_json(sys.stdin.buffer.read())
-    metrics = os.environ["PROMETHEUS_MULTIPROC_DIR"] = tempfile.mkdtemp(prefix="abo-metrics-")
+    metrics = os.environ["PROMETHEUS_MULTIPROC_DIR"] = tempfile.mkdtemp(prefix="abo-server-")
     os.set_blocking(booted, False)
 
     def report_boot(worker: object) -> None:
@@ -61,7 +63,7 @@ def main(parent: int, listener: int, booted: int) -> None:
     options = {
         "bind": f"fd://{listener}",
         "workers": settings.serve.workers,
-        "threads": _WAITING_THREADS if is_bigtable(settings) else 1,
+        "threads": _WAITING_THREADS if is_bigtable(settings) or settings.live.redis else 1,
         "worker_class": "abo_serving.worker.LoopWorker",
         "graceful_timeout": 2 * REQUEST_SECONDS + 5,
         "limit_request_line": 0,  # the worker limits the whole head
@@ -72,7 +74,7 @@ def main(parent: int, listener: int, booted: int) -> None:
         "post_worker_init": report_boot,
         "on_exit": lambda master: shutil.rmtree(metrics, ignore_errors=True),
     }
-    _Master(_Application(settings, options), parent).run()
+    _Master(_Application(settings, options, Path(metrics, "sessions")), parent).run()
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 """Prometheus metrics. No label holds a value that a client chose."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
 
 from prometheus_client import CollectorRegistry, Counter, Histogram, generate_latest
@@ -11,7 +11,6 @@ from prometheus_client.registry import Collector
 
 from abo_core.control import status
 from abo_core.errors import AboError
-from abo_core.reader import Result
 from abo_core.stores import Readable
 
 METRICS_TYPE = "text/plain; version=0.0.4; charset=utf-8"
@@ -40,6 +39,7 @@ class Metrics:
         lookups = Counter(
             "abo_lookups_total", "Ids looked up.", ["placement", "outcome"], registry=own
         )
+        self.events = Counter("abo_events_total", "Live events accepted.", registry=own)
         # Finding a series by its labels costs more than counting does.
         self._requests = cache(requests.labels)
         self._durations = cache(durations.labels)
@@ -49,7 +49,7 @@ class Metrics:
         self._requests(route, status_code).inc()
         self._durations(route).observe(seconds)
 
-    def count_lookups(self, placement: str, results: list[Result]) -> None:
+    def count_lookups(self, placement: str, results: Iterable[Mapping[str, object]]) -> None:
         for result in results:
             outcome = "fallback" if result["fallback"] else "list" if result["items"] else "empty"
             self._lookups(placement, outcome).inc()

@@ -2,9 +2,10 @@
 
 from typing import Any
 
+from abo_core.live.posted import PostedEvent, PostedItem
 from abo_core.names import DEFAULT_PLACEMENT, MAX_ID_BYTES, PLACEMENTS
 from abo_core.reader import FIELDS
-from abo_serving.limits import MAX_BATCH, MAX_BODY_BYTES, MAX_EXCLUDE
+from abo_serving.limits import MAX_BATCH, MAX_BODY_BYTES, MAX_EXCLUDE, MAX_POSTED
 from abo_serving.problems import PROBLEM_TYPE
 
 Json = dict[str, Any]
@@ -29,10 +30,11 @@ _OPTIONS: dict[str, Json] = {
 }
 _PROBLEMS = {
     400: "A parameter is wrong.",
-    404: "The retailer is unknown.",
+    404: "The retailer is unknown, or the live layer is off.",
     413: f"The body is over {MAX_BODY_BYTES:,} bytes.",
     503: "Nothing is published yet, or the store cannot be read.",
 }
+_WRITE_PROBLEMS = {401: "The API key is missing or wrong.", 429: "The queue is full."}
 
 
 def openapi_document() -> Json:
@@ -40,7 +42,10 @@ def openapi_document() -> Json:
         "openapi": "3.1.0",
         "info": {"title": "abo", "description": "Product recommendations.", "version": "1"},
         "paths": _paths(),
-        "components": {"schemas": _schemas()},
+        "components": {
+            "schemas": _schemas(),
+            "securitySchemes": {"key": {"type": "http", "scheme": "bearer"}},
+        },
     }
 
 
@@ -60,7 +65,14 @@ def _paths() -> Json:
         "requestBody": {"required": True, "content": _content("BatchRequest")},
         **_operation("batch", "Lists from one generation", _content("Batch"), *_PROBLEMS),
     }
+    session = {
+        "requestBody": {"required": True, "content": _content("SessionRequest")},
+        **_operation("session", "A list for a session", _content("Recommendations"), *_PROBLEMS),
+    }
     return {
+        "/v1/recommendations/session": {"post": session},
+        "/v1/events": {"post": _write("events", "Event", "Queued for the workers")},
+        "/v1/items": {"post": _write("items", "Product", "Applied within a second")},
         "/v1/recommendations": {"get": recommendations},
         "/v1/recommendations/batch": {"post": batch},
         "/healthz": {"get": _operation("health", "The process answers", _content("Ok"))},
@@ -75,6 +87,7 @@ def _schemas() -> Json:
     attributes = {
         name: {"type": ["number" if name == "price" else "string", "null"]} for name in FIELDS
     }
+    session_options = {name: own for name, own in _OPTIONS.items() if name != "placement"}
     listed = {
         "fallback": {"type": "boolean", "description": "These are not the product's own items."},
         "items": _array(_reference("Item")),
@@ -90,6 +103,14 @@ def _schemas() -> Json:
             "oneOf": [{"required": ["item_ids"]}, {"required": ["family_ids"]}],
             "additionalProperties": False,
         },
+        "SessionRequest": {
+            **_object({}, {"item_ids": ids, "session_id": _ID, **session_options}),
+            "anyOf": [{"required": ["item_ids"]}, {"required": ["session_id"]}],
+            "additionalProperties": False,
+        },
+        "Event": PostedEvent.model_json_schema(),
+        "Product": PostedItem.model_json_schema(),
+        "Accepted": _object({"accepted": {"type": "integer"}}),
         "Ok": _object({"status": _TEXT}),
         "Problem": _object(
             {"type": _TEXT, "title": _TEXT, "status": {"type": "integer"}, "detail": _TEXT}
@@ -97,11 +118,23 @@ def _schemas() -> Json:
     }
 
 
+def _write(name: str, schema: str, summary: str) -> Json:
+    many = _array(_reference(schema)) | {"maxItems": MAX_POSTED}
+    body = {"oneOf": [_reference(schema), many, _object({name: many})]}
+    operation = _operation(name, summary, _content("Accepted"), *_PROBLEMS, *_WRITE_PROBLEMS)
+    operation["responses"]["202"] = operation["responses"].pop("200")
+    return operation | {
+        "security": [{"key": []}],
+        "parameters": [{"name": "retailer", "in": "query", "schema": _OPTIONS["retailer"]}],
+        "requestBody": {"required": True, "content": {"application/json": {"schema": body}}},
+    }
+
+
 def _operation(name: str, summary: str, content: Json, *problems: int) -> Json:
     responses = {"200": {"description": summary, "content": content}}
     for status in problems:
         responses[str(status)] = {
-            "description": _PROBLEMS[status],
+            "description": (_PROBLEMS | _WRITE_PROBLEMS)[status],
             "content": _content("Problem", PROBLEM_TYPE),
         }
     return {"operationId": name, "summary": summary, "responses": responses}

@@ -1,12 +1,12 @@
 """Reading a lookup from a query string or a JSON body."""
 
-from typing import Annotated, NamedTuple
+from typing import Annotated, NamedTuple, TypeVar
 from urllib.parse import parse_qs
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from abo_core.errors import InputError
-from abo_core.names import DEFAULT_PLACEMENT
+from abo_core.names import DEFAULT_PLACEMENT, MAX_ID_BYTES
 from abo_serving.limits import MAX_BATCH, MAX_EXCLUDE
 
 Query = dict[str, list[str]]
@@ -23,16 +23,27 @@ class Lookup(NamedTuple):
     fields: list[str]
 
 
-class _BatchBody(BaseModel):
+class _Options(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True)
 
-    item_ids: _Ids | None = None
-    family_ids: _Ids | None = None
     retailer: str | None = None
-    placement: str | None = None
     limit: int | None = None
     exclude: list[str] | str | None = None
     fields: list[str] | str | None = None
+
+
+class _BatchBody(_Options):
+    item_ids: _Ids | None = None
+    family_ids: _Ids | None = None
+    placement: str | None = None
+
+
+class _SessionBody(_Options):
+    item_ids: _Ids | None = None
+    session_id: Annotated[str, Field(min_length=1, max_length=MAX_ID_BYTES)] | None = None
+
+
+B = TypeVar("B", bound=_Options)
 
 
 def single_lookup(query_string: bytes) -> Lookup:
@@ -45,22 +56,39 @@ def single_lookup(query_string: bytes) -> Lookup:
 
 
 def batch_lookup(query_string: bytes, body: bytes) -> Lookup:
-    """Options may be in the query string or the body, which wins."""
-    try:
-        batch = _BatchBody.model_validate_json(body)
-    except ValidationError as error:
-        first = error.errors()[0]
-        name = first["loc"][0] if first["loc"] else "body"
-        raise InputError(f"{name:.60}: {first['msg']}") from None
+    batch, query = _read_body(_BatchBody, query_string, body)
     family = batch.family_ids is not None
     ids = batch.family_ids if family else batch.item_ids
     if ids is None or (family and batch.item_ids is not None):
         raise InputError("expected either item_ids or family_ids")
-    query = _parse(query_string)
-    options = batch.model_dump(exclude={"item_ids", "family_ids"}, exclude_none=True)
-    for name, value in options.items():
-        query[name] = value if isinstance(value, list) else [str(value)]
     return _lookup(ids, family, query)
+
+
+def session_lookup(query_string: bytes, body: bytes) -> tuple[Lookup, str | None]:
+    """And the session's id, if one is named."""
+    session, query = _read_body(_SessionBody, query_string, body)
+    if session.item_ids is None and session.session_id is None:
+        raise InputError("expected item_ids, session_id or both")
+    return _lookup(session.item_ids or [], False, query), session.session_id
+
+
+def named_retailer(query_string: bytes) -> str | None:
+    return _one(_parse(query_string), "retailer")
+
+
+def _read_body(kind: type[B], query_string: bytes, body: bytes) -> tuple[B, Query]:
+    """Options may be in the query string or the body, which wins."""
+    try:
+        given = kind.model_validate_json(body)
+    except ValidationError as error:
+        first = error.errors()[0]
+        name = first["loc"][0] if first["loc"] else "body"
+        raise InputError(f"{name:.60}: {first['msg']}") from None
+    query = _parse(query_string)
+    for name in (*_Options.model_fields, "placement"):
+        if (value := getattr(given, name, None)) is not None:
+            query[name] = value if isinstance(value, list) else [str(value)]
+    return given, query
 
 
 def _parse(query_string: bytes) -> Query:

@@ -5,17 +5,16 @@ its own. So it runs in a fresh process, on a socket that is opened here.
 """
 
 import os
-import signal
 import socket
 import subprocess
 import sys
-import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 
 from abo_core.control import read_control
 from abo_core.errors import AboError
 from abo_core.settings import Settings
+from abo_core.shop import lookup_redis
+from abo_core.signals import stopping_on_signals
 from abo_core.stores import open_store
 
 MAX_DEFAULT_WORKERS = 4
@@ -25,19 +24,22 @@ def serve(settings: Settings, on_ready: Callable[[str], None]) -> None:
     """Block until SIGTERM or Ctrl-C, then finish the requests in flight and return."""
     with open_store(settings, serving=True) as store:
         read_control(store, settings.retailer)  # a store that can never work fails here, in a line
+    lookup_redis(settings.live)  # as does a missing extra
     workers = settings.serve.workers or min(os.cpu_count() or 1, MAX_DEFAULT_WORKERS)
     needed = Settings(
         home=settings.home.absolute(),
         store=settings.store,
         retailer=settings.retailer,
         bigtable=settings.bigtable,
+        sessions=settings.sessions,
+        live=settings.live,
         serve=settings.serve.model_copy(update={"workers": workers}),
     )
     with _listen(settings.serve.host, settings.serve.port) as listener:
         url = f"http://{_address(settings.serve.host, listener.getsockname()[1])}"
         master, booted = _start_master(needed, listener)
 
-    with _stop_on_signals(master) as stopping:
+    with stopping_on_signals(master.terminate) as stopping:
         try:
             with os.fdopen(booted, "rb") as reports:
                 if len(reports.read(workers)) == workers and not stopping.is_set():
@@ -82,22 +84,3 @@ def _start_master(
     with master.stdin:
         master.stdin.write(settings.model_dump_json(exclude_defaults=True).encode())
     return master, booted
-
-
-@contextmanager
-def _stop_on_signals(master: subprocess.Popen[bytes]) -> Iterator[threading.Event]:
-    stopping = threading.Event()
-
-    def stop(number: int, frame: object) -> None:
-        stopping.set()
-        master.terminate()
-
-    # Only the main thread may handle signals. Otherwise the master stops when this process ends.
-    in_main = threading.current_thread() is threading.main_thread()
-    numbers = (signal.SIGINT, signal.SIGTERM) if in_main else ()
-    before = {number: signal.signal(number, stop) for number in numbers}
-    try:
-        yield stopping
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)

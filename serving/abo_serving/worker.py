@@ -4,7 +4,7 @@ A lookup is short and holds the GIL, so threads add only the cost of handing req
 gunicorn's own sync and gthread workers, a client that sends half a request holds up a thread. Here
 the app is called only once a request is whole, and its answer is sent as the client takes it.
 
-Only a remote store makes the app wait. With gunicorn's `threads` above 1, a pool calls it instead.
+Only Bigtable or Redis makes the app wait. With gunicorn's `threads` above 1, a pool calls it.
 """
 
 import gc

@@ -1,7 +1,6 @@
 """Emulators start once. A test that asks for one gets the variables that point at it."""
 
 import os
-import shutil
 from uuid import uuid4
 
 import polars as pl
@@ -11,14 +10,10 @@ from abo_core.settings import Settings
 from abo_core.stores import open_store
 from tests.support import services
 from tests.support.fake_google import FakeGoogle
+from tests.support.services import require
 
 _TYPES = {pl.String: "STRING", pl.Int64: "INT64", pl.Float64: "FLOAT64", pl.Boolean: "BOOL"}
 _TYPES |= {pl.Datetime: "TIMESTAMP", pl.Date: "DATE"}
-
-
-def require(is_there, name):
-    if not is_there:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"no {name}: run make services")
 
 
 def _emulator(start, installed):
@@ -40,11 +35,6 @@ def _use(service, monkeypatch):
     for name, value in service.variables.items():
         monkeypatch.setenv(name, value)
     return f"t{uuid4().hex[:12]}"
-
-
-@pytest.fixture(scope="session")
-def java():
-    require(shutil.which("java"), "Java")
 
 
 @pytest.fixture

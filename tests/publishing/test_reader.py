@@ -1,6 +1,6 @@
 import pytest
 
-from abo_core import reader as reader_module
+from abo_core import snapshot
 from abo_core.errors import InputError, NotPublishedError
 from abo_core.reader import Reader
 from abo_core.stores import Dead, StoreError
@@ -17,7 +17,7 @@ def reader(settings, store):
 
 @pytest.fixture
 def long_cache(monkeypatch):
-    monkeypatch.setattr(reader_module, "CONTROL_CACHE_SECONDS", 3600)
+    monkeypatch.setattr(snapshot, "CONTROL_CACHE_SECONDS", 3600)
 
 
 def listed(reader, asked, **options):
@@ -119,7 +119,7 @@ def test_an_outage_is_answered_from_memory(store, reader, monkeypatch):
     def fail(*arguments):
         raise StoreError("down")
 
-    monkeypatch.setattr(reader_module, "CONTROL_CACHE_SECONDS", 0)
+    monkeypatch.setattr(snapshot, "CONTROL_CACHE_SECONDS", 0)
     generation = reader.generation()
     with monkeypatch.context() as outage:
         outage.setattr(store, "read", fail)

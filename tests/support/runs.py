@@ -58,6 +58,8 @@ def make_run(settings, name, ids=None, *, length=5, parts=1, shift=0, **manifest
         family=item // 2 * 2,
         adult=False,
         recommendable=True,
+        available=None,
+        barred=False,
     )
     write("products", products, PRODUCT_SCHEMA)
 

@@ -59,9 +59,9 @@ def request(connection, path, body=None):
 
 
 @contextmanager
-def running_server(home: Path, workers=1, store=None, **serve):
+def running_server(home: Path, workers=1, store=None, live=None, **serve):
     settings = {"home": str(home), "store": store, "serve": {"port": 0, "workers": workers} | serve}
-    command = [sys.executable, "-c", _SCRIPT, json.dumps(settings)]
+    command = [sys.executable, "-c", _SCRIPT, json.dumps(settings | {"live": live or {}})]
     with subprocess.Popen(command, stdout=subprocess.PIPE, start_new_session=True) as process:
         try:
             url = urlsplit(process.stdout.readline().decode().strip())

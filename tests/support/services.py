@@ -7,9 +7,16 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+import pytest
+
 from tests.support.servers import wait_until
 
 SERVICES = Path(__file__).parents[2] / ".services"
+
+
+def require(is_there, name):
+    if not is_there:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"no {name}: run make services")
 
 
 @dataclass

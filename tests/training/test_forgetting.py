@@ -4,7 +4,7 @@ from polars.testing import assert_frame_equal
 
 import abo
 from abo_core.home import Home
-from abo_training.preparation.shoppers import Shoppers
+from abo_core.shoppers import Shoppers
 from tests.support.shops import all_lists, by_day, random_shop, visits_of
 
 

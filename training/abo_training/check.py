@@ -6,6 +6,7 @@ import polars as pl
 from pydantic import BaseModel
 
 from abo_core.errors import InputError
+from abo_core.home import Home
 from abo_core.names import EVENTS, Event
 from abo_core.progress import Progress
 from abo_core.settings import Settings
@@ -48,6 +49,7 @@ def check(
     inputs: Inputs, settings: Settings, on_read: Callable[[Checked], None], progress: Progress
 ) -> Checked:
     """`on_read` learns what the files hold even if they then turn out not to fit together."""
+    inputs = inputs.with_archive(Home(settings.home, settings.retailer))
     if not (inputs.events or inputs.catalog):
         raise InputError("nothing to check: give events, a catalog, or both")
     configured_models(settings)

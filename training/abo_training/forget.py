@@ -10,16 +10,17 @@ from abo_core.files import remove
 from abo_core.home import Home
 from abo_core.run import finished_runs
 from abo_core.settings import Settings
+from abo_core.shoppers import Shoppers, add_tombstone
 from abo_core.stores import has_store, open_store
-from abo_training.preparation.day_cache import rewrite_days
-from abo_training.preparation.shoppers import Shoppers, add_tombstone, without_forgotten
-from abo_training.workspace import turn
+from abo_training.preparation.day_cache import rewrite_days, without_forgotten
 
 
 class Forgotten(BaseModel):
     """The generations and runs name no user, but were counted with this one's events."""
 
     days_rewritten: int
+    archive_files_rewritten: int = 0
+    reached_redis: bool = False
     live: str | None
     previous: str | None
     runs: list[str]
@@ -30,7 +31,7 @@ def forget_user(user_id: str, settings: Settings) -> Forgotten:
     if not user_id.strip():
         raise InputError("the user id is empty")
     home = Home(settings.home, settings.retailer)
-    with turn(home):  # or a build that is under way could cache the user again
+    with home.turn():  # or a build that is under way could cache the user again
         add_tombstone(home, user_id)
         remove(home.stages)
         days = rewrite_days(

@@ -4,17 +4,20 @@ import hashlib
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import polars as pl
 
 import abo_core
 from abo_core.errors import needing_extra
+from abo_core.home import Home
+from abo_core.live.archive import archive_files
 from abo_core.settings import Settings
 from abo_training.engines.base import Engine
 from abo_training.engines.local import LocalEngine
 from abo_training.sources import Piece, Source, open_source
+from abo_training.sources.formats.parquet import ArchivedEvents
 from abo_training.workspace import Workspace
 
 MEMORY_GB = {"local": 8, "spark": 2}
@@ -43,6 +46,10 @@ class Inputs:
             [] if catalog is None else open_source(catalog, "catalog", project),
             [] if offers is None else open_source(offers, "offers", project),
         )
+
+    def with_archive(self, home: Home) -> "Inputs":
+        archived = (ArchivedEvents(str(file), file.absolute()) for file in archive_files(home))
+        return replace(self, events=[*self.events, *archived])
 
     def partitions(self, settings: Settings) -> int:
         """As many as keep each within the memory budget."""

@@ -26,6 +26,7 @@ from abo_training.preparation.products import Products, number_products
 from abo_training.preparation.reading import EventReader
 from abo_training.preparation.shop import shop_on
 from abo_training.preparation.timeline import Window, as_date
+from abo_training.session_index import session_tables
 from abo_training.sources.id_matching import read_id_tables
 from abo_training.summary import Plan, Summary, most_recommended
 from abo_training.workspace import workspace
@@ -40,16 +41,19 @@ def train(
     """Write a new run into the home. `live` is the quality that it must not fall far below."""
     configured_models(settings)  # first, as a typo should not cost reading the input
     settings = settings.model_copy(update={"home": settings.home.absolute()})  # for other machines
-    with (
-        workspace(Home(settings.home, settings.retailer), job_name(inputs, settings)) as folders,
-        open_engine(inputs, settings, folders) as engine,
-    ):
-        return write_run(engine, inputs, settings, folders.run, live, progress)
+    home = Home(settings.home, settings.retailer)
+    with home.turn():  # during which nobody merges the archive's files
+        inputs = inputs.with_archive(home)
+        with (
+            workspace(home, job_name(inputs, settings)) as folders,
+            open_engine(inputs, settings, folders) as engine,
+        ):
+            return write_run(engine, inputs, settings, folders.run, live, progress)
 
 
 def read_events(engine: Engine, inputs: Inputs, settings: Settings) -> EventReader:
     if not inputs.events:
-        raise InputError("no events given")
+        raise InputError("no events given, and none are archived")
     return EventReader(engine, inputs.events, read_id_tables(inputs.catalog, settings), settings)
 
 
@@ -114,6 +118,10 @@ def write_run(
     progress("Writing the run", 0.9)
     run_files.write_tables(folder, shop, candidates, fills, learnt.rankers)
     del candidates
+    if settings.sessions.enabled:
+        tables = session_tables(shop, settings.sessions.recent)
+        engine.save({folder / name: table for name, table in tables.items()})
+        del tables
     ranked = run_files.in_id_order(shop, ranked)
     lists = {name: engine.apply(lists_of, ranked, placement=name) for name in PLACEMENTS}
     engine.save({folder / "lists" / name: table for name, table in lists.items()})
@@ -127,6 +135,9 @@ def write_run(
         counts=Counts(**counts.row(0, named=True)),
         sources=[*builder.models, *FILL_SOURCES],
         weights=learnt.shares,
+        has_catalog=bool(inputs.catalog),
+        rules=settings.rules,
+        sessions=settings.sessions if settings.sessions.enabled else None,
         quality=learnt.quality,
         verdict=judge(learnt.quality, live),
     )

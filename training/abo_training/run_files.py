@@ -30,7 +30,7 @@ def write_tables(
 ) -> None:
     engine = shop.engine
     # The extra columns are what the rules and the ranking read, so a run can be ranked again.
-    extra = "available", *NAME_COLUMNS, *ACTIVITY
+    extra = *NAME_COLUMNS, *ACTIVITY
     products = engine.apply(select, shop.products, columns=[*PRODUCT_SCHEMA, *extra])
     tables = {"products": in_id_order(shop, products), "fills": engine.apply(for_the_run, fills)}
     tables |= {f"candidates/{name}": own.table for name, own in candidates.items()}

@@ -1,6 +1,5 @@
 """The folders that one training job writes to."""
 
-import fcntl
 import re
 import tempfile
 from collections.abc import Iterable, Iterator
@@ -14,7 +13,7 @@ from abo_core.files import children, is_remote, last_written, remove
 from abo_core.home import Home
 from abo_core.run import MANIFEST
 from abo_core.settings import Settings
-from abo_training.preparation.shoppers import copy_tombstones
+from abo_core.shoppers import copy_key_and_tombstones
 
 _ABANDONED_AFTER = timedelta(days=1)
 
@@ -28,7 +27,8 @@ class Workspace:
 
 @contextmanager
 def workspace(home: Home, job: str) -> Iterator[Workspace]:
-    with turn(home) as scratch:
+    """For a job whose turn it is."""
+    with _scratch(home) as scratch:
         runs = [run for run in children(home.runs) if re.match(r"[0-9]{6}-", run.name)]
         # Numbered, so that the newest run sorts last even after the clock was set back.
         number = max((int(run.name[:6]) for run in runs), default=0) + 1
@@ -52,27 +52,23 @@ def workspace(home: Home, job: str) -> Iterator[Workspace]:
 def passing_home(settings: Settings) -> Iterator[Settings]:
     """For work that must leave the shop's runs and caches as they are."""
     with tempfile.TemporaryDirectory(prefix="abo-") as folder:
-        copy_tombstones(
+        copy_key_and_tombstones(
             Home(settings.home, settings.retailer), Home(Path(folder), settings.retailer)
         )
         yield settings.model_copy(update={"home": Path(folder)})
 
 
 @contextmanager
-def turn(home: Home) -> Iterator[Path]:
-    """On disk, a retailer's jobs take turns. Gives an empty scratch folder."""
+def _scratch(home: Home) -> Iterator[Path]:
     if is_remote(home.root):
         with tempfile.TemporaryDirectory(prefix="abo-") as scratch:
             yield Path(scratch)
         return
-    home.runs.mkdir(parents=True, exist_ok=True)
-    with (home.folder / "train.lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+    remove(home.folder / "scratch")
+    try:
+        yield home.folder / "scratch"
+    finally:
         remove(home.folder / "scratch")
-        try:
-            yield home.folder / "scratch"
-        finally:
-            remove(home.folder / "scratch")
 
 
 def _clear(folders: Iterable[Path]) -> None:

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from itertools import pairwise
 from typing import NamedTuple, Self
+from urllib.parse import quote, unquote
 
 from abo_core.errors import AboError
 
@@ -20,6 +21,15 @@ def until(deadline: float) -> Iterator[None]:
         yield
     finally:
         DEADLINE.reset(token)
+
+
+def quoted(name: str) -> str:
+    """Without `/` or `#`, so that no name reaches into another's keys."""
+    return quote(name, safe="")
+
+
+def record_name(topic: str, retailer: str) -> str:
+    return f"{topic}/{quoted(retailer)}"
 
 
 class StoreError(AboError):
@@ -50,12 +60,20 @@ class Readable(ABC):
     """Safe to share between threads, but not across a fork."""
 
     @abstractmethod
-    def read_control(self, retailer: str) -> bytes | None:
-        """The record as the latest successful swap left it."""
+    def read_record(self, name: str) -> tuple[int, bytes] | None:
+        """The revision and content that the latest successful swap left."""
 
     @abstractmethod
+    def record_names(self, topic: str) -> list[str]:
+        """Those that start with the topic and a slash."""
+
+    def read_control(self, retailer: str) -> bytes | None:
+        found = self.read_record(record_name("control", retailer))
+        return found[1] if found else None
+
     def retailers(self) -> list[str]:
         """Those with a control record, sorted."""
+        return sorted(unquote(name.partition("/")[2]) for name in self.record_names("control"))
 
     @abstractmethod
     def read(self, shelf: Shelf, ids: Iterable[str]) -> dict[str, bytes]:
@@ -64,8 +82,11 @@ class Readable(ABC):
 
 class Store(Readable):
     @abstractmethod
-    def swap_control(self, retailer: str, revision: int, record: bytes) -> bool:
+    def swap_record(self, name: str, revision: int, record: bytes) -> bool:
         """Store the record as `revision` if the stored one, 0 when absent, is just below it."""
+
+    def swap_control(self, retailer: str, revision: int, record: bytes) -> bool:
+        return self.swap_record(record_name("control", retailer), revision, record)
 
     @abstractmethod
     def write(self, shelf: Shelf, rows: Iterable[tuple[str, bytes]]) -> None:

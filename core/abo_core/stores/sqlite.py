@@ -31,22 +31,23 @@ class SqliteStore(Store):
         self._write_lock = threading.Lock()
         self._inode: int | None = None
 
-    def read_control(self, retailer: str) -> bytes | None:
+    def read_record(self, name: str) -> tuple[int, bytes] | None:
         self._follow_file()
-        rows = self._select("SELECT record FROM control WHERE retailer = ?", retailer)
-        return rows[0][0] if rows else None
+        rows = self._select("SELECT revision, record FROM records WHERE name = ?", name)
+        return rows[0] if rows else None
 
-    def swap_control(self, retailer: str, revision: int, record: bytes) -> bool:
+    def swap_record(self, name: str, revision: int, record: bytes) -> bool:
         with self._transaction(durable=True) as db:
-            stored = db.execute("SELECT revision FROM control WHERE retailer = ?", [retailer])
+            stored = db.execute("SELECT revision FROM records WHERE name = ?", [name])
             if (stored.fetchone() or [0])[0] != revision - 1:
                 return False
-            db.execute("REPLACE INTO control VALUES (?, ?, ?)", [retailer, revision, record])
+            db.execute("REPLACE INTO records VALUES (?, ?, ?)", [name, revision, record])
             return True
 
-    def retailers(self) -> list[str]:
+    def record_names(self, topic: str) -> list[str]:
         self._follow_file()
-        return [name for (name,) in self._select("SELECT retailer FROM control ORDER BY 1")]
+        query = "SELECT name FROM records WHERE name > ? AND name < ?"
+        return [name for (name,) in self._select(query, f"{topic}/", f"{topic}0")]
 
     def write(self, shelf: Shelf, rows: Iterable[tuple[str, bytes]]) -> None:
         table = _table(shelf.retailer, shelf.generation)
@@ -180,8 +181,8 @@ def _initialise(db: sqlite3.Connection) -> None:
             time.sleep(0.01)
     db.executescript(f"""
         BEGIN IMMEDIATE;
-        CREATE TABLE IF NOT EXISTS control
-            (retailer TEXT PRIMARY KEY, revision INTEGER, record BLOB) WITHOUT ROWID;
+        CREATE TABLE IF NOT EXISTS records
+            (name TEXT PRIMARY KEY, revision INTEGER, record BLOB) WITHOUT ROWID;
         PRAGMA user_version = {SQLITE_FORMAT};
         COMMIT;
     """)

@@ -6,9 +6,9 @@ import numpy as np
 
 from abo_core.arrays import Lists
 from abo_core.jit import Array, inlined, kernel
+from abo_core.kernels.top import keep_best, number_of, pack, score_of
 from abo_core.rules import PlacementRules, fits_placement
 from abo_training.ensemble.pool import Pool
-from abo_training.kernels.top import keep_best, number_of, pack, score_of
 
 # These follow the models in a run's sources.
 FILL_SOURCES = ("category_fill", "shop_fill")

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from abo_core.jit import Array, inlined, kernel
+from abo_core.kernels.top import keep_best, number_of, pack
 from abo_training.ensemble.pool import Pool, dense_shares
-from abo_training.kernels.top import keep_best, number_of, pack
 
 PAIR_FEATURES = (
     "score",

@@ -11,11 +11,11 @@ import polars as pl
 
 from abo_core.arrays import flat, frozen
 from abo_core.jit import Array
+from abo_core.kernels.siphash import KEY_BYTES, keyed_hash
 from abo_core.names import PLACEMENTS, Placement
 from abo_training.engines.base import Dataset, Engine, Shared, Stage
 from abo_training.ensemble.pool import Pool
 from abo_training.evaluation.answers import answer_pairs, queries, sightings
-from abo_training.kernels.siphash import KEY_BYTES, keyed_hash
 from abo_training.models.base import Candidates, over_candidates
 from abo_training.preparation.shop import Shop
 from abo_training.preparation.timeline import Window

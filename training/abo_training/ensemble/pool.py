@@ -8,12 +8,12 @@ import polars as pl
 
 from abo_core.arrays import Lists, frozen, match, rows_of
 from abo_core.jit import Array, kernel
+from abo_core.kernels.slots import FREE, find_slot, new_slots
 from abo_core.prefetch import prefetch
 from abo_core.rules import may_show
 from abo_core.threads import in_chunks, in_threads, per_thread
 from abo_training.engines.base import Shared
 from abo_training.ensemble.cells import state_of
-from abo_training.kernels.slots import FREE, find_slot, new_slots
 from abo_training.models.base import ITEM, Model
 
 T = TypeVar("T")

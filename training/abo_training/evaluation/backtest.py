@@ -11,6 +11,7 @@ import polars as pl
 
 from abo_core.arrays import match
 from abo_core.errors import InputError
+from abo_core.home import Home
 from abo_core.names import DEFAULT_PLACEMENT, PLACEMENTS, Placement
 from abo_core.progress import Progress, part_of, silent
 from abo_core.run import Run
@@ -25,7 +26,7 @@ from abo_training.job import Inputs
 from abo_training.models.cooccurrence import Cooccurrence
 from abo_training.pipeline import prepare, read_events, train
 from abo_training.preparation.shop import shop_on
-from abo_training.preparation.timeline import EPOCH, Window, as_date
+from abo_training.preparation.timeline import DAY, EPOCH, Window, as_date
 from abo_training.run_files import read_summary
 from abo_training.workspace import passing_home
 
@@ -38,6 +39,7 @@ class Backtest:
     def __init__(self, inputs: Inputs, settings: Settings, test_days: int | None) -> None:
         self._inputs, self._home = inputs, settings.home
         engine = inputs.engine(settings, settings.home / "backtest")
+        self._settings = settings
         visits, cleaned, products = prepare(read_events(engine, inputs, settings), inputs)
         window = cleaned.window
         if test_days is None:
@@ -70,6 +72,19 @@ class Backtest:
         count = int(engine.gather(_count, visits, period=self.period)["len"].sum())
         step = max(1, math.ceil(count / MOST_TEST_VISITS))
         return engine.gather(_sample, visits, period=self.period, step=step)
+
+    def sessions(self, most: int) -> list[list[str]]:
+        """The clicks of test visits. Read anew, as a visit does not tell how often one returned."""
+        engine, settings = self.shop.engine, self._settings
+        reader = read_events(engine, self._inputs, settings)
+        reader.read_whole_days(range(self.period.first, self.period.last + 1))
+        visits = self.shop.visits.by_shopper
+        count = int(engine.gather(_count, visits, period=self.period)["len"].sum())
+        chosen = engine.apply(_sample, visits, period=self.period, step=math.ceil(count / most))
+        sessions = sorted(engine.gather(_clicks, reader.actions(), chosen)["item_id"].to_list())
+        if not sessions:
+            raise InputError("nothing to replay: no session of the test days has two products")
+        return sessions
 
     @contextmanager
     def run(self, settings: Settings, progress: Progress = silent) -> Iterator[Run]:
@@ -122,12 +137,24 @@ def _sample(visits: pl.DataFrame, period: Window, step: int) -> pl.DataFrame:
     return during(visits, period).filter(lot % step == 0)
 
 
+def _clicks(actions: pl.DataFrame, visits: pl.DataFrame) -> pl.DataFrame:
+    """A product twice in a row is one click."""
+    own = actions.with_columns(day=DAY.cast(pl.Int32)).join(
+        visits, on=["shopper", "day"], how="semi"
+    )
+    clicks = pl.col("item_id").filter(pl.col("item_id").ne_missing(pl.col("item_id").shift()))
+    # Within an instant by hash, since the order of ids tells which products belong together.
+    sessions = own.sort("time", pl.col("item_id").hash()).group_by("shopper", "day").agg(clicks)
+    return sessions.select("item_id").filter(pl.col("item_id").list.len() > 1)
+
+
 def _of_items(candidates: pl.DataFrame, items: pl.Series) -> pl.DataFrame:
     return candidates.rename({"key": "item"}).filter(pl.col("item").is_in(items.implode()))
 
 
 @contextmanager
 def backtest(inputs: Inputs, settings: Settings, test_days: int | None) -> Iterator[Backtest]:
+    inputs = inputs.with_archive(Home(settings.home, settings.retailer))
     with passing_home(settings) as own:
         yield Backtest(inputs, own, test_days)
 

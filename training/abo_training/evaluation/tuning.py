@@ -171,7 +171,7 @@ def _starting_document(out: Path, settings: Settings) -> tomlkit.TOMLDocument:
     document.update(
         settings.model_dump(
             mode="json",
-            exclude={"home", "retailer", "store"},
+            exclude={"home", "retailer", "store", "live"},
             exclude_defaults=True,
             exclude_none=True,
         )

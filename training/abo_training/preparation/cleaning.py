@@ -10,11 +10,16 @@ from abo_core.errors import InputError
 from abo_training.engines.base import Dataset, concatenate
 from abo_training.preparation import notes as noted
 from abo_training.preparation import timeline, visits, windows
-from abo_training.preparation.day_cache import DayCache, cached_files, read_files, write_days
+from abo_training.preparation.day_cache import (
+    DayCache,
+    cached_files,
+    read_files,
+    without_forgotten,
+    write_days,
+)
 from abo_training.preparation.logins import find_logins, moved_to_users
 from abo_training.preparation.reading import EventReader
 from abo_training.preparation.resent import without_resent
-from abo_training.preparation.shoppers import without_forgotten
 from abo_training.summary import Reading
 
 # A day is unusual at many times the shop's upper quartile, which a few bots cannot move.

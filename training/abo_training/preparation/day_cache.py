@@ -113,3 +113,14 @@ def rewrite_days(folder: Path, change: Callable[[pl.DataFrame], pl.DataFrame]) -
 
     days = (day for day in children(folder) if day.name != _INDEX)
     return sum(any(in_threads(rewrite, children(day))) for day in days)
+
+
+def without_forgotten(visits: pl.DataFrame, forgotten: list[int]) -> pl.DataFrame:
+    """Of such a visit only the day and the number of events stay, for the account of the rows."""
+    is_forgotten = visits["shopper"].is_in(pl.Series(forgotten, dtype=pl.UInt64).implode())
+    if not is_forgotten.any():
+        return visits
+    blank = visits.filter(is_forgotten).with_columns(
+        pl.selectors.list().list.head(0), pl.col("shopper", "second", "products") * 0
+    )
+    return pl.concat([visits.filter(~is_forgotten), blank])

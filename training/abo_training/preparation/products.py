@@ -11,9 +11,9 @@ import numpy as np
 import polars as pl
 
 from abo_core.arrays import flat, match, nest, offsets_of
-from abo_core.names import EVENTS, Event
+from abo_core.names import CATEGORY_SEPARATOR, EVENTS, Event
 from abo_core.rules import is_blocked
-from abo_core.schemas import CATALOG_SCHEMA, CATEGORY_SEPARATOR, folded
+from abo_core.schemas import CATALOG_SCHEMA, folded
 from abo_core.settings import RuleSettings
 from abo_training.engines.base import Dataset, Engine
 from abo_training.preparation.listings import last_rows, load_listing, with_offers
@@ -202,6 +202,8 @@ def _with_numbers(merged: pl.DataFrame, numbers: pl.DataFrame) -> pl.DataFrame:
             "seen",
             folded(pl.col(_COMPARED)).name.prefix("folded_"),
             department=folded(pl.col("category").str.splitn(CATEGORY_SEPARATOR, 2).struct[0]),
+            barred=pl.col("left_out").eq_missing("service line")
+            | pl.col("hidden").fill_null(False),
             recommendable=pl.col("left_out").is_null(),
             family=family,
         )

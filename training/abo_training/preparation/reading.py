@@ -8,11 +8,11 @@ import polars as pl
 from abo_core.home import Home
 from abo_core.schemas import EVENT_SCHEMA
 from abo_core.settings import Settings
+from abo_core.shoppers import Shoppers
 from abo_training.engines.base import Dataset, Engine, concatenate
 from abo_training.preparation import notes as noted
 from abo_training.preparation import visits, windows
 from abo_training.preparation.day_cache import DayCache
-from abo_training.preparation.shoppers import Shoppers
 from abo_training.sources import Piece
 from abo_training.sources.aliases import EVENT_COLUMNS
 from abo_training.sources.events import event_parts

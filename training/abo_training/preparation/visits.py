@@ -13,15 +13,19 @@ import polars as pl
 
 from abo_core.arrays import flat, frozen, nest, offsets_of
 from abo_core.jit import Array, kernel
+from abo_core.kernels.siphash import keyed_hash
+from abo_core.live.archive import ARCHIVE_SCHEMA
 from abo_core.names import EVENTS, Event
+from abo_core.schemas import EVENT_TYPE
 from abo_core.settings import InputSettings
+from abo_core.shoppers import ORDERS, SESSIONS, USERS
 from abo_core.threads import in_chunks
-from abo_training.kernels.siphash import keyed_hash
 from abo_training.preparation.logins import with_moved
 from abo_training.preparation.notes import note, note_batch
-from abo_training.preparation.shoppers import ORDERS, SESSIONS, USERS
 from abo_training.preparation.timeline import DAY, DAY_MICROSECONDS, as_microseconds
-from abo_training.sources import Piece, read_events
+from abo_training.sources import Batch, Piece, read_events
+from abo_training.sources.columns import Mapped
+from abo_training.sources.formats.parquet import ArchivedEvents
 from abo_training.sources.id_tables import IdTables
 
 BROWSING: tuple[Event, ...] = ("view", "search", "cart")
@@ -31,6 +35,7 @@ SCHEMA = pl.Schema(
     {
         "shopper": pl.UInt64(),
         "day": pl.Int32(),
+        "second": pl.Int32(),  # of the day, at which it began
         "events": pl.Int32(),  # without duplicates
         "products": pl.Int32(),
         "item_ids": pl.List(pl.String()),
@@ -65,9 +70,10 @@ def read_actions(
 ) -> Iterator[tuple[pl.DataFrame, pl.DataFrame]]:
     """Read events, and replace whatever names a shopper by a keyed hash."""
     number, piece = numbered
-    for batch in read_events(piece, settings, ids):
+    is_archived = isinstance(piece, ArchivedEvents)
+    for batch in _archived(piece, ids) if is_archived else read_events(piece, settings, ids):
         rows, told = note_batch(number, batch, retailer)
-        actions = as_actions(rows, key)
+        actions = _of_hashed(rows) if is_archived else as_actions(rows, key)
         if settings.now:
             actions = actions.filter(pl.col("time") <= as_microseconds(settings.now))
         days = actions.lazy().group_by(DAY.alias("day")).agg(pl.len(), pl.max("time")).collect()
@@ -83,18 +89,37 @@ def read_actions(
         yield actions, pl.concat([told, counted])
 
 
+def _archived(piece: Piece, ids: IdTables) -> Iterator[Batch]:
+    for rows in piece.frames(ARCHIVE_SCHEMA.names()):
+        rows = rows.with_columns(
+            item_id=ids.mapped(rows["item_id"]), retailer=pl.lit(None, pl.String)
+        )
+        yield Batch(
+            rows.cast({"event": EVENT_TYPE}), mapping=Mapped("the archive of live events", ())
+        )
+
+
 def as_actions(events: pl.DataFrame, key: bytes) -> pl.DataFrame:
     names = events.select(pl.coalesce("user_id", "session_id", "order_id")).to_series()
     named, in_session = pl.col("user_id").is_not_null(), pl.col("session_id").is_not_null()
     id_space = pl.when(named).then(USERS).when(in_session).then(SESSIONS).otherwise(ORDERS)
-    in_order = pl.col("order_id").is_not_null() & (pl.col("event") == "purchase")
-    order = pl.when(in_order).then(pl.col("order_id").hash() % (2**32 - 1) + 1).otherwise(0)
-    return events.select(
-        "item_id",
+    hashed = events.with_columns(
         shopper=pl.lit(keyed_hash(names, key)).xor(id_space.cast(pl.UInt64)),
         named=named,
         session=pl.when(in_session).then(pl.col("session_id").hash()),
-        order=order.cast(pl.UInt32),
+        order=pl.when(pl.col("order_id").is_not_null()).then(pl.col("order_id").hash()),
+    )
+    return _of_hashed(hashed)
+
+
+def _of_hashed(events: pl.DataFrame) -> pl.DataFrame:
+    order = pl.when(pl.col("event") == "purchase").then(pl.col("order") % (2**32 - 1) + 1)
+    return events.select(
+        "item_id",
+        "shopper",
+        "named",
+        "session",
+        order=order.fill_null(0).cast(pl.UInt32),
         time=pl.col("timestamp").to_physical(),
         kind=pl.col("event").to_physical().cast(pl.UInt8),
         revenue=(pl.col("quantity").fill_null(1) * pl.col("price")).cast(pl.Float32).fill_null(0),
@@ -137,11 +162,12 @@ def group_into_visits(
         entries, events, products = per_visit
         offsets, firsts = offsets_of(entries), starts[start:stop]
         origin, first, last, revenue = (values[: offsets[-1]] for values in per_entry)
-        places = actions["row"].gather(origin)
+        places, began = actions["row"].gather(origin), actions["time"].gather(firsts)
         return pl.DataFrame(
             {
                 "shopper": actions["shopper"].gather(firsts),
-                "day": (actions["time"].gather(firsts) // DAY_MICROSECONDS).cast(pl.Int32),
+                "day": (began // DAY_MICROSECONDS).cast(pl.Int32),
+                "second": (began % DAY_MICROSECONDS // 1_000_000).cast(pl.Int32),
                 "events": events,
                 "products": products,
                 "item_ids": nest(offsets, ids.gather(places)),

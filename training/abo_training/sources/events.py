@@ -5,7 +5,8 @@ from collections.abc import Iterator, Mapping
 import polars as pl
 
 from abo_core.names import EVENTS
-from abo_core.schemas import EVENT_SCHEMA, EVENT_TYPE
+from abo_core.placeholders import MISSING
+from abo_core.schemas import EVENT_SCHEMA, EVENT_TYPE, comparable_users
 from abo_core.settings import InputSettings
 from abo_training.sources.aliases import (
     EVENT_COLUMNS,
@@ -25,7 +26,6 @@ from abo_training.sources.columns import (
 )
 from abo_training.sources.id_tables import IdTables
 from abo_training.sources.ids import (
-    comparable_users,
     prefer_certain_ids,
     read_group_ids,
     read_ids,
@@ -34,7 +34,7 @@ from abo_training.sources.ids import (
 from abo_training.sources.numbers import NumberReader
 from abo_training.sources.piece import Days, Piece
 from abo_training.sources.platforms import as_events
-from abo_training.sources.text import MISSING, as_text, trimmed
+from abo_training.sources.text import as_text, trimmed
 from abo_training.sources.times import TimeReader
 
 _MAX_NAMED_UNKNOWN_TYPES = 10

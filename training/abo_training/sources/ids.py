@@ -3,23 +3,10 @@
 import polars as pl
 
 from abo_core.names import MAX_ID_BYTES
+from abo_core.placeholders import DOUBTFUL, PLACEHOLDERS
 from abo_training.sources.columns import Column
-from abo_training.sources.text import MISSING, as_text, null_where
+from abo_training.sources.text import as_text, null_where
 
-_PLACEHOLDER_WORDS = (
-    *("(not set)", "(none)", "(null)", "none", "nil", "undefined", "unknown", "-"),
-    *("guest", "anonymous", "anon", "00000000-0000-0000-0000-000000000000"),
-)
-# Listing the usual spellings is much faster than lowering every id.
-_PLACEHOLDERS = sorted(
-    {
-        spell(word)
-        for word in (*MISSING, *_PLACEHOLDER_WORDS)
-        for spell in (str, str.lower, str.upper, str.title, str.capitalize)
-    }
-)
-# Either a placeholder or a real id. The least telling column gives way first.
-_DOUBTFUL = {"order_id": ["NA"], "session_id": ["NA"], "user_id": ["NA", "0", "-1", "0.0", "-1.0"]}
 _ROUNDED = r"^\d[.,]\d+E\+\d\d$"
 
 
@@ -50,22 +37,14 @@ def read_group_ids(values: pl.Series, column: Column) -> pl.Series:
     ids = read_ids(values, column)
     # Real ids tend to sort close together, with few placeholders or none between them.
     low, high = str(ids.min()), str(ids.max())
-    suspects = [word for word in _PLACEHOLDERS if low <= word <= high]
+    suspects = [word for word in PLACEHOLDERS if low <= word <= high]
     return null_where(ids, ids.is_in(suspects)) if suspects else ids
-
-
-def comparable_users(ids: pl.Series) -> pl.Series:
-    """People type their e-mail address in either case."""
-    is_address = ids.str.contains("@", literal=True)
-    if not is_address.any():
-        return ids
-    return ids.str.strip_chars().str.to_lowercase().zip_with(is_address.fill_null(False), ids)
 
 
 def prefer_certain_ids(ids: dict[str, pl.Series]) -> dict[str, pl.Series]:
     """Removes each doubtful id whose row has another id to go by."""
     ids = dict(ids)
-    for name, spellings in _DOUBTFUL.items():
+    for name, spellings in DOUBTFUL.items():
         if name in ids and (doubtful := ids[name].is_in(spellings)).any():
             for other in ids.keys() - {name}:
                 ids[name] = null_where(ids[name], doubtful & ids[other].is_not_null())

@@ -2,10 +2,9 @@
 
 import polars as pl
 
+from abo_core.placeholders import MISSING
 from abo_training.sources.columns import Column
 
-# What databases, spreadsheets and data frames write for a value that is not there.
-MISSING = ("", "null", "NULL", "\\N", "N/A", "n/a", "#N/A", "NaN", "nan", "<NA>")
 # These could be a brand or a size, but not a time, a number or a flag.
 MISSING_VALUE = (*MISSING, "NA", "None", "none", "NaT", "-", "–", "—")
 _UUID_PARTS = "^(.{8})(.{4})(.{4})(.{4})"

@@ -4,9 +4,9 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator
 from itertools import groupby, islice
 from typing import Any
-from urllib.parse import quote, unquote
 
-from abo_core.stores.base import Dead, Shelf, Store
+from abo_core.names import DEFAULT_RETAILER
+from abo_core.stores.base import Dead, Shelf, Store, quoted
 from abo_core.stores.bigtable import admin
 from abo_core.stores.bigtable.admin import GENERATIONS, RECORDS
 from abo_core.stores.bigtable.connection import (
@@ -33,12 +33,12 @@ class BigtableStore(Store):
         self._is_prepared = False
 
     def read_record(self, name: str) -> tuple[int, bytes] | None:
-        """Its revision and content."""
         request = ReadRequest(rows={"row_keys": [b"#" + name.encode()]}, filter=_NEWEST)
         cells = self._connection.read(request)
         return (cells[0].timestamp // _TICK, cells[0].value) if cells else None
 
     def swap_record(self, name: str, revision: int, record: bytes) -> bool:
+        self._prepare(DEFAULT_RETAILER)
         cell = {"family_name": RECORDS, "column_qualifier": _RECORD, "value": record}
         change = [{"set_cell": cell | {"timestamp_micros": revision * _TICK}}]
         request = SwapRequest(row_key=b"#" + name.encode())
@@ -49,19 +49,14 @@ class BigtableStore(Store):
         request.MergeFrom(SwapRequest(predicate_filter=is_expected, true_mutations=change))
         return self._connection.swap(request)
 
-    def read_control(self, retailer: str) -> bytes | None:
-        found = self.read_record(f"control/{_quoted(retailer)}")
-        return found[1] if found else None
+    def record_names(self, topic: str) -> list[str]:
+        span = {"start_key_open": f"#{topic}/".encode(), "end_key_open": f"#{topic}0".encode()}
+        request = ReadRequest(rows={"row_ranges": [span]}, filter=_chain(_NEWEST, _NO_VALUES))
+        return [cell.key[1:].decode() for cell in self._connection.read(request)]
 
     def swap_control(self, retailer: str, revision: int, record: bytes) -> bool:
         self._prepare(retailer)
-        return self.swap_record(f"control/{_quoted(retailer)}", revision, record)
-
-    def retailers(self) -> list[str]:
-        span = {"start_key_closed": b"#control/", "end_key_open": b"#control0"}
-        request = ReadRequest(rows={"row_ranges": [span]}, filter=_chain(_NEWEST, _NO_VALUES))
-        keys = (cell.key.removeprefix(b"#control/") for cell in self._connection.read(request))
-        return sorted(map(unquote, keys))
+        return super().swap_control(retailer, revision, record)
 
     def write(self, shelf: Shelf, rows: Iterable[tuple[str, bytes]]) -> None:
         self._prepare(shelf.retailer)
@@ -149,19 +144,14 @@ def _during(ids: range) -> Any:
     return {"timestamp_range_filter": span}
 
 
-def _quoted(name: str) -> str:
-    """Without `/` or `#`, so that no name reaches into another's keys."""
-    return quote(name, safe="")
-
-
 def _bucket(retailer: str, number: int) -> bytes:
     """Sorts just before the bucket's keys."""
-    return f"{_quoted(retailer)}/{f'{number:04x}' if number < BUCKETS else '~'}".encode()
+    return f"{quoted(retailer)}/{f'{number:04x}' if number < BUCKETS else '~'}".encode()
 
 
 def _keys(shelf: Shelf) -> Callable[[str], bytes]:
     """A hash before the id spreads neighbouring ids over the nodes."""
-    retailer, variant = _quoted(shelf.retailer).encode(), _quoted(shelf.variant).encode()
+    retailer, variant = quoted(shelf.retailer).encode(), quoted(shelf.variant).encode()
 
     def key_of(row_id: str) -> bytes:
         own = row_id.encode()

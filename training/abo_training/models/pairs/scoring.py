@@ -7,9 +7,9 @@ import polars as pl
 
 from abo_core.arrays import distinct, frozen, offsets_of, rows_of
 from abo_core.jit import Array, inlined, kernel
+from abo_core.kernels.top import best_lists, keep_best, pack
 from abo_core.names import MAX_SUPPORT
 from abo_core.prefetch import prefetch
-from abo_training.kernels.top import best_lists, keep_best, pack
 from abo_training.models.pairs.index import UNIT, Locals, PairIndex
 
 FARTHEST = 63  # steps beyond this all count alike

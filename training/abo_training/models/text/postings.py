@@ -5,8 +5,8 @@ import polars as pl
 
 from abo_core.arrays import Lists, frozen, offsets_of
 from abo_core.jit import Array, kernel
+from abo_core.kernels.top import move_best_to_front, number_of, pack, score_of
 from abo_training.engines.base import Dataset, Engine
-from abo_training.kernels.top import move_best_to_front, number_of, pack, score_of
 
 
 def index_terms(engine: Engine, vectors: Dataset, terms: int, longest: int) -> Dataset:

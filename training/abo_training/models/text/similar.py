@@ -13,9 +13,7 @@ from pydantic import Field
 
 from abo_core.arrays import Lists, distinct, flat, frozen, offsets_of, rows_of
 from abo_core.jit import Array, kernel
-from abo_core.prefetch import prefetch
-from abo_training.engines.base import Dataset
-from abo_training.kernels.top import (
+from abo_core.kernels.top import (
     best_lists,
     keep_best,
     move_best_to_front,
@@ -23,6 +21,8 @@ from abo_training.kernels.top import (
     pack,
     score_of,
 )
+from abo_core.prefetch import prefetch
+from abo_training.engines.base import Dataset
 from abo_training.models.base import MAX_CANDIDATES, OFF, Candidates, Model
 from abo_training.models.text.postings import index_terms
 from abo_training.models.text.vectors import MAX_TEXT_CHARACTERS, vectorise

@@ -10,9 +10,9 @@ import polars as pl
 
 from abo_core.arrays import Lists, flat, frozen, match, nest, offsets_of, text_bytes
 from abo_core.jit import Array, kernel
+from abo_core.kernels.slots import new_slots
 from abo_core.threads import in_chunks
 from abo_training.engines.base import Dataset, Engine
-from abo_training.kernels.slots import new_slots
 
 MAX_TEXT_CHARACTERS = 10_000
 

@@ -37,3 +37,10 @@ class ParquetFile(Piece):
     ) -> Iterator[pl.DataFrame]:
         with self.reading():
             yield from parquet.read_batches(self.path, columns, BATCH_ROWS, start, stop)
+
+
+class ArchivedEvents(ParquetFile):
+    """Written by `abo stream`: valid already, and with hashes in place of shoppers' ids."""
+
+    def parts(self, wanted: Wanted, days: Days) -> list[Piece]:
+        return Piece.parts(self, wanted, days)

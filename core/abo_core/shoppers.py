@@ -11,8 +11,8 @@ import polars as pl
 from abo_core.errors import AboError
 from abo_core.files import children, replacing, write_file
 from abo_core.home import Home
-from abo_training.kernels.siphash import KEY_BYTES, keyed_hash
-from abo_training.sources.ids import comparable_users
+from abo_core.kernels.siphash import KEY_BYTES, keyed_hash
+from abo_core.schemas import comparable_users
 
 # User 7, session 7 and order 7 are three shoppers: each hash is xored with one of these.
 USERS, SESSIONS, ORDERS = range(3)
@@ -27,19 +27,21 @@ class Shoppers:
     @staticmethod
     def of(home: Home) -> "Shoppers":
         """Makes the key if there is none yet."""
-        path, tombstones = home.folder / _KEY, _tombstones(home)
+        path, forgotten = home.folder / _KEY, forgotten_shoppers(home)
         if not path.exists():
-            if tombstones:
+            if forgotten:
                 raise AboError(
                     f"{path}: is missing, so forgotten users would count again; restore it"
                 )
             with replacing(path) as file:
                 os.fchmod(file.fileno(), 0o600)
                 file.write(secrets.token_bytes(KEY_BYTES))
-        hashes = [int(tombstone.name, 16) for tombstone in tombstones]
-        return Shoppers(
-            path.read_bytes(), [own ^ ids for own in hashes for ids in (USERS, SESSIONS)]
-        )
+        return Shoppers(path.read_bytes(), forgotten)
+
+
+def forgotten_shoppers(home: Home) -> list[int]:
+    hashes = [int(tombstone.name, 16) for tombstone in _tombstones(home)]
+    return [own ^ ids for own in hashes for ids in (USERS, SESSIONS)]
 
 
 def add_tombstone(home: Home, user_id: str) -> None:
@@ -51,23 +53,12 @@ def add_tombstone(home: Home, user_id: str) -> None:
         write_file(home.folder / _TOMBSTONES / f"{hashed:016x}", b"")
 
 
-def copy_tombstones(home: Home, to: Home) -> None:
-    if tombstones := _tombstones(home):
+def copy_key_and_tombstones(home: Home, to: Home) -> None:
+    if (tombstones := _tombstones(home)) or (home.folder / _KEY).exists():
         write_file(to.folder / _KEY, Shoppers.of(home).key)
         (to.folder / _TOMBSTONES).mkdir()
         for tombstone in tombstones:
             (to.folder / _TOMBSTONES / tombstone.name).touch()
-
-
-def without_forgotten(visits: pl.DataFrame, forgotten: list[int]) -> pl.DataFrame:
-    """Of such a visit only the day and the number of events stay, for the account of the rows."""
-    is_forgotten = visits["shopper"].is_in(pl.Series(forgotten, dtype=pl.UInt64).implode())
-    if not is_forgotten.any():
-        return visits
-    blank = visits.filter(is_forgotten).with_columns(
-        pl.selectors.list().list.head(0), pl.col("shopper", "products") * 0
-    )
-    return pl.concat([visits.filter(~is_forgotten), blank])
 
 
 def _tombstones(home: Home) -> list[Path]:

@@ -1,0 +1,27 @@
+"""Where live events are kept for the next build: a folder of Parquet files for each day."""
+
+from pathlib import Path
+
+import polars as pl
+
+from abo_core.files import children
+from abo_core.home import Home
+
+# Shoppers, sessions and orders are keyed hashes. `named` tells a user from an anonymous shopper.
+ARCHIVE_SCHEMA = pl.Schema(
+    {
+        "shopper": pl.UInt64(),
+        "named": pl.Boolean(),
+        "session": pl.UInt64(),
+        "order": pl.UInt64(),
+        "item_id": pl.String(),
+        "event": pl.String(),
+        "timestamp": pl.Datetime("us"),
+        "quantity": pl.Float32(),
+        "price": pl.Float64(),
+    }
+)
+
+
+def archive_files(home: Home) -> list[Path]:
+    return [file for day in children(home.archive) for file in children(day)]

@@ -1,0 +1,229 @@
+"""Blending what is happening now into a generation's lists."""
+
+import logging
+import threading
+import time
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from abo_core.errors import AboError
+from abo_core.live.messages import hash_of
+from abo_core.live.products import Product, Products, fits
+from abo_core.live.state import LiveState, Neighbour
+from abo_core.live.updates import Updates
+from abo_core.names import CATEGORY_SEPARATOR, DEFAULT_PLACEMENT
+from abo_core.reader import Layer
+from abo_core.rules import PLACEMENT_RULES
+from abo_core.sessions.blend import weighted_sum
+from abo_core.settings import LiveSettings
+from abo_core.snapshot import Entry, Snapshot
+from abo_core.store_pb2 import Card
+
+REDIS_SECONDS = 0.04  # that a lookup waits
+_SYNC_SECONDS, _PAUSE_SECONDS = 0.25, 1.0
+_NEIGHBOURS, _SCANNED, _TRENDING, _TRENDING_SHOWN = 15, 60, 200, 5
+_DOUBT = 2  # shoppers: with this many, a neighbour or a trend counts half
+
+log = logging.getLogger(__name__)
+
+
+class LiveLayer(Layer):
+    """Safe to share between threads. While Redis is down, updates that it has seen still hold."""
+
+    def __init__(self, redis: Any, settings: LiveSettings, retailer: str) -> None:
+        self._settings = settings
+        self._state, self._updates = (
+            LiveState(redis, settings, retailer),
+            Updates(redis, settings, retailer),
+        )
+        self._products = Products(self._updates)
+        self._trending: list[tuple[str, float]] = []
+        self._by_category: tuple[object, dict[object, list[tuple[str, float]]]] = None, {}
+        self._syncing = threading.Lock()
+        self._sync_at = self._paused_until = self._quiet_until = 0.0
+
+    def catch_up(self) -> None:
+        """Fully, which a lookup cannot wait for."""
+        while self._sync() and self._is_up():
+            pass
+
+    def session(self, session_id: str, user_key: bytes) -> list[str]:
+        """Its products, oldest first. Without a key, no event has been posted yet."""
+        if user_key and self._is_up():
+            with self._tolerating():
+                return self._state.session(hash_of(session_id, user_key))
+        return []
+
+    def lists(
+        self, snapshot: Snapshot, ids: Collection[str], placement: str, family: bool
+    ) -> dict[str, list[Entry]]:
+        self._sync()
+        lists, is_filled = snapshot.lists(ids, placement, family), PLACEMENT_RULES[placement].filled  # type: ignore[index]
+        pages = {} if family else self._products.get(snapshot, ids)
+        # Views say nothing of what is bought together, and that placement is never padded.
+        neighbours = self._neighbours(list(pages)) if is_filled and snapshot.store else {}
+        for asked in ids:
+            daily = self.still_allowed(snapshot, asked, lists.get(asked, []), placement)
+            is_new = asked in pages and (asked in self._updates.fields or neighbours.get(asked))
+            if asked not in lists and not (is_new and snapshot.store):
+                continue
+            if is_filled and asked in pages:
+                daily = self._blended(
+                    snapshot, asked, pages[asked], daily, neighbours.get(asked, []), placement
+                )
+            lists[asked] = daily
+        return lists
+
+    def cards(self, snapshot: Snapshot, ids: Collection[str]) -> dict[str, Card]:
+        self._sync()
+        return {own: product.card for own, product in self._products.get(snapshot, ids).items()}
+
+    def fallback(self, snapshot: Snapshot) -> list[Entry]:
+        daily = snapshot.generation.fallback
+        trends = self._trends(snapshot, category=0, adult=False)
+        top = daily[0][1] if daily else 1
+        return weighted_sum([(1, self._allowed(snapshot, None, daily)), (top, trends)])
+
+    def still_allowed(
+        self,
+        snapshot: Snapshot,
+        page: str,
+        entries: list[Entry],
+        placement: str = DEFAULT_PLACEMENT,
+    ) -> list[Entry]:
+        updated = self._updates.fields
+        if page not in updated and not any(entry[0] in updated for entry in entries):
+            return entries
+        viewed = self._products.get(snapshot, [page]).get(page)
+        if viewed is None and entries:  # a family's page, of the kind that its list is
+            first = snapshot.cards([entries[0][0]]).get(entries[0][0]) or Card()
+            viewed = _ANY_PAGE._replace(adult=first.adult)
+        return self._allowed(snapshot, viewed, entries, placement, everything=page in updated)
+
+    def _allowed(
+        self,
+        snapshot: Snapshot,
+        viewed: Product | None,
+        entries: list[Entry],
+        placement: str = DEFAULT_PLACEMENT,
+        everything: bool = False,
+    ) -> list[Entry]:
+        doubtful = {own for own, *_ in entries if everything or own in self._updates.fields}
+        products = self._products.get(snapshot, doubtful)
+        barred = {
+            own
+            for own, other in products.items()
+            if not fits(viewed or _ANY_PAGE, other, placement)
+        }
+        return [entry for entry in entries if entry[0] not in barred]
+
+    def _blended(
+        self,
+        snapshot: Snapshot,
+        asked: str,
+        viewed: Product,
+        daily: list[Entry],
+        neighbours: list[Neighbour],
+        placement: str,
+    ) -> list[Entry]:
+        """At most, a live signal is worth its weight times the daily list's best score."""
+        others = self._products.get(snapshot, [own.item_id for own in neighbours])
+        needed = snapshot.generation.ranking.rules.cross_category_shoppers
+        strengths = [
+            (item_id, cosine * shoppers / (shoppers + _DOUBT), shoppers)
+            for item_id, cosine, shoppers in neighbours
+            if (other := others.get(item_id)) and fits(viewed, other, placement)
+            if shoppers >= needed
+            or not (viewed.department and other.department)
+            or viewed.department == other.department
+        ]
+        top, weighted = (daily and daily[0][1]) or 1, [(1.0, daily)]
+        if strengths:
+            _, best, shoppers = max(strengths, key=lambda own: own[1])
+            weight = top * self._settings.neighbour_weight * shoppers / (shoppers + _DOUBT) / best
+            weighted.append(
+                (weight, [(own, strength, "live_together") for own, strength, _ in strengths])
+            )
+        if trends := [
+            own for own in self._trends(snapshot, viewed.category, viewed.adult) if own[0] != asked
+        ]:
+            weighted.append((top * self._settings.trending_weight, trends))
+        entries = weighted_sum(weighted) if len(weighted) > 1 else daily
+        if len(entries) < snapshot.generation.list_length:
+            entries = self._refilled(snapshot, asked, viewed, entries, placement)
+        return entries
+
+    def _refilled(
+        self, snapshot: Snapshot, asked: str, viewed: Product, entries: list[Entry], placement: str
+    ) -> list[Entry]:
+        levels = str(viewed.category).split(CATEGORY_SEPARATOR) if viewed.category else []
+        stays = PLACEMENT_RULES[placement].same_category and viewed.category  # type: ignore[index]
+        shown, length = {asked, *(own for own, *_ in entries)}, snapshot.generation.list_length
+        for depth in [len(levels)] if stays else range(len(levels), -1, -1):
+            popular = snapshot.fill(CATEGORY_SEPARATOR.join(levels[:depth]), viewed.adult)
+            source = "category_fill" if depth else "shop_fill"
+            fresh = [(own, 0.0, source) for own in popular if own not in shown]
+            entries = entries + self._allowed(
+                snapshot, viewed, fresh, placement, everything=bool(stays)
+            )
+            shown.update(popular)
+            if len(entries) >= length:
+                break
+        return entries[:length]
+
+    def _trends(self, snapshot: Snapshot, category: str | int, adult: bool) -> list[Entry]:
+        """The category's, or for 0 the shop's, with scores up to 1."""
+        trending, (made_for, groups) = self._trending, self._by_category
+        if made_for != (stamp := (id(trending), snapshot.generation.id, bool(snapshot.store))):
+            products, groups = self._products.get(snapshot, [own for own, _ in trending]), {}
+            for item_id, shoppers in trending:
+                if (product := products.get(item_id)) and product.recommendable and shoppers > 1:
+                    for own in {product.category, 0}:
+                        groups.setdefault((own, product.adult), []).append((item_id, shoppers))
+            self._by_category = stamp, groups
+        best = groups.get((category, adult), [])[:_TRENDING_SHOWN]
+        return [(own, shoppers / (best[0][1] + _DOUBT), "live_trending") for own, shoppers in best]
+
+    def _neighbours(self, ids: list[str]) -> dict[str, list[Neighbour]]:
+        if ids and self._is_up():
+            with self._tolerating():
+                return dict(
+                    zip(ids, self._state.neighbours(ids, _NEIGHBOURS, _SCANNED), strict=True)
+                )
+        return {}
+
+    def _sync(self) -> bool:
+        """Whether there were updates, in which case the next call looks again."""
+        if (
+            time.monotonic() < self._sync_at
+            or not self._is_up()
+            or not self._syncing.acquire(False)
+        ):
+            return False
+        changed: list[str] = []
+        try:
+            with self._tolerating():
+                self._products.changed(changed := self._updates.catch_up())
+                self._trending = self._state.trending(_TRENDING, time.time())
+                self._by_category = None, {}
+                self._sync_at = 0 if changed else time.monotonic() + _SYNC_SECONDS
+        finally:
+            self._syncing.release()
+        return bool(changed)
+
+    def _is_up(self) -> bool:
+        return time.monotonic() >= self._paused_until
+
+    @contextmanager
+    def _tolerating(self) -> Iterator[None]:
+        try:
+            yield
+        except AboError as error:
+            self._paused_until = time.monotonic() + _PAUSE_SECONDS
+            if time.monotonic() >= self._quiet_until:
+                self._quiet_until = time.monotonic() + 10
+                log.warning("answering without live data: %s", error)
+
+
+_ANY_PAGE = Product(Card(), recommendable=True, adult=False, family="", category=0, department="")

@@ -1,0 +1,82 @@
+"""Events as they wait in the queue, with shoppers' ids hashed."""
+
+import time
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime, timedelta
+from typing import Annotated, Literal, NamedTuple
+
+import polars as pl
+from pydantic import BaseModel, Field
+
+from abo_core.kernels.siphash import keyed_hash
+from abo_core.live.posted import Amount, ItemId, PostedEvent
+from abo_core.names import Event
+from abo_core.schemas import comparable_users
+from abo_core.shoppers import ORDERS, SESSIONS, USERS
+
+EVENTS_PER_MESSAGE = 100
+_EPOCH = datetime.fromtimestamp(0, UTC)
+
+Hash = Annotated[int, Field(ge=0, lt=2**64)]
+
+
+class Queued(NamedTuple):
+    """The columns of the archive."""
+
+    shopper: Hash
+    named: bool
+    session: Hash | None
+    order: Hash | None
+    item_id: ItemId
+    event: Event
+    time: Annotated[int, Field(ge=0, lt=2**53)]  # microseconds
+    quantity: Amount | None
+    price: Amount | None
+
+
+class Message(BaseModel):
+    format: Literal[1] = 1
+    retailer: str
+    events: list[Queued]
+
+
+def hash_of(text: str, key: bytes) -> int:
+    return int(keyed_hash(pl.Series([text]), key)[0])
+
+
+def as_messages(events: Sequence[PostedEvent], retailer: str, key: bytes) -> Iterator[bytes]:
+    """A time in the future becomes now. Events without one keep their order."""
+    users = comparable_users(pl.Series([event.user_id for event in events], dtype=pl.String))
+    others = [event.session_id for event in events] + [event.order_id for event in events]
+    texts = users.append(pl.Series(others, dtype=pl.String))
+    hashes, count = keyed_hash(texts, key).to_list(), len(events)
+    now, queued = time.time_ns() // 1000, []
+    for number, event in enumerate(events):
+        user, session, order = hashes[number::count]
+        shopper = (
+            user ^ USERS
+            if event.user_id
+            else session ^ SESSIONS
+            if event.session_id
+            else order ^ ORDERS
+        )
+        moment = now - count + number
+        if given := event.timestamp:
+            since = given.replace(tzinfo=given.tzinfo or UTC) - _EPOCH
+            moment = min(max(0, since // timedelta(microseconds=1)), now)
+        queued.append(
+            Queued(
+                shopper,
+                bool(event.user_id),
+                session if event.session_id else None,
+                order if event.order_id else None,
+                event.item_id,
+                event.event or ("purchase" if event.order_id else "view"),
+                moment,
+                event.quantity,
+                event.price,
+            )
+        )
+    for start in range(0, count, EVENTS_PER_MESSAGE):
+        some = queued[start : start + EVENTS_PER_MESSAGE]
+        yield Message.model_construct(retailer=retailer, events=some).model_dump_json().encode()

@@ -1,0 +1,122 @@
+"""A retailer's live state in Redis. `feedback.lua` has its layout."""
+
+import json
+from collections.abc import Iterable, Sequence
+from importlib.resources import files
+from typing import Any, NamedTuple
+
+from abo_core.live.connection import reaching_redis
+from abo_core.live.messages import Queued
+from abo_core.names import EVENTS
+from abo_core.settings import LiveSettings
+from abo_core.shoppers import SESSIONS
+from abo_core.stores.base import quoted
+
+WEIGHTS = {"binary": [1, 1, 1, 1], "weighted": [1, 1, 2, 3]}  # in the order of EVENTS
+_STEP = 50  # events to a call, as Redis answers no lookup meanwhile
+_FEEDBACK = files(__package__).joinpath("feedback.lua").read_text()
+# The best cosines among the highest dot products. Division by the norms waits until here, so
+# that an event need not rewrite every neighbour of its product.
+_NEIGHBOURS = """
+local lists, scanned, wanted = {}, tonumber(ARGV[1]), tonumber(ARGV[2])
+for asked = 3, #ARGV do
+  local dots = redis.call('ZREVRANGE', KEYS[1] .. 'd:' .. ARGV[asked], 0, scanned - 1, 'WITHSCORES')
+  local names, rows, best = {ARGV[asked]}, {}, {}
+  for at = 1, #dots, 2 do names[#names + 1] = dots[at] end
+  local norms = redis.call('HMGET', KEYS[1] .. 'norms', unpack(names))
+  for at = 2, #names do
+    local packed = tonumber(dots[2 * at - 2])
+    local cosine = math.floor(packed / 2 ^ 22) / math.sqrt(norms[1] * norms[at])
+    rows[at - 1] = {names[at], cosine, packed % 2 ^ 22}
+  end
+  table.sort(rows, function(a, b) return a[2] > b[2] or a[2] == b[2] and a[1] < b[1] end)
+  for at = 1, math.min(wanted, #rows) do best[at] = rows[at] end
+  lists[asked - 2] = best
+end
+return cjson.encode(lists)
+"""
+
+
+class Neighbour(NamedTuple):
+    item_id: str
+    cosine: float
+    shoppers: int
+
+
+def key_prefix(settings: LiveSettings, retailer: str) -> str:
+    return f"{settings.name}:{{{quoted(retailer)}}}:"
+
+
+def known_retailers(redis: Any, settings: LiveSettings) -> list[str]:
+    with reaching_redis():
+        return [name.decode() for name in redis.smembers(f"{settings.name}:retailers")]
+
+
+class LiveState:
+    """Times are in seconds."""
+
+    def __init__(self, redis: Any, settings: LiveSettings, retailer: str) -> None:
+        self._redis, self._settings, self._retailer = redis, settings, retailer
+        self._prefix = key_prefix(settings, retailer)
+        self._feedback = redis.register_script(_FEEDBACK)
+        self._neighbours = redis.register_script(_NEIGHBOURS)
+
+    def add(self, events: Sequence[Queued], now: float) -> None:
+        with reaching_redis():
+            self._redis.sadd(f"{self._settings.name}:retailers", self._retailer)
+        kept_ms = round(
+            max(self._settings.expiry, self._settings.session_expiry).total_seconds() * 1000
+        )
+        for start in range(0, len(events), _STEP):
+            fields = [field for event in events[start : start + _STEP] for field in _fields(event)]
+            self._call("add", now, kept_ms, *fields)
+
+    def expire(self, now: float, most: int) -> bool:
+        """Whether all that was due is done."""
+        return any(self._call("expire", now, _STEP) < _STEP for _ in range(most // _STEP + 1))
+
+    def forget(self, shoppers: Iterable[int]) -> None:
+        for shopper in shoppers:
+            for session in self._call("forget", 0, _hex(shopper)):
+                self._call("forget", 0, _hex(int(session, 16) ^ SESSIONS))  # before logging in
+
+    def neighbours(self, ids: Sequence[str], count: int, scanned: int) -> list[list[Neighbour]]:
+        with reaching_redis():
+            lists = json.loads(self._neighbours([self._prefix], [scanned, count, *ids]))
+        return [[Neighbour(*row) for row in rows] for rows in lists]
+
+    def trending(self, count: int, now: float) -> list[tuple[str, float]]:
+        """Products with their shoppers. Nothing, if no worker has been there to expire them."""
+        with reaching_redis(), self._redis.pipeline(transaction=False) as both:
+            both.zrevrange(self._prefix + "trending", 0, count - 1, withscores=True)
+            rows, oldest = both.zrange(self._prefix + "recent", 0, 0, withscores=True).execute()
+        if oldest and oldest[0][1] / 1e6 < now - 2 * self._settings.trending_window.total_seconds():
+            return []
+        return [(item_id.decode(), shoppers) for item_id, shoppers in rows]
+
+    def session(self, hashed: int) -> list[str]:
+        """Oldest first."""
+        with reaching_redis():
+            return [
+                own.decode() for own in self._redis.zrange(f"{self._prefix}s:{_hex(hashed)}", 0, -1)
+            ]
+
+    def _call(self, action: str, now: float, *rest: object) -> Any:
+        own = self._settings
+        spans = [
+            span.total_seconds()
+            for span in (own.expiry, min(own.trending_window, own.expiry), own.session_expiry)
+        ]
+        limits = [round(1e6 * (now - span)) for span in spans]
+        common = action, *limits, round(1000 * spans[-1]), json.dumps(WEIGHTS[own.feedback])
+        with reaching_redis():
+            return self._feedback([self._prefix], [*common, *rest])
+
+
+def _hex(hashed: int) -> str:
+    return f"{hashed:016x}"
+
+
+def _fields(event: Queued) -> tuple[object, ...]:
+    session = "" if event.session is None else _hex(event.session)
+    return _hex(event.shopper), session, event.item_id, EVENTS.index(event.event), event.time

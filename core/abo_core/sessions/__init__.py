@@ -1,0 +1,1 @@
+"""Recommendations for a whole session. `docs/sessions.md` has the method."""

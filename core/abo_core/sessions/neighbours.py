@@ -1,0 +1,168 @@
+"""What the most similar recent sessions hold.
+
+Of the m newest sessions that share a product with the history, the k most similar vote:
+
+    similarity = (sum of the shared products' weights) / length ** damping
+    score(i)   = sum of  similarity * anchor weight * nearness(place of i - place of the anchor)
+
+A session's anchor is the newest product of the history that it holds.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from abo_core.arrays import frozen
+from abo_core.jit import Array, kernel
+from abo_core.kernels.slots import FREE, find_slot, new_slots
+from abo_core.kernels.top import keep_best, move_best_to_front, number_of, pack, score_of
+from abo_core.prefetch import prefetch
+from abo_core.rules import may_show
+from abo_core.sessions.index import LONGEST_SESSION, SessionIndex
+from abo_core.threads import per_thread
+
+HISTORY = 10  # the newest different products that count
+_AGES = np.arange(HISTORY)
+_GAPS = np.arange(-LONGEST_SESSION, LONGEST_SESSION + 1)
+_LENGTHS = np.arange(LONGEST_SESSION + 1.0).clip(1)
+_SPENT = 2**32
+
+
+class Weights(NamedTuple):
+    shared: Array  # by a product's age in the history, from 0
+    anchor: Array  # the same
+    length: Array  # by the session's length
+    nearness: Array  # by the gap, from -LONGEST_SESSION
+
+    @staticmethod
+    def of(shared: Array, anchor: Array, damping: float, nearness: Array) -> "Weights":
+        tables = shared, anchor, _LENGTHS**-damping, nearness
+        return Weights(*(frozen(table, np.float32) for table in tables))
+
+
+S_KNN = Weights.of(_AGES**0, _AGES**0, 0.5, _GAPS**0)
+VS_KNN = Weights.of(1 / (1 + _AGES), 1 - _AGES / HISTORY, 0, _GAPS**0)
+DEFAULT = Weights.of(0.5**_AGES, 0.7**_AGES, 0.5, np.where(_GAPS < 0, 0.7, 1) / abs(_GAPS).clip(1))
+
+
+def history_of(clicks: Sequence[str]) -> list[str]:
+    """Newest first."""
+    return list(dict.fromkeys(reversed(clicks)))[:HISTORY]
+
+
+class Neighbours:
+    """Safe to share between threads."""
+
+    def __init__(self, recent: int, neighbours: int, weights: Weights = DEFAULT) -> None:
+        self._weights, self._neighbours = weights, min(recent, neighbours)
+        most = self._neighbours * LONGEST_SESSION
+
+        def scratch() -> tuple[Array, ...]:
+            slots = new_slots(most // 2)
+            per_slot = np.zeros(len(slots), np.float32), np.zeros(len(slots), np.uint16)
+            found = np.empty((recent, 2), np.int64), np.empty(recent, np.float32)
+            lists = np.empty(max(most, recent) + 1, np.int64), np.empty(most + 1, np.uint32)
+            return np.empty((HISTORY, 3), np.int64), *found, slots, *per_slot, *lists
+
+        self._scratch = per_thread(scratch)
+
+    def best(
+        self, index: SessionIndex, history: list[int], length: int, crossing_support: int
+    ) -> tuple[Array, Array]:
+        """Products and scores. The history is newest first, with -1 for unknown products.
+
+        Its first known product stands for the page in the rules, and none of it is returned.
+        """
+        items, scores = np.empty(length, np.int64), np.empty(length, np.float32)
+        given = np.array(history[:HISTORY], np.int64), self._weights, self._neighbours
+        count = _vote(index, *given, crossing_support, items, scores, *self._scratch())
+        return items[:count], scores[:count]
+
+
+@kernel
+def _newest_sessions(
+    index: SessionIndex, history: Array, shared: Array, cursors: Array, found: Array, sums: Array
+) -> int:
+    """Merges the products' postings. `found` gets each session with its anchor's age."""
+    for age, item in enumerate(history):
+        start, stop = index.posting_offsets[max(item, 0)], index.posting_offsets[item + 1]
+        cursors[age, 0], cursors[age, 1] = start, stop
+        cursors[age, 2] = index.postings[start] if start < stop else _SPENT
+    for count in range(len(found)):
+        session = _SPENT
+        for age in range(len(history)):
+            session = min(session, cursors[age, 2])
+        if session == _SPENT:
+            return count
+        prefetch(index.session_offsets, session)
+        found[count, 0], sums[count] = session, 0
+        for age in range(len(history) - 1, -1, -1):
+            if cursors[age, 2] == session:
+                sums[count] += shared[age]
+                found[count, 1] = age
+                at = cursors[age, 0] = cursors[age, 0] + 1
+                cursors[age, 2] = index.postings[at] if at < cursors[age, 1] else _SPENT
+    return len(found)
+
+
+@kernel
+def _vote(
+    index: SessionIndex,
+    history: Array,
+    weights: Weights,
+    neighbours: int,
+    crossing_support: int,
+    items: Array,
+    scores: Array,
+    cursors: Array,
+    found: Array,
+    sums: Array,
+    slots: Array,
+    totals: Array,
+    support: Array,
+    keys: Array,
+    touched: Array,
+) -> int:
+    offsets, sessions = index.session_offsets, index.session_items
+    count = _newest_sessions(index, history, weights.shared, cursors, found, sums)
+    for rank in range(count):
+        start, stop = offsets[found[rank, 0]], offsets[found[rank, 0] + 1]
+        prefetch(sessions, start)
+        keys[rank] = pack(sums[rank] * weights.length[stop - start], rank)  # newer wins a tie
+    move_best_to_front(keys, count, min(count, neighbours))
+
+    met = 0
+    for key in keys[: min(count, neighbours)]:
+        session, age = found[number_of(key), 0], found[number_of(key), 1]
+        start, stop = offsets[session], offsets[session + 1]
+        anchor = start
+        while sessions[anchor] != history[age]:
+            anchor += 1
+        weight = score_of(key) * weights.anchor[age]
+        for at in range(start, stop):
+            slot = touched[met] = find_slot(slots, sessions[at])
+            met += slots[slot] == FREE
+            slots[slot] = sessions[at]
+            totals[slot] += weight * weights.nearness[at - anchor + LONGEST_SESSION]
+            support[slot] += 1
+            prefetch(index.facts, sessions[at])
+
+    page = 0
+    for item in history[::-1]:
+        page = item if item >= 0 else page
+    kept = 0
+    for slot in touched[:met]:
+        item, other = slots[slot], index.facts[slots[slot]]
+        fits, is_near = may_show(index.facts[page], other), other.department == 0
+        for own in history:
+            department = index.facts[page if own < 0 else own].department
+            fits &= own != item
+            is_near |= (department == other.department) | (department == 0)
+        keys[kept] = pack(totals[slot], item)
+        kept += fits & (is_near | (support[slot] >= crossing_support))
+        slots[slot], totals[slot], support[slot] = FREE, 0, 0
+    kept = keep_best(keys, kept, items)
+    for rank in range(kept):
+        items[rank], scores[rank] = number_of(items[rank]), score_of(items[rank])
+    return int(kept)

@@ -1,0 +1,112 @@
+"""Answering for a session from the live generation."""
+
+from collections.abc import Collection, Iterable, Sequence
+from functools import lru_cache
+from typing import TypedDict
+
+import polars as pl
+
+from abo_core.names import DEFAULT_PLACEMENT, MAX_LIST_LENGTH
+from abo_core.reader import Item, Reader, as_items, check_query
+from abo_core.sessions.blend import LISTS_USED, NEIGHBOURS_USED, blend_session
+from abo_core.sessions.index import PRODUCT_SCHEMA, VISIT_SCHEMA, SessionIndex
+from abo_core.sessions.loading import Indexes
+from abo_core.sessions.neighbours import Neighbours, history_of
+from abo_core.settings import SessionSettings
+from abo_core.snapshot import Entry, Snapshot
+
+_INDEX_WAIT_SECONDS = 0.1  # enough for a small shop's, so that its answers never vary
+_BOOT_WAIT_SECONDS = 10  # gunicorn allows a worker 30
+_neighbours = lru_cache(maxsize=8)(Neighbours)
+
+
+class SessionAnswer(TypedDict):
+    generation: str
+    fallback: bool
+    items: list[Item]
+
+
+class SessionRecommender:
+    """Safe to share between threads."""
+
+    def __init__(self, reader: Reader, indexes: Indexes) -> None:
+        self._reader, self._indexes = reader, indexes
+
+    def warm_up(self, wait: float | None = _BOOT_WAIT_SECONDS) -> None:
+        """Loads the kernels and, unless that takes long, the index."""
+        one = pl.DataFrame([("a", 0, False, True, [])], PRODUCT_SCHEMA, orient="row")
+        index = SessionIndex.of(one, VISIT_SCHEMA.to_frame())
+        Neighbours(1, 1).best(index, index.numbers(["a"]), 1, 1)
+        self._indexes.of(self._reader.generations.live(), wait)
+
+    def recommend(
+        self,
+        clicks: Sequence[str],
+        *,
+        limit: int | None = None,
+        exclude: Iterable[str] = (),
+        fields: Collection[str] = (),
+    ) -> SessionAnswer:
+        """`clicks` are oldest first. The newest is the page, and is never returned."""
+        check_query(clicks, limit, fields)
+        excluded = {*exclude, *clicks[-1:]}
+
+        def answer(snapshot: Snapshot) -> SessionAnswer:
+            length = min(limit or snapshot.generation.list_length, MAX_LIST_LENGTH)
+            entries, is_adult = self.rank(snapshot, clicks, length)
+            items = as_items(entries, excluded, length)
+            if len(items) < length and not is_adult:
+                popular = (
+                    (own, 0.0, source) for own, _, source in self._reader.layer.fallback(snapshot)
+                )
+                shown = {*excluded, *(item["item_id"] for item in items)}
+                items += as_items(popular, shown, length - len(items))
+            self._reader.add_fields(snapshot, items, fields)
+            return {
+                "generation": str(snapshot.generation.id),
+                "fallback": not entries,
+                "items": items,
+            }
+
+        return self._reader.generations.read(answer)
+
+    def rank(
+        self, snapshot: Snapshot, clicks: Sequence[str], length: int
+    ) -> tuple[list[Entry], bool]:
+        """The entries, and whether the page is an adult product's."""
+        layer, generation = self._reader.layer, snapshot.generation
+        history = history_of(clicks)
+        cards = layer.cards(snapshot, history)
+        is_adult = next((cards[own].adult for own in history if own in cards), False)
+        # A product from the other side of the adult rule must not lead to its like.
+        history = [
+            own
+            for own in history
+            if (own in cards and cards[own].adult) == is_adult or own not in cards
+        ]
+        lists = layer.lists(snapshot, history[:LISTS_USED], DEFAULT_PLACEMENT, family=False)
+        # A family's id has no card, so its list is judged by its first product.
+        for unknown in [own for own in lists if own not in cards and lists[own]]:
+            first = layer.cards(snapshot, [lists[unknown][0][0]])
+            if any(card.adult != is_adult for card in first.values()):
+                del lists[unknown]
+        settings, similar = generation.ranking.sessions or SessionSettings(), []
+        if history and (index := self._indexes.of(generation, _INDEX_WAIT_SECONDS)):
+            numbers = index.numbers(history)
+            support = generation.ranking.rules.cross_category_shoppers
+            items, scores = _neighbours(settings.recent, settings.neighbours).best(
+                index, numbers, max(length, NEIGHBOURS_USED), support
+            )
+            similar = [
+                (own, score, "")
+                for own, score in zip(index.ids(items), scores.tolist(), strict=True)
+            ]
+            similar = layer.still_allowed(snapshot, history[0], similar)
+        repeats = [
+            own
+            for own in history
+            if own != clicks[-1] and own in cards and cards[own].recommendable
+        ]
+        ordered = [lists[own] for own in history if own in lists]
+        neighbours = {item_id: score for item_id, score, _ in similar}
+        return blend_session(clicks, repeats, ordered, neighbours, settings), is_adult

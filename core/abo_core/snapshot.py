@@ -1,0 +1,148 @@
+"""Reading one generation, and starting over if it is pruned meanwhile."""
+
+import logging
+import time
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import dataclass
+from typing import TypeVar
+
+from abo_core.codec import CARDS, fill_kind, list_kind
+from abo_core.control import not_published, read_control, read_info
+from abo_core.settings import RequestTime
+from abo_core.store_pb2 import Card, Ranking
+from abo_core.stores import Readable, Shelf, StoreError
+
+T = TypeVar("T")
+Entry = tuple[str, float, str]  # an id, its score and its source
+
+FALLBACK_SOURCE = "trending"
+CONTROL_CACHE_SECONDS = 1.0
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Generation:
+    """What is kept in memory of one: enough to answer while the store is down."""
+
+    id: int
+    sources: list[str]
+    list_length: int
+    newest_event: int  # milliseconds
+    ranking: RequestTime
+    session_files: Mapping[str, int]
+    fallback: list[Entry]
+    fallback_cards: dict[str, bytes]
+
+
+@dataclass(slots=True)
+class Snapshot:
+    retailer: str
+    generation: Generation
+    store: Readable | None  # none while it is down
+    missed: bool = False  # a row that was looked for
+
+    def lists(self, ids: Collection[str], placement: str, family: bool) -> dict[str, list[Entry]]:
+        """An id is tried as a product's, unless `family` is set, and then as a family's."""
+        rows = self._rows(list_kind(placement, family=family), ids)
+        if not family and (missing := [asked for asked in ids if asked not in rows]):
+            rows |= self._rows(list_kind(placement, family=True), missing)
+        sources, lists = self.generation.sources, {}
+        for asked, row in rows.items():
+            ranking = Ranking.FromString(row)
+            names = [sources[source] for source in ranking.sources]
+            lists[asked] = list(zip(ranking.item_ids, ranking.scores, names, strict=True))
+        return lists
+
+    def cards(self, ids: Collection[str]) -> dict[str, Card]:
+        known = self._rows(CARDS, ids) if self.store else self.generation.fallback_cards
+        return {own: Card.FromString(known[own]) for own in ids if own in known}
+
+    def fill(self, category: str, adult: bool) -> list[str]:
+        row = self._rows(fill_kind(adult=adult), [category]).get(category, b"")
+        return list(Ranking.FromString(row).item_ids)
+
+    def _rows(self, kind: str, ids: Collection[str]) -> dict[str, bytes]:
+        if self.store is None or not ids:
+            return {}
+        rows = self.store.read(Shelf(self.retailer, self.generation.id, kind), ids)
+        self.missed |= len(rows) < len(ids)
+        return rows
+
+
+class Generations:
+    """Follows a retailer's live generation. Safe to share between threads."""
+
+    def __init__(self, store: Readable, retailer: str) -> None:
+        self._store = store
+        self._retailer = retailer
+        self._cached: tuple[Generation | None, float] = (None, 0.0)  # and when it expires
+        self._quiet_until = 0.0
+
+    def read(self, work: Callable[[Snapshot], T]) -> T:
+        live = self.live()
+        try:
+            while True:
+                result = work(snapshot := Snapshot(self._retailer, live, self._store))
+                # A missing row may have been pruned, but not from a generation that is still live.
+                if not snapshot.missed or (current := self._refresh()).id == live.id:
+                    return result
+                live = current
+        except StoreError as error:
+            self._report_outage(error)
+            return work(Snapshot(self._retailer, live, None))
+
+    def live(self) -> Generation:
+        live, expires = self._cached
+        if live and time.monotonic() < expires:
+            return live
+        try:
+            return self._refresh()
+        except StoreError as error:
+            if live is None:
+                raise
+            self._report_outage(error)
+            self._cached = (live, time.monotonic() + CONTROL_CACHE_SECONDS)
+            return live
+
+    def _refresh(self) -> Generation:
+        live, _ = self._cached
+        loaded = None
+        while True:
+            expires = time.monotonic() + CONTROL_CACHE_SECONDS
+            generation = read_control(self._store, self._retailer).live.id
+            if not generation:
+                self._cached = (None, 0.0)
+                raise not_published(self._retailer)
+            if live and live.id == generation:
+                self._cached = (live, expires)
+                return live
+            if loaded == generation:
+                raise StoreError(f"generation {generation} is damaged: publish again or roll back")
+            # The next turn confirms that it is still live, so was not pruned while being read.
+            live, loaded = self._load(generation), generation
+
+    def _load(self, generation: int) -> Generation | None:
+        def rows(kind: str, ids: Iterable[str]) -> dict[str, bytes]:
+            return self._store.read(Shelf(self._retailer, generation, kind), ids)
+
+        info = read_info(self._store, self._retailer, generation)
+        if info is None:
+            return None
+        popular = Ranking.FromString(rows(fill_kind(adult=False), [""]).get("", b""))
+        entries = zip(popular.item_ids, popular.scores, strict=True)
+        return Generation(
+            id=generation,
+            sources=list(info.sources),
+            list_length=info.list_length,
+            newest_event=info.run.newest_event,
+            ranking=RequestTime.model_validate_json(info.ranking),
+            session_files=dict(info.session_files),
+            fallback=[(item_id, score, FALLBACK_SOURCE) for item_id, score in entries],
+            fallback_cards=rows(CARDS, popular.item_ids),
+        )
+
+    def _report_outage(self, error: StoreError) -> None:
+        if time.monotonic() >= self._quiet_until:
+            self._quiet_until = time.monotonic() + 10
+            log.warning("the store is down, answering from memory: %s", error)

@@ -1,0 +1,1 @@
+"""From the queue of live events to Redis and the archive."""

@@ -1,0 +1,68 @@
+"""Writing the archive: small files as events arrive, merged later."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import UTC, datetime
+from pathlib import Path
+from uuid import uuid4
+
+import polars as pl
+
+from abo_core.files import children, remove
+from abo_core.home import Home
+from abo_core.live.archive import ARCHIVE_SCHEMA, archive_files
+from abo_core.live.messages import Queued
+from abo_core.parquet import read_table, write_table
+from abo_core.shoppers import SESSIONS, forgotten_shoppers
+
+MERGED_AT = 200  # small files, or as soon as their day is over
+_SMALL, _MERGED = "new-", "merged-"
+
+
+def append_to_archive(home: Home, events: Sequence[Queued]) -> None:
+    raw = ARCHIVE_SCHEMA | {"timestamp": pl.Int64()}
+    rows = pl.DataFrame(events, raw, orient="row").cast(ARCHIVE_SCHEMA)
+    rows = _without(rows, _shoppers(home))
+    for (day,), own in rows.group_by(pl.col("timestamp").dt.date()):
+        write_table(own, home.archive / str(day) / f"{_SMALL}{uuid4().hex}.parquet")
+
+
+def merge_archive(home: Home) -> None:
+    """Rows that were delivered twice become one. Skipped while a build reads the files."""
+    today = str(datetime.now(UTC).date())
+    with suppress(BlockingIOError, FileNotFoundError), home.turn(wait=False):
+        for day in children(home.archive):
+            small = [file for file in children(day) if file.name.startswith(_SMALL)][
+                : 5 * MERGED_AT
+            ]
+            if len(small) >= (MERGED_AT if day.name >= today else 2):
+                rows = _without(pl.concat(map(read_table, small)).unique(), _shoppers(home))
+                write_table(rows.sort("timestamp"), day / f"{_MERGED}{uuid4().hex}.parquet")
+                for file in small:
+                    remove(file)
+
+
+def forget_in_archive(home: Home) -> int:
+    """Also what the users' sessions did before logging in. Returns the files that changed."""
+
+    def sessions_in(file: Path) -> pl.Series:
+        rows = read_table(file, ["shopper", "session"])
+        return rows.filter(pl.col("shopper").is_in(shoppers.implode()))["session"].drop_nulls()
+
+    changed, shoppers = 0, _shoppers(home)
+    with home.turn():
+        files = archive_files(home)
+        shoppers = pl.concat([shoppers, *(sessions_in(file) ^ SESSIONS for file in files)])
+        for file in files:
+            if read_table(file, ["shopper"])["shopper"].is_in(shoppers.implode()).any():
+                write_table(_without(read_table(file), shoppers), file)
+                changed += 1
+    return changed
+
+
+def _shoppers(home: Home) -> pl.Series:
+    return pl.Series(forgotten_shoppers(home), dtype=pl.UInt64)
+
+
+def _without(rows: pl.DataFrame, shoppers: pl.Series) -> pl.DataFrame:
+    return rows.filter(~pl.col("shopper").is_in(shoppers.implode()))

@@ -1,0 +1,81 @@
+"""The micro-batch function, for `abo stream` and for Spark alike. Any batch may be repeated."""
+
+import logging
+import time
+from collections import defaultdict
+from collections.abc import Iterable
+
+from pydantic import ValidationError
+
+from abo_core.errors import InputError
+from abo_core.home import Home
+from abo_core.live.connection import connect, reaching_redis
+from abo_core.live.messages import Message, Queued
+from abo_core.live.state import LiveState, known_retailers
+from abo_core.settings import Settings
+from abo_core.shoppers import forgotten_shoppers
+from abo_streaming.archive import append_to_archive
+
+_MOST_REJECTED = 1000
+_EXPIRED_AT_ONCE = 5000  # and then new events get their turn
+
+log = logging.getLogger(__name__)
+
+
+class Processor:
+    def __init__(self, settings: Settings) -> None:
+        self._settings, self._redis = settings, connect(settings.live, timeout=30)
+        self._states: dict[str, LiveState] = {}
+        self._forgotten: dict[str, set[int]] = {}
+        self._unarchived: dict[str, list[Queued]] = defaultdict(list)
+
+    def process(self, messages: Iterable[bytes]) -> None:
+        """Lookups see the events on return. They are safe only after `flush`."""
+        batches: dict[str, list[Queued]] = defaultdict(list)
+        for content in messages:
+            try:
+                message = Message.model_validate_json(content)
+                home = self._home(message.retailer)
+            except (ValidationError, InputError):
+                self._reject(content)
+                continue
+            if home.retailer not in self._forgotten:
+                self._forgotten[home.retailer] = set(forgotten_shoppers(home))
+            forgotten = self._forgotten[home.retailer]
+            batches[home.retailer] += (
+                own for own in message.events if own.shopper not in forgotten
+            )
+        for retailer, events in batches.items():
+            self._state(retailer).add(events, time.time())
+        for retailer, events in batches.items():
+            self._unarchived[retailer] += events
+
+    def flush(self) -> None:
+        self._forgotten.clear()
+        for retailer in list(self._unarchived):
+            append_to_archive(self._home(retailer), self._unarchived[retailer])
+            del self._unarchived[retailer]
+
+    def expire(self) -> bool:
+        """Whether all that was due is done."""
+        retailers = known_retailers(self._redis, self._settings.live)
+        return all([self._state(own).expire(time.time(), _EXPIRED_AT_ONCE) for own in retailers])  # noqa: C419
+
+    def close(self) -> None:
+        self._redis.close()
+
+    def _home(self, retailer: str) -> Home:
+        return Home(self._settings.home, retailer)
+
+    def _state(self, retailer: str) -> LiveState:
+        if retailer not in self._states:
+            self._states[retailer] = LiveState(self._redis, self._settings.live, retailer)
+        return self._states[retailer]
+
+    def _reject(self, content: bytes) -> None:
+        key = f"{self._settings.live.name}:rejected"
+        log.warning("set a malformed message aside, in the Redis list %s", key)
+        with reaching_redis(), self._redis.pipeline() as steps:
+            steps.lpush(key, content).ltrim(key, 0, _MOST_REJECTED - 1).expire(
+                key, 7 * 86_400
+            ).execute()

@@ -1,0 +1,218 @@
+"""From a posted event to a changed lookup and the next build."""
+
+import signal
+from contextlib import closing
+
+import pytest
+
+import abo
+from abo.local_redis import local_redis
+from abo_core.home import Home
+from abo_core.live.archive import archive_files
+from abo_core.live.queues import open_queue
+from abo_core.settings import LiveSettings, Settings
+from abo_serving.app import create_app
+from abo_streaming import archive
+from abo_streaming.processor import Processor
+from tests.support.live import archived
+from tests.support.shops import catalog_of, exported, visits_of
+
+TOYS, FOOD = [f"toy{number}" for number in range(8)], ["jam", "tea"]
+
+
+@pytest.fixture
+def shop(settings):
+    products = {item: {"category": "Toys > Soft", "title": item} for item in TOYS}
+    products |= {item: {"category": "Food"} for item in FOOD}
+    products |= {"adult": {"adult": True}, "sold": {"category": "Toys > Soft", "available": False}}
+    products |= {"draft": {"hidden": True}}
+    events = [visits_of("toy0 toy1 toy2", "toy0 toy1", "toy3 toy4", "jam tea")]
+    events.append(visits_of("toy0 toy1", event="purchase", user="buyer"))
+    config = {"list_length": 4, "rules": {"block_brands": ["Acme"]}}
+    abo.build(events, catalog_of(**products), home=settings.home, config=config)
+
+
+@pytest.fixture
+def post(settings, client):
+    """Posts, and does a worker's part."""
+    with closing(open_queue(settings.live)) as queue, closing(Processor(settings)) as processor:
+        queue.receive(0)
+
+        def post(*events):
+            assert client.post("/v1/events", json=events).json == {"accepted": len(events)}
+            processor.process(queue.receive(1))
+            processor.flush()
+            queue.acknowledge()
+
+        yield post
+
+
+def views(*baskets, name="s"):
+    return [
+        {"session_id": f"{name}{number}", "item_id": item}
+        for number, basket in enumerate(baskets)
+        for item in basket.split()
+    ]
+
+
+def listed(client, item_id, **options):
+    answer = client.get("/v1/recommendations", query_string={"item_id": item_id} | options).json
+    return {item["item_id"]: item.get("title") or item["source"] for item in answer["items"]}
+
+
+def update(client, *items):
+    assert client.post("/v1/items", json={"items": items}).status_code == 202
+
+
+def test_a_product_launched_at_noon_is_recommended_at_noon(shop, client, post, settings, live):
+    before = listed(client, "toy0")
+    post(*views("toy0 new", "toy0 new", "toy0 new"))
+    assert "new" not in listed(client, "toy0")  # as it is in no catalog
+    update(client, {"item_id": "new", "title": "New", "category": "toys>soft"})
+    assert list(listed(client, "toy0").items())[:2] == [
+        ("toy1", before["toy1"]),
+        ("new", "live_together"),
+    ]
+    assert listed(client, "toy0", fields="title")["new"] == "New"
+    keen = {"live": live | {"trending_weight": 3}}
+    first = abo.show("toy5", home=settings.home, config=keen)["items"][0]
+    assert (first["item_id"], first["source"]) in {
+        ("new", "live_trending"),
+        ("toy0", "live_trending"),
+    }
+    assert list(listed(client, "new").values()) == ["live_together"] + ["category_fill"] * 3
+    assert "new" not in listed(client, "toy0", placement="bought_together")
+    assert not abo.show("new", home=settings.home, config={"live": live})["fallback"]
+
+
+def test_live_neighbours_obey_the_rules(shop, client, post):
+    update(client, {"item_id": "acme", "brand": "ACME"}, {"item_id": "draft", "available": True})
+    post(*views(*["toy0 adult sold acme draft"] * 3, "toy0 jam"))
+    assert set(listed(client, "toy0")) < set(TOYS)
+    post(*views("toy0 jam", "toy0 jam", name="more"))
+    assert "jam" in listed(client, "toy0")
+    assert "jam" not in listed(client, "toy0", placement="alternatives")
+    update(client, {"item_id": "sold", "available": True})
+    assert "sold" in listed(client, "toy0")
+
+
+def test_a_sold_out_product_leaves_every_answer(shop, client):
+    def answers():
+        session = client.post("/v1/recommendations/session", json={"item_ids": ["toy1", "toy0"]})
+        lists = [listed(client, "toy0"), listed(client, "unknown")]
+        lists += [listed(client, "toy0", placement="bought_together")]
+        return [*lists, [item["item_id"] for item in session.json["items"]]]
+
+    assert all("toy1" in answer for answer in answers())
+    update(client, {"item_id": "toy1", "available": False})
+    update(client, {"item_id": "toy1", "price": 3})
+    assert not any("toy1" in answer for answer in answers())
+    assert len(listed(client, "toy0")) == 4
+    assert "toy0" in listed(client, "toy1")
+
+
+def test_an_update_gives_way_to_a_build_that_has_seen_a_day_more(shop, client, monkeypatch):
+    update(client, {"item_id": "toy1", "available": False})
+    monkeypatch.setattr("abo_core.live.products._SUPERSEDED_AFTER_MS", -(10**13))
+    assert "toy1" in listed(client, "toy0")
+
+
+def test_a_session_can_be_named(shop, client, post):
+    post(*views("toy3 toy0 toy5 toy0"))
+    named, spelt = (
+        client.post("/v1/recommendations/session", json=body).json
+        for body in ({"session_id": "s0"}, {"item_ids": ["toy3", "toy5", "toy0"]})
+    )
+    assert (named, named["fallback"]) == (spelt, False)
+    assert client.post("/v1/recommendations/session", json={"session_id": "s1"}).json["fallback"]
+
+
+def test_the_next_build_reads_the_archive_and_forgetting_reaches_it(
+    client, post, settings, live, redis
+):
+    home, user = Home(settings.home, "default"), "Ann@example.org"
+    bought = [{"user_id": user, "session_id": "s0", "item_id": own, "order_id": 1} for own in "cd"]
+    post(*views("x", "a b"), *bought)
+    abo.build(home=settings.home)
+    assert set(exported(settings.home, model="order_after_click")["x"]) == {"c", "d"}
+    files = b"".join(path.read_bytes() for path in settings.home.rglob("*") if path.is_file())
+    assert b"example.org" not in files + b"".join(map(redis.dump, redis.keys(f"{live['name']}*")))
+
+    forgotten = abo.forget_user(user.lower(), home=settings.home, config={"live": live})
+    post(*bought)
+    assert (forgotten.archive_files_rewritten, set(archived(home)["item_id"])) == (1, {"a", "b"})
+    assert len(redis.keys(f"{live['name']}:*:u:*")) == 1
+    assert abo.train(home=settings.home).summary.products == 2
+
+
+def test_small_archive_files_are_merged_without_repeats(post, settings):
+    home, event = (
+        Home(settings.home, "default"),
+        {"user_id": 7, "timestamp": "2025-01-31T23:30-01:00"},
+    )
+    for item_id in "aab":
+        post(event | {"item_id": item_id})
+    with home.turn():
+        archive.merge_archive(home)
+    assert len(archive_files(home)) == 3
+    archive.merge_archive(home)
+    assert [file.parent.name for file in archive_files(home)] == ["2025-02-01"]
+    assert sorted(archived(home)["item_id"]) == ["a", "b"]
+
+
+@pytest.mark.parametrize("path", ["/v1/events", "/v1/items"])
+def test_writes_need_the_retailers_key(client, settings, path, monkeypatch):
+    monkeypatch.setattr("abo_serving.keys._CACHE_SECONDS", 0)
+    other = abo.create_key("test", home=settings.home, retailer="other")
+    for wrong in ("", "Bearer ", "Bearer é", f"Bearer {other}"):
+        response = client.post(path, json=[], headers={"Authorization": wrong})
+        assert (response.status_code, response.headers["WWW-Authenticate"]) == (401, "Bearer")
+    assert client.post(f"{path}?retailer=other", json=[]).status_code == 401
+    assert client.post(path, json=[]).status_code == 202
+    assert other.encode() not in b"".join(own.read_bytes() for own in settings.home.glob("store*"))
+    abo.revoke_key("test", home=settings.home)
+    assert (client.post(path, json=[]).status_code, abo.list_keys(home=settings.home)) == (401, [])
+
+
+@pytest.mark.parametrize(
+    ("body", "detail"),
+    [
+        ("{", "body: is not JSON"),
+        ('{"item_id": "a", "user_id": "(not set)"}', "events[0]: needs a user_id"),
+        ('[{"item_id": "a", "user_id": 1}, {"user_id": 1}]', "events[1].item_id: Field required"),
+        (
+            '{"item_id": "a", "user_id": 1, "event": "ann@example.org"}',
+            "events[0].event: Input should",
+        ),
+        ('{"item_id": "a", "user_id": 1, "quantity": -1}', "events[0].quantity"),
+        ('{"item_id": "\\ud800", "user_id": 1}', "body: is not JSON"),
+        ("[" + ",".join(['{"item_id": 1, "user_id": 1}'] * 1001) + "]", "at most 1000"),
+        ("[" * 10_000, "body: is not JSON"),
+    ],
+    ids=range(8),
+)
+def test_a_bad_request_is_refused_whole(client, redis, live, body, detail):
+    response = client.post("/v1/events", data=body)
+    assert (response.status_code, detail in response.json["detail"]) == (400, True)
+    assert "example.org" not in response.text
+    assert redis.xlen(f"{live['name']}:queue") == 0
+
+
+def test_with_redis_stuck_or_down_lookups_go_on(has_redis, shop, settings, tmp_path):
+    key = {"Authorization": f"Bearer {abo.create_key('own', home=settings.home)}"}
+    with local_redis(tmp_path / "redis") as (url, process):
+        own = Settings(home=settings.home, live=LiveSettings(redis=url))
+        first = create_app(own).test_client()
+        first.post("/v1/items", json={"item_id": "toy2", "available": False}, headers=key)
+        client = create_app(own).test_client()
+        expected = listed(client, "toy0")
+        process.send_signal(signal.SIGSTOP)
+        try:
+            assert listed(client, "toy0") == expected
+        finally:
+            process.kill()
+    assert ("toy1" in expected, "toy2" in expected) == (True, False)
+    assert listed(client, "toy0") == expected
+    assert "toy1" in listed(create_app(own).test_client(), "toy0")
+    response = client.post("/v1/events", json=views("a"), headers=key)
+    assert (response.status_code, response.json["detail"]) == (503, "the live layer is down")
