@@ -18,11 +18,14 @@ from abo.api import (
     train,
     tune,
 )
+from abo.fleet import FleetError
 from abo.live_api import capacity, create_key, list_keys, revoke_key, stream
+from abo.retailers import delete_retailer, fleet_status
 from abo_core.errors import AboError, HeldError, InputError, NotPublishedError, StaleDataError
 
 __all__ = [
     "AboError",
+    "FleetError",
     "HeldError",
     "InputError",
     "NotPublishedError",
@@ -31,9 +34,11 @@ __all__ = [
     "capacity",
     "check",
     "create_key",
+    "delete_retailer",
     "evaluate",
     "evaluate_sessions",
     "export",
+    "fleet_status",
     "forget_user",
     "list_keys",
     "publish",

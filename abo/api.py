@@ -11,20 +11,23 @@ from datetime import datetime, timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack, cast
 
-from abo.where import Where, settings_for
+from abo.fleet import FleetBuild, build_fleet, publish_fleet, publish_run
+from abo.where import Where, settings_by_retailer, settings_for
 from abo_core.errors import InputError, needing_extra
-from abo_core.names import DEFAULT_PLACEMENT, PLACEMENTS
+from abo_core.names import DEFAULT_PLACEMENT, DEFAULT_RETAILER, PLACEMENTS
 from abo_core.progress import Progress, silent
 
 if TYPE_CHECKING:
     import polars as pl
 
     from abo_core.control import Status
+    from abo_core.settings import Settings
     from abo_training.check import Checked
     from abo_training.evaluation.results import Evaluation
     from abo_training.evaluation.sessions import SessionEvaluation
     from abo_training.evaluation.tuning import Tuned
     from abo_training.forget import Forgotten
+    from abo_training.job import Inputs
     from abo_training.sources import Source
     from abo_training.summary import Summary
 
@@ -50,25 +53,19 @@ def build(
     progress: Progress = silent,
     on_trained: Callable[[Build], None] = lambda built: None,
     **where: Unpack[Where],
-) -> Build:
-    """Train, then publish. `on_trained` sees the run even if it is then held back."""
+) -> Build | FleetBuild:
+    """Train, then publish. `on_trained` sees one shop's run even if it is then held back."""
     from abo_core.stores import open_store
 
-    # A typo should not cost a training run.
-    open_store(settings_for(where, input__max_data_age=max_data_age)).close()
-    built = train(
-        events, catalog, offers=offers, engine=engine, now=now, progress=progress, **where
-    )
+    chosen: dict[str, Any] = {"input__now": now, "engine__name": engine}
+    chosen |= {"input__max_data_age": max_data_age, "publish__runner": runner}
+    open_store(settings_for(where, **chosen)).close()  # a typo should not cost a training run
+    built = _train((events, catalog, offers), where, chosen, force, progress)
+    if isinstance(built, FleetBuild):
+        return built
     on_trained(built)
-    generation = publish(
-        built.run_id,
-        force=force,
-        max_data_age=max_data_age,
-        runner=runner,
-        progress=progress,
-        **where,
-    )
-    return replace(built, generation=generation)
+    settings = settings_for(where, **chosen)
+    return replace(built, generation=publish_run(settings, built.run_id, force, progress))
 
 
 def train(
@@ -80,17 +77,33 @@ def train(
     now: datetime | str | None = None,
     progress: Progress = silent,
     **where: Unpack[Where],
-) -> Build:
-    """Write a run, without publishing it."""
-    settings = settings_for(where, input__now=now, engine__name=engine)
-    from abo_core.run_finder import run_to_beat
+) -> Build | FleetBuild:
+    """Write a run, or one for each retailer of the input, without publishing."""
+    chosen = {"input__now": now, "engine__name": engine}
+    return _train((events, catalog, offers), where, chosen, None, progress)
+
+
+def _train(
+    sources: tuple[Source | None, Source | None, Source | None],
+    where: Where,
+    chosen: Mapping[str, Any],
+    force: bool | None,
+    progress: Progress,
+) -> Build | FleetBuild:
+    """A fleet's retailers are published as each is done, unless `force` is None."""
+    settings = settings_for(where, **chosen)
+    from abo_core.run_finder import quality_to_beat
     from abo_training import pipeline
-    from abo_training.job import Inputs
+    from abo_training.fleet.folders import Given
+    from abo_training.fleet.members import Fleet, open_fleet
+    from abo_training.models import configured_models
     from abo_training.run_files import read_summary
 
-    live = run_to_beat(settings)
-    inputs = Inputs.open(events, catalog, offers, settings.bigquery.project)
-    run = pipeline.train(inputs, settings, live.manifest.quality if live else None, progress)
+    configured_models(settings)  # first, as a typo should not cost reading the input
+    with open_fleet(Given.of(*sources), settings) as found:
+        if isinstance(found, Fleet):
+            return build_fleet(found, settings_by_retailer(where, **chosen), force, progress)
+        run = pipeline.train(found, settings, quality_to_beat(settings), progress)
     return Build(run.manifest.run_id, read_summary(run), run.manifest.weights)
 
 
@@ -105,10 +118,8 @@ def check(
 ) -> Checked:
     """What the input holds, and which models would run. Nothing is written."""
     from abo_training import check as checking
-    from abo_training.job import Inputs
 
-    settings = settings_for(where, engine__name="local")
-    inputs = Inputs.open(events, catalog, offers, settings.bigquery.project)
+    settings, inputs = _one_shop(where, events, catalog, offers)
     return checking.check(inputs, settings, on_read, progress)
 
 
@@ -137,16 +148,19 @@ def publish(
     runner: str | None = None,
     progress: Progress = silent,
     **where: Unpack[Where],
-) -> str:
-    """Make a run live, by default the newest. Returns the generation's id."""
-    from abo_avalanche import publish as avalanche
-    from abo_core.run_finder import named_run
-    from abo_core.stores import open_store
+) -> str | FleetBuild:
+    """Make a run live, by default the newest, and return the generation's id.
 
-    settings = settings_for(where, input__max_data_age=max_data_age, publish__runner=runner)
-    chosen = named_run(settings, run)
-    with open_store(settings) as store:
-        return avalanche.publish(chosen, store, settings, force=force, progress=progress)
+    In a home of named retailers, with none chosen, the newest run of each.
+    """
+    from abo_core.run_finder import trained_retailers
+
+    chosen = {"input__max_data_age": max_data_age, "publish__runner": runner}
+    settings = settings_for(where, **chosen)
+    names = trained_retailers(settings) if settings.retailer == DEFAULT_RETAILER and not run else []
+    if names and DEFAULT_RETAILER not in names:
+        return publish_fleet(names, settings_by_retailer(where, **chosen), force, progress)
+    return publish_run(settings, run, force, progress)
 
 
 def status(**where: Unpack[Where]) -> Status:
@@ -202,6 +216,7 @@ def recommend_for_session(
     limit: int | None = None,
     exclude: Iterable[str] = (),
     fields: Sequence[str] = (),
+    facets: Sequence[str] = (),
     **where: Unpack[Where],
 ) -> dict[str, Any]:
     """As `POST /v1/recommendations/session`. Each call loads the index; a server does so once."""
@@ -209,7 +224,11 @@ def recommend_for_session(
 
     with open_shop(settings_for(where)) as shop:
         shop.sessions.warm_up(wait=None)
-        return dict(shop.sessions.recommend(item_ids, limit=limit, **_listed(exclude, fields)))
+        return dict(
+            shop.sessions.recommend(
+                item_ids, limit=limit, facets=facets, **_listed(exclude, fields)
+            )
+        )
 
 
 def export(
@@ -264,10 +283,8 @@ def evaluate(
 ) -> Evaluation:
     """Train without the last days, and score the lists on them. Nothing is published."""
     from abo_training.evaluation import backtest
-    from abo_training.job import Inputs
 
-    settings = settings_for(where, engine__name="local")
-    inputs = Inputs.open(events, catalog, project=settings.bigquery.project)
+    settings, inputs = _one_shop(where, events, catalog)
     return backtest.evaluate(inputs, settings, test_days, progress)
 
 
@@ -281,10 +298,8 @@ def evaluate_sessions(
 ) -> SessionEvaluation:
     """Train without the last days, and replay their sessions. Nothing is published."""
     from abo_training.evaluation import sessions
-    from abo_training.job import Inputs
 
-    settings = settings_for(where, engine__name="local")
-    inputs = Inputs.open(events, catalog, project=settings.bigquery.project)
+    settings, inputs = _one_shop(where, events, catalog)
     return sessions.evaluate_sessions(inputs, settings, test_days, progress)
 
 
@@ -300,10 +315,8 @@ def tune(
 ) -> Tuned:
     """Search for better settings and write them to `out`. A second call goes on from the first."""
     from abo_training.evaluation import tuning
-    from abo_training.job import Inputs
 
-    settings = settings_for(where, engine__name="local")
-    inputs = Inputs.open(events, catalog, project=settings.bigquery.project)
+    settings, inputs = _one_shop(where, events, catalog)
     return tuning.tune(inputs, settings, Path(out), budget, trials, progress)
 
 
@@ -323,6 +336,16 @@ def resize(
         from abo_avalanche.resizer import keep_resizing
 
         keep_resizing(cast(Any, store), settings.bigtable, once, on_change)
+
+
+def _one_shop(
+    where: Where, events: Source | None, catalog: Source | None, offers: Source | None = None
+) -> tuple[Settings, Inputs]:
+    from abo_training.fleet.folders import Given
+    from abo_training.fleet.members import inputs_of_one
+
+    settings = settings_for(where, engine__name="local")
+    return settings, inputs_of_one(Given.of(events, catalog, offers), settings)
 
 
 def _listed(exclude: Iterable[str], fields: Sequence[str]) -> dict[str, Any]:

@@ -10,7 +10,8 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from abo import api, live_commands, terminal
+from abo import api, live_commands, retailers, terminal
+from abo.fleet import FleetBuild, FleetError
 from abo.options import (
     AsJson,
     Catalog,
@@ -32,7 +33,7 @@ from abo.options import (
     where_from,
 )
 from abo_core.errors import AboError, InputError, cloud_errors
-from abo_core.names import DEFAULT_PLACEMENT, PLACEMENTS
+from abo_core.names import DEFAULT_PLACEMENT, DEFAULT_RETAILER, PLACEMENTS
 
 app = typer.Typer(
     help="Product recommendations for online shops. Start with: abo demo",
@@ -93,7 +94,7 @@ def build(
             on_trained=terminal.print_build,
             **where_from(home, config, retailer, store, overrides),
         )
-    terminal.say(f"Published generation {built.generation}.")
+    _print_published(built if isinstance(built, FleetBuild) else str(built.generation))
 
 
 @app.command()
@@ -115,6 +116,9 @@ def train(
         built = api.train(
             events, catalog, offers=offers, engine=engine, now=now, progress=progress, **where
         )
+    if isinstance(built, FleetBuild):
+        terminal.print_fleet(built)
+    else:
         terminal.print_build(built)
 
 
@@ -172,7 +176,14 @@ def publish(
         generation = api.publish(
             run, force=force, max_data_age=max_data_age, runner=runner, progress=progress, **where
         )
-    terminal.say(f"Published generation {generation}.")
+    _print_published(generation)
+
+
+def _print_published(result: str | FleetBuild) -> None:
+    if isinstance(result, FleetBuild):
+        terminal.print_fleet(result)
+    else:
+        terminal.say(f"Published generation {result}.")
 
 
 @app.command()
@@ -204,11 +215,34 @@ def status(
     store: Store = None,
 ) -> None:
     """Tell what is live, and how old its data is."""
-    found = api.status(**where_from(home, config, retailer, store))
+    where = where_from(home, config, retailer, store)
+    found = api.status(**where)
+    fleet = retailers.fleet_status(**where) if found.retailer == DEFAULT_RETAILER else []
+    is_fleet = any(own.retailer != DEFAULT_RETAILER for own in fleet)
     if as_json:
-        print(found.model_dump_json(indent=1))
+        each = {"retailers": [own.model_dump(mode="json") for own in fleet]} if is_fleet else {}
+        print(json.dumps(found.model_dump(mode="json") | each, indent=1))
+    elif is_fleet:
+        terminal.print_fleet_status(fleet)
     else:
         terminal.print_status(found)
+
+
+@app.command()
+def delete_retailer(
+    name: str,
+    yes: Annotated[bool, Option("--yes", help="Do not ask.")] = False,
+    home: Home = None,
+    config: Config = None,
+    store: Store = None,
+) -> None:
+    """Remove all that is stored of a retailer."""
+    if not yes:
+        typer.confirm(
+            f"Delete retailer {name!r}, with its archive of events, for good?", abort=True
+        )
+    retailers.delete_retailer(name, **where_from(home, config, None, store))
+    terminal.say(f"Deleted retailer {name}.")
 
 
 @app.command()
@@ -355,6 +389,8 @@ def main() -> None:
         with cloud_errors("Google Cloud"):
             app(prog_name="abo")
     except AboError as error:
+        if isinstance(error, FleetError):
+            terminal.print_fleet(error.build)
         terminal.say(f"abo: {error}", error=True)
         sys.exit(error.exit_code)
     except OSError as error:  # a full disk, say, or a folder that may not be written to

@@ -28,7 +28,7 @@ from abo_serving.app import create_app
 from abo_streaming.capacity import Costs
 from abo_streaming.processor import Processor
 
-_EVENTS, _LOOKUPS = 20_000, 500
+_EVENTS, _LOOKUPS = 100_000, 500
 _PRODUCTS, _AT_ONCE, _MEAN_VISIT = 50_000, 500, 6
 
 
@@ -114,13 +114,14 @@ def _event_costs(settings: Settings) -> dict[str, float]:
         drain()
         messages.clear()
         prepared, before = bodies(_EVENTS), redis.info()
+        start = time.perf_counter()
         costs = {"intake": _cpu_seconds(lambda: post(prepared)), "worker": _cpu_seconds(drain)}
         costs["state_bytes"] = redis.info()["used_memory"] - before["used_memory"]
         later = time.time() + settings.live.expiry.total_seconds()
         state = LiveState(redis, settings.live, settings.retailer)
         costs["worker"] += _cpu_seconds(lambda: state.expire(later, most=_EVENTS))
-        used = (own["used_cpu_sys"] + own["used_cpu_user"] for own in (redis.info(), before))
-        costs["redis"] = next(used) - next(used)
+        # All the waiting, since Redis answers nobody while it syncs its file either.
+        costs["redis"] = time.perf_counter() - start - costs["intake"] - costs["worker"]
     costs["queued_bytes"] = sum(map(len, messages))
     tracemalloc.start()
     held = list(map(Message.model_validate_json, messages))

@@ -71,6 +71,7 @@ def _run(
         built = api.build(
             events, catalog, force=True, progress=progress, on_trained=terminal.print_build, **where
         )
+    assert isinstance(built, api.Build)
     with marker.open("a") as file:
         print(built.generation, file=file)
     terminal.say()

@@ -101,7 +101,7 @@ def _print_capacity(found: "Capacity") -> None:
     period = demand.period.total_seconds()
     lookup = f"{costs.lookup * 1e6:,.0f}" if costs.lookup else "unknown until a publish"
     say(
-        f"CPU microseconds for an event: {costs.intake * 1e6:.0f} in a server, "
+        f"Microseconds for an event: {costs.intake * 1e6:.0f} in a server, "
         f"{costs.worker * 1e6:.0f} in a worker, {costs.redis * 1e6:.0f} in Redis. "
         f"A lookup: {lookup}."
     )

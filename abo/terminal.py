@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 import time
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import compress
@@ -14,6 +15,7 @@ from abo_core.progress import Progress
 
 if TYPE_CHECKING:
     from abo.api import Build
+    from abo.fleet import FleetBuild
     from abo_core.control import GenerationStatus, Status
     from abo_training.check import Checked
     from abo_training.evaluation.results import Evaluation
@@ -82,6 +84,12 @@ def print_build(built: Build) -> None:
     if summary.catalog:
         _print_reading("Catalog", summary.catalog)
     _print_plan(summary)
+    for name, own in summary.factors.items():
+        origin = "the best of a full search" if own.searched else "continued from the last build"
+        features = f" with {', '.join(own.features)}" * bool(own.features)
+        say(f"{name}: {origin}, {own.factors} factors{features}, MAP@10 {own.map_at_10:.4f}")
+        for category, days in list(own.bought_again.items())[:10]:
+            say(f"  bought again after {days:.0f} days: {category}")
     for placement, method in summary.ranking.items():
         say(f"{placement}: {method}")
         parts = sorted(built.weights[placement].items(), key=lambda part: -part[1])
@@ -214,6 +222,36 @@ def print_status(status: Status) -> None:
     if status.held:
         rows.append(("On hold", "new runs are held back until abo release, or --force"))
     print_table(rows, "<<", indent="")
+
+
+def print_fleet(build: FleetBuild) -> None:
+    outcomes = build.retailers.values()
+    rows = [
+        (
+            own.retailer,
+            own.state,
+            f"{own.products:,}",
+            f"{own.seconds:.1f}",
+            own.reason or own.generation or own.run_id or "",
+        )
+        for own in sorted(outcomes, key=lambda own: bool(own.reason))  # what went wrong comes last
+    ]
+    print_table([("retailer", "", "products", "seconds", ""), *rows], "<<>><", indent="")
+    _print_counts("dropped", build.dropped)
+    states = Counter(own.state for own in outcomes)
+    say(f"{len(rows):,} retailers: " + ", ".join(f"{n:,} {state}" for state, n in states.items()))
+
+
+def print_fleet_status(fleet: Sequence[Status]) -> None:
+    rows = [["retailer", "generation", "products", "published, UTC", "newest event", ""]]
+    for own in fleet:
+        notes = ", ".join(compress(("on hold", "loading"), (own.held, own.loading)))
+        if live := own.live:
+            times = (f"{time:%Y-%m-%d %H:%M}" for time in (live.published_at, live.newest_event))
+            rows.append([own.retailer, live.generation, f"{live.products:,}", *times, notes])
+        else:
+            rows.append([own.retailer, "none", "", "", "", notes])
+    print_table(rows, "<<><<<", indent="")
 
 
 def print_list(item_id: str, placement: str, answer: Mapping[str, Any]) -> None:

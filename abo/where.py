@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypedDict
 
@@ -24,3 +24,7 @@ def settings_for(where: Where, **arguments: Any) -> Settings:
     if unknown := where.keys() - Where.__annotations__.keys():
         raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
     return load_settings(**where, **arguments)
+
+
+def settings_by_retailer(where: Where, **arguments: Any) -> Callable[[str], Settings]:
+    return lambda name: settings_for(where | {"retailer": name}, **arguments)

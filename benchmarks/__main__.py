@@ -7,7 +7,7 @@ import sys
 
 import polars as pl
 
-from benchmarks import kernels, live, sessions, signals, simulation, spark
+from benchmarks import factors, fleet, kernels, live, sessions, signals, simulation, spark
 from benchmarks.common import (
     BOT_LIMIT,
     REAL_SHOPS,
@@ -109,6 +109,8 @@ SLOW = {
     "huge": huge,
     "sessions": sessions.main,
     "live": live.main,
+    **{part.__name__: part for part in (factors.bpr, factors.warm, factors.factor_gains)},
+    "fleet": fleet.main,
     "signals": signals.main,
     "simulation": simulation.main,
     **{

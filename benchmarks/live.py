@@ -1,6 +1,6 @@
 """The live layer: events a second, the time until a lookup changes, and `abo capacity`'s forecast.
 
-The server, one stream worker, Redis (which syncs every write) and the clients share the machine.
+The server, two stream workers, Redis (which syncs every write) and the clients share the machine.
 """
 
 import json
@@ -37,7 +37,7 @@ class LiveShop:
         self._redis = connect(settings.live, timeout=60)
 
     def offer(self, rate: int) -> float:
-        """The seconds by which the worker was behind at the end."""
+        """The seconds by which the workers were behind at the end."""
         events, per_second = made_up_events(rate), rate // EVENTS_PER_MESSAGE
         requests = [
             post("events", list(islice(events, EVENTS_PER_MESSAGE)), self._key)
@@ -82,14 +82,17 @@ def live_shop() -> Iterator[LiveShop]:
         live = {"redis": url, "expiry": EXPIRY, "trending_window": EXPIRY}
         config = {"home": home, "live": live, "serve": {"port": 0, "workers": 1}}
         context = multiprocessing.get_context("spawn")
-        (worker := context.Process(target=partial(abo.stream, config=config))).start()
+        workers = [context.Process(target=partial(abo.stream, config=config)) for _ in range(2)]
+        for worker in workers:
+            worker.start()
         try:
             settings, key = Settings.model_validate(config), abo.create_key("bench", config=config)
             with running_server(settings) as address:
                 yield LiveShop(address, key, settings)
         finally:
-            worker.terminate()
-            worker.join()
+            for worker in workers:
+                worker.terminate()
+                worker.join()
 
 
 def main() -> None:

@@ -20,7 +20,7 @@ from abo_core.codec import (
 from abo_core.names import PLACEMENTS
 from abo_core.parquet import ROW_GROUP, read_batches
 from abo_core.run import Manifest, Run
-from abo_core.sessions.index import TABLES as SESSION_TABLES
+from abo_core.sessions.loading import session_tables
 from abo_core.settings import RequestTime
 from abo_core.store_pb2 import Info, RunSummary
 
@@ -54,7 +54,7 @@ def summarise(manifest: Manifest) -> RunSummary:
 
 def files_of(run: Run) -> list[RunFile]:
     tables = "products", "fills", *(f"lists/{placement}" for placement in PLACEMENTS)
-    tables += SESSION_TABLES if run.manifest.sessions else ()
+    tables += session_tables(run.manifest)
     files = [RunFile(table, part.name) for table in tables for part in run.parts(table)]
     return [*files, _INFO_ROW]
 
@@ -68,7 +68,7 @@ class Encoder:
         if file == _INFO_ROW:
             yield Batch(INFO, [""], [self._info().SerializeToString()])
             return
-        if file.table in SESSION_TABLES:
+        if file.table in session_tables(self._run.manifest):
             with (self._run.folder / file.table / file.name).open("rb") as source:
                 for number, piece in enumerate(iter(lambda: source.read(PIECE_BYTES), b"")):
                     yield Batch(SESSIONS, [f"{file.table}/{file.name}#{number}"], [piece])
@@ -110,7 +110,7 @@ class Encoder:
             ranking=manifest.model_dump_json(include=set(RequestTime.model_fields)),
             session_files={
                 f"{table}/{part.name}": math.ceil(part.stat().st_size / PIECE_BYTES)
-                for table in (SESSION_TABLES if manifest.sessions else ())
+                for table in session_tables(manifest)
                 for part in self._run.parts(table)
             },
             sample=ids.bottom_k_by(ids.hash(), SAMPLE_SIZE).sort().to_list(),

@@ -6,6 +6,8 @@ from abo_core.errors import AboError
 
 STORE_FORMAT = 1
 
+RECORD_TOPICS = "access", "control"  # a retailer has at most one record of each
+
 INFO = "info"  # one Info, under the id ""
 CARDS = "card"  # a Card per product id
 SESSIONS = "sessions"  # a piece of a file of the session index, under the id FILE#NUMBER

@@ -140,6 +140,16 @@ def release(store: Store, retailer: str) -> Status:
     return _status(retailer, _update(store, retailer, lambda record: record.ClearField("held")))
 
 
+def retire_all(store: Store, retailer: str) -> Dead:
+    """Nothing is live afterwards, and any load is cancelled."""
+
+    def change(record: Control) -> None:
+        for name in ("live", "previous", "loading", "retired_at"):
+            record.ClearField(name)
+
+    return dead_generations(_update(store, retailer, change))
+
+
 def dead_generations(record: Control) -> Dead:
     """They stay dead whatever happens later, since every new id is higher."""
     kept = {record.live.id, record.previous.id, record.loading.id}

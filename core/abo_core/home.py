@@ -4,7 +4,7 @@ import fcntl
 import hashlib
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,6 +12,18 @@ from abo_core.errors import InputError
 from abo_core.files import is_remote
 
 MAX_RETAILER_LENGTH = 100
+
+
+@contextmanager
+def taking_turns(lock: Path, wait: bool = True) -> Iterator[None]:
+    """On disk only. Raises BlockingIOError if it may not wait."""
+    if is_remote(lock):
+        yield
+        return
+    lock.parent.mkdir(parents=True, exist_ok=True)
+    with lock.open("w") as file:
+        fcntl.flock(file, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+        yield
 
 
 @dataclass(frozen=True)
@@ -39,20 +51,21 @@ class Home:
     def archive(self) -> Path:
         return self.folder / "archive"
 
-    @contextmanager
-    def turn(self, wait: bool = True) -> Iterator[None]:
-        """On disk, a retailer's jobs take turns. Raises BlockingIOError if it may not wait."""
-        if is_remote(self.root):
-            yield
-            return
-        self.folder.mkdir(parents=True, exist_ok=True)
-        with (self.folder / "train.lock").open("w") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
-            yield
+    def turn(self, wait: bool = True) -> AbstractContextManager[None]:
+        """A retailer's jobs take turns."""
+        return taking_turns(self.folder / "train.lock", wait)
+
+    @property
+    def divided(self) -> Path:
+        return self.folder / "divided"
 
     @property
     def days(self) -> Path:
         return self.folder / "days"
+
+    @property
+    def factors(self) -> Path:
+        return self.folder / "factors"
 
     @property
     def stages(self) -> Path:

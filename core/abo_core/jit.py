@@ -29,9 +29,14 @@ def inlined(function: F) -> F:
     return _compile(function, inline="always")
 
 
-def _compile(function: F, inline: str) -> F:
+def vectorised(function: F) -> F:
+    """A kernel whose sums may be reordered, so its last digits depend on the processor."""
+    return _compile(function, inline="never", fastmath={"reassoc", "contract", "arcp", "nsz"})
+
+
+def _compile(function: F, **options: Any) -> F:
     function.__qualname__ += "_" + _fingerprint(function)
-    options = {"nogil": True, "error_model": "numpy", "inline": inline, "_nrt": False}
+    options |= {"nogil": True, "error_model": "numpy", "_nrt": False}
     try:
         return cast(F, numba.njit(cache=True, **options)(function))
     except RuntimeError:  # neither the install nor the user's cache folder is writable

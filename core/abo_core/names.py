@@ -9,6 +9,8 @@ DEFAULT_PLACEMENT: Placement = "also_viewed"
 Event = Literal["view", "search", "cart", "purchase"]
 EVENTS: tuple[Event, ...] = get_args(Event)
 
+FACETS = "category", "brand", "colour", "size"
+
 DEFAULT_RETAILER = "default"
 CATEGORY_SEPARATOR = " > "
 BIGQUERY_PREFIX = "bq://"

@@ -12,9 +12,9 @@ from abo_core.files import is_remote, replacing
 ROW_GROUP = 50_000
 
 
-def write_table(rows: pl.DataFrame, path: Path) -> None:
+def write_table(rows: pl.DataFrame, path: Path, *, durable: bool = True) -> None:
     try:
-        with replacing(path) as file:
+        with replacing(path, durable=durable) as file:
             rows.write_parquet(file, compression="lz4", statistics=False, row_group_size=ROW_GROUP)
     except pl.exceptions.ComputeError as error:  # how Polars reports a full disk
         raise OSError(f"{path}: {str(error).splitlines()[0]}") from error

@@ -10,7 +10,7 @@ from abo_core.snapshot import Entry, Generations, Snapshot
 from abo_core.store_pb2 import Card
 from abo_core.stores import Readable
 
-FIELDS = ("title", "category", "brand", "family_id", "price", "url", "image_url")
+FIELDS = ("title", "category", "brand", "family_id", "colour", "size", "price", "url", "image_url")
 
 Item = dict[str, Any]  # item_id, score, source and the fields asked for
 

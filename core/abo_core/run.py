@@ -27,6 +27,8 @@ PRODUCT_SCHEMA = pl.Schema(
         "category": pl.String(),
         "brand": pl.String(),
         "family_id": pl.String(),
+        "colour": pl.String(),
+        "size": pl.String(),
         "price": pl.Float64(),
         "url": pl.String(),
         "image_url": pl.String(),

@@ -4,8 +4,9 @@ from pathlib import Path
 
 from abo_core import control
 from abo_core.errors import AboError, InputError
+from abo_core.files import children
 from abo_core.home import Home
-from abo_core.run import Run, finished_runs
+from abo_core.run import Quality, Run, finished_runs
 from abo_core.settings import Settings
 from abo_core.stores import has_store, open_store
 
@@ -36,12 +37,20 @@ def live_run(settings: Settings, *, required: bool = False) -> Run | None:
     return None
 
 
-def run_to_beat(settings: Settings) -> Run | None:
-    """The live run. Without a store to ask, the newest that passed the quality gate."""
+def quality_to_beat(settings: Settings) -> Quality | None:
+    """The live run's. Without a store to ask, that of the newest that passed the gate."""
     if has_store(settings):
-        return live_run(settings)
-    runs = map(Run, reversed(_runs(settings).values()))
-    return next((run for run in runs if run.manifest.verdict.passed), None)
+        run = live_run(settings)
+    else:
+        runs = map(Run, reversed(_runs(settings).values()))
+        run = next((run for run in runs if run.manifest.verdict.passed), None)
+    return run.manifest.quality if run else None
+
+
+def trained_retailers(settings: Settings) -> list[str]:
+    """Those with a run in the home."""
+    runs = (finished_runs(folder / "runs") for folder in children(settings.home / "retailers"))
+    return sorted(Run(own[-1]).manifest.retailer for own in runs if own)
 
 
 def _runs(settings: Settings) -> dict[str, Path]:

@@ -1,5 +1,7 @@
 """The columns of events and catalog, as every source delivers them to training."""
 
+from functools import lru_cache
+
 import polars as pl
 
 from abo_core.names import EVENTS
@@ -46,6 +48,11 @@ CATALOG_SCHEMA = pl.Schema(
 def folded(text: pl.Expr) -> pl.Expr:
     """Text as it is compared: letter case and spacing make no difference."""
     return text.str.to_lowercase().str.replace_all(r"\s\s+|[^\S ]", " ").str.strip_chars()
+
+
+@lru_cache(maxsize=50_000)
+def folded_text(text: str) -> str:
+    return str(pl.select(folded(pl.lit(text))).item())
 
 
 def comparable_users(ids: pl.Series) -> pl.Series:

@@ -3,7 +3,7 @@
 import os
 import re
 import tomllib
-from collections.abc import Mapping, MutableMapping
+from collections.abc import Iterator, Mapping, MutableMapping
 from copy import deepcopy
 from datetime import datetime, timedelta
 from pathlib import Path
@@ -24,6 +24,7 @@ from abo_core.files import locate
 from abo_core.names import DEFAULT_RETAILER, MAX_LIST_LENGTH, MAX_SUPPORT, Event, Placement
 
 DEFAULT_FILE = Path("abo.toml")
+_COMMON = {"home", "store", "retailer", "live", "serve", "bigtable"}  # to all retailers
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 
 
@@ -130,6 +131,13 @@ class LearningSettings(Section):
     reranker: bool | None = None  # by default, where it wins and the shop's size allows
 
 
+class FactorSettings(Section):
+    warm_start: bool | None = None  # by default, for a retailer that has a name
+    restart_days: int = Field(30, ge=1)
+    lock_free: bool = False
+    checkpoint_every: Duration = timedelta(minutes=1)
+
+
 class EngineSettings(Section):
     name: Literal["local", "spark"] = "local"
     memory_gb: float | None = Field(None, gt=0)  # by default 8, and 2 for a Spark task
@@ -154,8 +162,9 @@ class SessionSettings(Section):
     enabled: bool = True
     recent: int = Field(500, ge=1, le=10_000)  # m: the sessions that are kept for each product
     neighbours: int = Field(500, ge=1, le=10_000)  # k
-    # What each of the three counts in the blend.
+    # What each part counts in the blend.
     neighbour_weight: Weight = 0.3
+    factor_weight: Weight = 0.15
     list_weight: Weight = 1
     repeat_weight: Weight = 0.45
 
@@ -166,6 +175,7 @@ class RequestTime(BaseModel):
     has_catalog: bool = True
     rules: RuleSettings = RuleSettings()
     sessions: SessionSettings | None = None  # if it has a session index
+    has_towers: bool = False
 
 
 class LiveSettings(Section):
@@ -206,6 +216,7 @@ class Settings(Section):
     models: dict[str, dict[str, Any]] = {}  # each model checks its own table
     weights: dict[Placement, dict[str, Weight]] = {}
     learning: LearningSettings = LearningSettings()
+    factors: FactorSettings = FactorSettings()
     rules: RuleSettings = RuleSettings()
     sessions: SessionSettings = SessionSettings()
     live: LiveSettings = LiveSettings()
@@ -253,10 +264,27 @@ def load_settings(
     changes = [(name.split("__"), value) for name, value in variables.items()]
     changes += [(_path(name), value) for name, value in (overrides or {}).items()]
     changes += [(name.split("__"), value) for name, value in arguments.items()]
-    for path, value in changes:
-        if value is not None:
-            assign(values, path, value)
+    changes = [(path, value) for path, value in changes if value is not None]
+    named = [value for path, value in changes if path == ["retailer"]]
+    retailer = str(named[-1] if named else values.get("retailer", DEFAULT_RETAILER))
+    for path, value in [*_own_changes(values.pop("retailers", {}), retailer), *changes]:
+        assign(values, path, value)
     return validate(Settings, values)
+
+
+def _own_changes(tables: Any, retailer: str) -> Iterator[tuple[list[str], Any]]:
+    def leaves(path: list[str], value: Any) -> Iterator[tuple[list[str], Any]]:
+        if not isinstance(value, dict):
+            yield path, value
+            return
+        for name, own in value.items():
+            yield from leaves([*path, name], own)
+
+    if not isinstance(tables, dict) or not all(isinstance(own, dict) for own in tables.values()):
+        raise InputError("setting retailers: expected a table for each, as in [retailers.NAME]")
+    if common := tables.get(retailer, {}).keys() & _COMMON:
+        raise InputError(f"setting retailers.{retailer}.{min(common)}: is the same for all")
+    return leaves([], tables.get(retailer, {}))
 
 
 def _path(name: str) -> list[str]:

@@ -58,6 +58,8 @@ class Card(google.protobuf.message.Message):
     RECOMMENDABLE_FIELD_NUMBER: builtins.int
     AVAILABLE_FIELD_NUMBER: builtins.int
     BARRED_FIELD_NUMBER: builtins.int
+    COLOUR_FIELD_NUMBER: builtins.int
+    SIZE_FIELD_NUMBER: builtins.int
     title: builtins.str
     category: builtins.str
     brand: builtins.str
@@ -72,6 +74,8 @@ class Card(google.protobuf.message.Message):
     available: builtins.bool
     barred: builtins.bool
     """Hidden or a service line, so not recommendable whatever its stock."""
+    colour: builtins.str
+    size: builtins.str
     def __init__(
         self,
         *,
@@ -87,9 +91,11 @@ class Card(google.protobuf.message.Message):
         recommendable: builtins.bool | None = ...,
         available: builtins.bool | None = ...,
         barred: builtins.bool | None = ...,
+        colour: builtins.str | None = ...,
+        size: builtins.str | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_adult", b"_adult", "_available", b"_available", "_barred", b"_barred", "_brand", b"_brand", "_category", b"_category", "_family", b"_family", "_family_id", b"_family_id", "_image_url", b"_image_url", "_price", b"_price", "_recommendable", b"_recommendable", "_title", b"_title", "_url", b"_url", "adult", b"adult", "available", b"available", "barred", b"barred", "brand", b"brand", "category", b"category", "family", b"family", "family_id", b"family_id", "image_url", b"image_url", "price", b"price", "recommendable", b"recommendable", "title", b"title", "url", b"url"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_adult", b"_adult", "_available", b"_available", "_barred", b"_barred", "_brand", b"_brand", "_category", b"_category", "_family", b"_family", "_family_id", b"_family_id", "_image_url", b"_image_url", "_price", b"_price", "_recommendable", b"_recommendable", "_title", b"_title", "_url", b"_url", "adult", b"adult", "available", b"available", "barred", b"barred", "brand", b"brand", "category", b"category", "family", b"family", "family_id", b"family_id", "image_url", b"image_url", "price", b"price", "recommendable", b"recommendable", "title", b"title", "url", b"url"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_adult", b"_adult", "_available", b"_available", "_barred", b"_barred", "_brand", b"_brand", "_category", b"_category", "_colour", b"_colour", "_family", b"_family", "_family_id", b"_family_id", "_image_url", b"_image_url", "_price", b"_price", "_recommendable", b"_recommendable", "_size", b"_size", "_title", b"_title", "_url", b"_url", "adult", b"adult", "available", b"available", "barred", b"barred", "brand", b"brand", "category", b"category", "colour", b"colour", "family", b"family", "family_id", b"family_id", "image_url", b"image_url", "price", b"price", "recommendable", b"recommendable", "size", b"size", "title", b"title", "url", b"url"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_adult", b"_adult", "_available", b"_available", "_barred", b"_barred", "_brand", b"_brand", "_category", b"_category", "_colour", b"_colour", "_family", b"_family", "_family_id", b"_family_id", "_image_url", b"_image_url", "_price", b"_price", "_recommendable", b"_recommendable", "_size", b"_size", "_title", b"_title", "_url", b"_url", "adult", b"adult", "available", b"available", "barred", b"barred", "brand", b"brand", "category", b"category", "colour", b"colour", "family", b"family", "family_id", b"family_id", "image_url", b"image_url", "price", b"price", "recommendable", b"recommendable", "size", b"size", "title", b"title", "url", b"url"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_adult", b"_adult"]) -> typing.Literal["adult"] | None: ...
     @typing.overload
@@ -101,6 +107,8 @@ class Card(google.protobuf.message.Message):
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_category", b"_category"]) -> typing.Literal["category"] | None: ...
     @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_colour", b"_colour"]) -> typing.Literal["colour"] | None: ...
+    @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_family", b"_family"]) -> typing.Literal["family"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_family_id", b"_family_id"]) -> typing.Literal["family_id"] | None: ...
@@ -110,6 +118,8 @@ class Card(google.protobuf.message.Message):
     def WhichOneof(self, oneof_group: typing.Literal["_price", b"_price"]) -> typing.Literal["price"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_recommendable", b"_recommendable"]) -> typing.Literal["recommendable"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_size", b"_size"]) -> typing.Literal["size"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_title", b"_title"]) -> typing.Literal["title"] | None: ...
     @typing.overload
@@ -176,7 +186,7 @@ class Info(google.protobuf.message.Message):
     format: builtins.int
     list_length: builtins.int
     ranking: builtins.str
-    """JSON of the manifest's has_catalog, rules and sessions, for what is ranked at request time."""
+    """JSON of the manifest's fields for what is ranked at request time."""
     @property
     def run(self) -> global___RunSummary: ...
     @property

@@ -104,7 +104,11 @@ def create_app(settings: Settings, scratch: Path | None = None) -> Flask:
                 user_key = keys.access(lookup.retailer or settings.retailer).user_key
                 clicks = shop.live.session(session_id, bytes.fromhex(user_key)) + clicks
             answer = shop.sessions.recommend(
-                clicks, limit=lookup.limit, exclude=lookup.exclude, fields=lookup.fields
+                clicks,
+                limit=lookup.limit,
+                exclude=lookup.exclude,
+                fields=lookup.fields,
+                facets=lookup.facets,
             )
         metrics.count_lookups("session", [answer])
         return _json(answer)

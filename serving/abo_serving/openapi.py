@@ -3,7 +3,7 @@
 from typing import Any
 
 from abo_core.live.posted import PostedEvent, PostedItem
-from abo_core.names import DEFAULT_PLACEMENT, MAX_ID_BYTES, PLACEMENTS
+from abo_core.names import DEFAULT_PLACEMENT, FACETS, MAX_ID_BYTES, PLACEMENTS
 from abo_core.reader import FIELDS
 from abo_serving.limits import MAX_BATCH, MAX_BODY_BYTES, MAX_EXCLUDE, MAX_POSTED
 from abo_serving.problems import PROBLEM_TYPE
@@ -88,6 +88,9 @@ def _schemas() -> Json:
         name: {"type": ["number" if name == "price" else "string", "null"]} for name in FIELDS
     }
     session_options = {name: own for name, own in _OPTIONS.items() if name != "placement"}
+    session_options["facets"] = _array(_TEXT | {"enum": FACETS}) | {
+        "description": "Only products that share these with the newest one."
+    }
     listed = {
         "fallback": {"type": "boolean", "description": "These are not the product's own items."},
         "items": _array(_reference("Item")),

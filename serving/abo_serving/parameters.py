@@ -21,6 +21,7 @@ class Lookup(NamedTuple):
     limit: int | None
     exclude: set[str]
     fields: list[str]
+    facets: list[str]
 
 
 class _Options(BaseModel):
@@ -41,6 +42,7 @@ class _BatchBody(_Options):
 class _SessionBody(_Options):
     item_ids: _Ids | None = None
     session_id: Annotated[str, Field(min_length=1, max_length=MAX_ID_BYTES)] | None = None
+    facets: list[str] | str | None = None
 
 
 B = TypeVar("B", bound=_Options)
@@ -85,7 +87,7 @@ def _read_body(kind: type[B], query_string: bytes, body: bytes) -> tuple[B, Quer
         name = first["loc"][0] if first["loc"] else "body"
         raise InputError(f"{name:.60}: {first['msg']}") from None
     query = _parse(query_string)
-    for name in (*_Options.model_fields, "placement"):
+    for name in (*_Options.model_fields, "placement", "facets"):
         if (value := getattr(given, name, None)) is not None:
             query[name] = value if isinstance(value, list) else [str(value)]
     return given, query
@@ -126,4 +128,5 @@ def _lookup(ids: list[str], family: bool, query: Query) -> Lookup:
         limit=None if limit is None else int(limit),
         exclude={*whole, *parts},
         fields=_parts(query.get("fields", [])),
+        facets=_parts(query.get("facets", [])),
     )

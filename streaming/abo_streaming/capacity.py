@@ -29,7 +29,7 @@ class Demand(Section):
 
 
 class Costs(BaseModel):
-    """CPU seconds and bytes for one event or lookup."""
+    """Seconds and bytes for one event or lookup."""
 
     intake: float
     worker: float

@@ -1,8 +1,10 @@
-"""Taking forgotten users out of Redis."""
+"""Taking forgotten users and deleted retailers out of Redis."""
+
+from itertools import islice
 
 from abo_core.home import Home
-from abo_core.live.connection import connect
-from abo_core.live.state import LiveState
+from abo_core.live.connection import connect, reaching_redis
+from abo_core.live.state import LiveState, key_prefix
 from abo_core.settings import Settings
 from abo_core.shoppers import forgotten_shoppers
 
@@ -11,3 +13,12 @@ def forget_in_redis(settings: Settings) -> None:
     with connect(settings.live, timeout=30) as redis:
         shoppers = forgotten_shoppers(Home(settings.home, settings.retailer))
         LiveState(redis, settings.live, settings.retailer).forget(shoppers)
+
+
+def delete_in_redis(settings: Settings) -> None:
+    """All of a retailer. Its prefix is quoted, so holds no wildcard."""
+    with connect(settings.live, timeout=30) as redis, reaching_redis():
+        redis.srem(f"{settings.live.name}:retailers", settings.retailer)
+        keys = redis.scan_iter(f"{key_prefix(settings.live, settings.retailer)}*", count=1000)
+        while some := list(islice(keys, 1000)):
+            redis.unlink(*some)

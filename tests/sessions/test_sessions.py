@@ -74,7 +74,7 @@ def plain_scores(products, sessions, history, weights, k, support):
     return {
         item: score
         for item, score in scores.items()
-        if item not in history and (own := products[item])["recommendable"]
+        if item not in history[: weights.barred] and (own := products[item])["recommendable"]
         if own["adult"] == products[known[0]]["adult"]
         if votes[item] >= support or 0 in departments or own["department"] in {0, *departments}
     }

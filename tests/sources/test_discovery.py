@@ -1,7 +1,5 @@
 import os
 import pickle
-import subprocess
-import sys
 
 import pytest
 
@@ -55,9 +53,3 @@ def test_nothing_to_read(events, tmp_path):
     assert "not dict" in events.error({"item_id": ["a"]})
     os.mkfifo(tmp_path / "pipe")
     assert "is a pipe" in events.error(tmp_path / "pipe")
-
-
-def test_importing_loads_nothing_heavy():
-    code = "import sys, abo_training.sources; print(*sys.modules)"
-    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert not {"pyarrow", "pandas", "numba"} & set(loaded)

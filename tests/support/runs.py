@@ -51,6 +51,8 @@ def make_run(settings, name, ids=None, *, length=5, parts=1, shift=0, **manifest
         title=pl.lit(f"{name} ") + pl.col("item_id"),
         category=pl.lit("Toys"),
         brand=None,
+        colour=None,
+        size=None,
         family_id=pl.format("f{}", item // 2),
         price=item + 0.5,
         url=None,

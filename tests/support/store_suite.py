@@ -33,6 +33,13 @@ class StoreSuite:
         assert store.read_control("shop") == b"two"
         assert store.retailers() == ["Shop", "shop"]
 
+    def test_a_deleted_record_starts_over(self, store):
+        for name in ("control/a", "control/b"):
+            assert store.swap_record(name, 1, b"one")
+        store.delete_record("control/a")
+        assert store.retailers() == ["b"]
+        assert store.swap_record("control/a", 1, b"again")
+
     def test_one_of_many_simultaneous_swaps_wins(self, connect, store):
         def swap(number):
             with connect() as own:

@@ -8,7 +8,7 @@ import pytest
 
 import abo
 from abo_core.run import Run
-from abo_training.models import MODELS
+from abo_training.models import FACTOR_MODELS, MODELS
 from abo_training.models.text.vectors import spaced_terms
 from abo_training.models.walks import Walk
 from tests.support.shops import catalog_of, exported, random_shop, visits_of
@@ -42,6 +42,7 @@ class Built:
         if refinements is REFINED:
             self.settings["related"]["backward"] = 0.25
         models = {name: {"candidates": CANDIDATES} | self.settings.get(name, {}) for name in MODELS}
+        models["factors"]["enabled"] = True
         abo.train(self.events, self.catalog, home=home, config={"models": models})
 
     def lists(self, model):
@@ -64,7 +65,8 @@ def assert_best_of(actual, expected):
 
 
 def test_every_model_has_a_reference():
-    assert {*COOCCURRENCE, *PLAIN, *WALKS} == set(MODELS)
+    """The factor models have theirs in test_factors.py."""
+    assert {*COOCCURRENCE, *PLAIN, *WALKS, *FACTOR_MODELS} == set(MODELS)
 
 
 @pytest.mark.parametrize("name", COOCCURRENCE + PLAIN)

@@ -17,7 +17,7 @@ from abo_training.models import MODELS
 from abo_training.pipeline import write_run
 from tests.support.shops import all_lists, exported, random_shop, visits_of
 
-RERANKED = {"learning": {"reranker": True}}
+RERANKED = {"learning": {"reranker": True}, "models": {"factors": {"enabled": True}}}
 
 
 class IsolatingEngine(LocalEngine):

@@ -34,6 +34,7 @@ def forget_user(user_id: str, settings: Settings) -> Forgotten:
     with home.turn():  # or a build that is under way could cache the user again
         add_tombstone(home, user_id)
         remove(home.stages)
+        remove(home.factors)
         days = rewrite_days(
             home.days, partial(without_forgotten, forgotten=Shoppers.of(home).forgotten)
         )

@@ -51,6 +51,9 @@ class Inputs:
         archived = (ArchivedEvents(str(file), file.absolute()) for file in archive_files(home))
         return replace(self, events=[*self.events, *archived])
 
+    def versions(self) -> list[list[str]]:
+        return [[piece.version for piece in pieces] for pieces in vars(self).values()]
+
     def partitions(self, settings: Settings) -> int:
         """As many as keep each within the memory budget."""
         if settings.engine.partitions:
@@ -71,8 +74,8 @@ def job_name(inputs: Inputs, settings: Settings) -> str:
     """The same for two jobs only if one may take over the other's finished stages."""
     if settings.engine.name == "local":
         return "local"
-    versions = [[piece.version for piece in pieces] for pieces in vars(inputs).values()]
-    digest = hashlib.sha256(repr((versions, settings.engine.partitions, pl.__version__)).encode())
+    identity = inputs.versions(), settings.engine.partitions, pl.__version__
+    digest = hashlib.sha256(repr(identity).encode())
     for package in (abo_core.__file__, __file__):
         for source in sorted(Path(package).parent.rglob("*.py")):
             digest.update(source.read_bytes())

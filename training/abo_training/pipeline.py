@@ -10,17 +10,20 @@ from abo_core.home import Home
 from abo_core.names import DEFAULT_PLACEMENT, PLACEMENTS
 from abo_core.progress import Progress, part_of, silent
 from abo_core.run import Counts, Manifest, Quality, Run
+from abo_core.sessions.towers import TOWERS
 from abo_core.settings import Settings
 from abo_training import run_files
 from abo_training.engines.base import Dataset, Engine
 from abo_training.ensemble.cut import FILL_SOURCES
 from abo_training.ensemble.fills import build_fills
-from abo_training.ensemble.learning import Learnt, learn
+from abo_training.ensemble.learning import learn
 from abo_training.ensemble.lessons import Lesson, asked_products, choose_periods, gains_of
 from abo_training.ensemble.ranking import lists_of, rank, with_family_pages
 from abo_training.evaluation.gate import judge
+from abo_training.factor_plan import FIRST, FactorPlan
 from abo_training.job import Inputs, job_name, open_engine
-from abo_training.models import Builder, configured_models, left_out
+from abo_training.models import FACTOR_MODELS, Builder, configured_models, left_out
+from abo_training.models.factors.model import FactorModel
 from abo_training.preparation.cleaning import Cleaned, clean
 from abo_training.preparation.products import Products, number_products
 from abo_training.preparation.reading import EventReader
@@ -105,8 +108,20 @@ def write_run(
     visits, cleaned, products = prepare(read_events(engine, inputs, settings), inputs, progress)
     plan, large = make_plan(cleaned, products, settings), is_large(cleaned, products)
     models = configured_models(settings, large=large)
-    builder = Builder({name: models[name] for name in plan.models})
-    learnt = _learn(engine, products, visits, builder, settings, large, progress)
+    factors = FactorPlan(inputs, settings, cleaned.window.last)
+    builder = Builder(factors.remembering({name: models[name] for name in plan.models}))
+    lessons = _lessons(engine, products, visits, builder, settings, progress)
+    if FIRST in plan.models:
+        progress("Training factor models", 0.35)
+        if objection := factors.objection(lessons, builder):
+            plan = plan.without(FACTOR_MODELS, objection)
+            builder.models = {name: builder.models[name] for name in plan.models}
+        else:
+            lessons = [lesson.extended(builder, silent) for lesson in lessons]
+    progress("Learning how to rank", 0.4)
+    learnt = learn(lessons, plan.models, settings, large)
+    days = [cleaned.window.last, *(lesson.shop.today for lesson in lessons)]
+    del lessons
 
     shop = shop_on(cleaned.window.last, engine, products, visits, settings.rules)
     candidates = builder.build(shop, shop.products, part_of(progress, 0.5, 0.7, "Building "))
@@ -117,11 +132,15 @@ def write_run(
 
     progress("Writing the run", 0.9)
     run_files.write_tables(folder, shop, candidates, fills, learnt.rankers)
+    tables = {}
+    if settings.sessions.enabled and isinstance(first := builder.models.get(FIRST), FactorModel):
+        tables[TOWERS] = first.towers(shop, candidates)
     del candidates
     if settings.sessions.enabled:
-        tables = session_tables(shop, settings.sessions.recent)
+        tables |= session_tables(shop, settings.sessions.recent)
         engine.save({folder / name: table for name, table in tables.items()})
-        del tables
+    del tables
+    reports = factors.finish(shop, builder.models, days)
     ranked = run_files.in_id_order(shop, ranked)
     lists = {name: engine.apply(lists_of, ranked, placement=name) for name in PLACEMENTS}
     engine.save({folder / "lists" / name: table for name, table in lists.items()})
@@ -138,40 +157,41 @@ def write_run(
         has_catalog=bool(inputs.catalog),
         rules=settings.rules,
         sessions=settings.sessions if settings.sessions.enabled else None,
+        has_towers=settings.sessions.enabled and FIRST in reports,
         quality=learnt.quality,
         verdict=judge(learnt.quality, live),
     )
     summary = Summary(
         **dict(plan),
+        factors=reports,
         ranking=learnt.methods,
         most_recommended=most_recommended(engine, lists[DEFAULT_PLACEMENT], pages, products.size),
     )
     return run_files.finish(folder, manifest, summary, settings)
 
 
-def _learn(
+def _lessons(
     engine: Engine,
     products: Products,
     visits: Dataset,
     builder: Builder,
     settings: Settings,
-    large: bool,
     progress: Progress,
-) -> Learnt:
+) -> list[Lesson]:
     def lesson(period: Window, progress: Progress) -> Lesson:
         shop = shop_on(period.first - 1, engine, products, visits, settings.rules)
         asked = asked_products(shop, visits, period)
         gains = gains_of(shop, asked, visits, period)
-        return Lesson(shop, asked, builder.build(shop, asked, progress), gains)
+        return Lesson(
+            shop, asked, builder.build(shop, asked, progress, without=FACTOR_MODELS), gains
+        )
 
     periods = choose_periods(engine, visits) if settings.learning.enabled else []
     step = 0.25 / max(1, len(periods))
-    lessons = [
+    return [
         lesson(period, part_of(progress, 0.15 + n * step, 0.15 + (n + 1) * step, "Trying "))
         for n, period in enumerate(periods)
     ]
-    progress("Learning how to rank", 0.4)
-    return learn(lessons, list(builder.models), settings, large)
 
 
 def _counts(products: pl.DataFrame, lists: pl.DataFrame) -> pl.DataFrame:

@@ -1,8 +1,9 @@
 """What a build reports about its input and its lists."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from datetime import date
+from typing import Self
 
 import numpy as np
 import polars as pl
@@ -55,8 +56,22 @@ class Plan(BaseModel):
     models: list[str]
     models_left_out: dict[str, str]
 
+    def without(self, models: Collection[str], reason: str) -> Self:
+        kept = [name for name in self.models if name not in models]
+        reasons = self.models_left_out | {name: reason for name in self.models if name in models}
+        return self.model_copy(update={"models": kept, "models_left_out": reasons})
+
+
+class FactorReport(BaseModel):
+    searched: bool  # or else continued from an earlier build
+    factors: int
+    features: list[str]
+    map_at_10: float
+    bought_again: dict[str, float]  # categories, with the days between purchases
+
 
 class Summary(Plan):
+    factors: dict[str, FactorReport] = {}
     ranking: dict[Placement, str]
     most_recommended: list[Favourite]
 

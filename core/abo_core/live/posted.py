@@ -69,6 +69,8 @@ class PostedItem(BaseModel):
     category: Annotated[Id, AfterValidator(_levels)] | None = None
     brand: Text | None = None
     family_id: Id | None = None
+    colour: Text | None = None
+    size: Text | None = None
     price: Amount | None = None
     url: Text | None = None
     image_url: Text | None = None

@@ -1,7 +1,6 @@
 """Products as the rules see them at request time: the generation's card, with any update."""
 
 from collections.abc import Collection
-from functools import lru_cache
 from typing import Any, NamedTuple, cast
 
 import polars as pl
@@ -9,7 +8,7 @@ import polars as pl
 from abo_core.live.updates import Fields, Updates
 from abo_core.names import CATEGORY_SEPARATOR, Placement
 from abo_core.rules import PLACEMENT_RULES, fits_placement, is_blocked, may_show
-from abo_core.schemas import folded
+from abo_core.schemas import folded_text
 from abo_core.settings import RuleSettings
 from abo_core.snapshot import Snapshot
 from abo_core.store_pb2 import Card
@@ -82,15 +81,10 @@ def fits(viewed: Product, other: Product, placement: str) -> bool:
 
 
 def _as_product(item_id: str, card: Card) -> Product:
-    category = _folded(card.category)
+    category = folded_text(card.category)
     family = card.family_id or (card.family if card.HasField("family") else f"item {item_id}")
     department = category.partition(CATEGORY_SEPARATOR)[0]
     return Product(card, card.recommendable, card.adult, family, category or 0, department)
-
-
-@lru_cache(maxsize=50_000)
-def _folded(text: str) -> str:
-    return str(pl.select(folded(pl.lit(text))).item())
 
 
 def _is_blocked(item_id: str, card: Card, rules: RuleSettings) -> bool:

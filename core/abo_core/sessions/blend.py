@@ -19,8 +19,12 @@ def blend_session(
     lists: Sequence[Sequence[Entry]],
     neighbours: Mapping[str, float],
     settings: SessionSettings,
+    matches: Sequence[Entry] = (),
 ) -> list[Entry]:
-    """`repeats` are the earlier products that may return. They and `lists` are newest first."""
+    """`repeats` are the earlier products that may return. They and `lists` are newest first.
+
+    `matches` are the factor model's.
+    """
     decays = [_LIST_DECAY**age for age in range(len(lists))]
     weighted: list[tuple[float, Iterable[Entry]]] = [
         (settings.list_weight * decay / sum(decays) / (sum(map(itemgetter(1), own)) or 1), own)
@@ -28,6 +32,7 @@ def blend_session(
     ]
     similar = ((item_id, score, "similar_sessions") for item_id, score in neighbours.items())
     weighted.append((settings.neighbour_weight / (sum(neighbours.values()) + _DOUBT), similar))
+    weighted.append((settings.factor_weight / (sum(map(itemgetter(1), matches)) or 1), matches))
     times = Counter(clicks)
     earlier = (
         (item_id, _REPEAT_DECAY**age * times[item_id] ** 0.5, "seen_in_session")

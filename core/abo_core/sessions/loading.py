@@ -6,6 +6,7 @@ import logging
 import threading
 import time
 from pathlib import Path
+from typing import NamedTuple
 
 import polars as pl
 
@@ -13,6 +14,8 @@ from abo_core.codec import SESSIONS
 from abo_core.errors import AboError
 from abo_core.files import children, remove
 from abo_core.sessions.index import TABLES, SessionIndex
+from abo_core.sessions.towers import TOWERS, Towers, save_towers
+from abo_core.settings import RequestTime
 from abo_core.snapshot import Generation
 from abo_core.stores import Readable, Shelf, StoreError
 
@@ -21,15 +24,24 @@ _RETRY_SECONDS = 10
 log = logging.getLogger(__name__)
 
 
+class Loaded(NamedTuple):
+    sessions: SessionIndex
+    towers: Towers | None
+
+
+def session_tables(build: RequestTime) -> tuple[str, ...]:
+    return (*(TABLES if build.sessions else ()), *[TOWERS] * build.has_towers)
+
+
 class Indexes:
     def __init__(self, store: Readable, retailer: str, folder: Path) -> None:
         self._store, self._retailer, self._folder = store, retailer, folder
-        self._loaded: tuple[int, SessionIndex | None] = 0, None
+        self._loaded: tuple[int, Loaded | None] = 0, None
         self._lock = threading.Lock()
         self._loading: threading.Thread | None = None
         self._failed_at = -float("inf")
 
-    def of(self, generation: Generation, wait: float | None) -> SessionIndex | None:
+    def of(self, generation: Generation, wait: float | None) -> Loaded | None:
         """None if it has none, or while it loads. Only the call that starts the load waits."""
         if self._loaded[0] != generation.id and generation.session_files:
             with self._lock:
@@ -55,8 +67,11 @@ class Indexes:
                         remove(old)
                     (draft := folder.with_suffix(".draft")).mkdir()
                     SessionIndex.of(*(self._table(generation, name) for name in TABLES)).save(draft)
+                    if generation.ranking.has_towers:
+                        save_towers(self._table(generation, TOWERS), draft)
                     draft.rename(folder)
-                self._loaded = generation.id, SessionIndex.mapped(folder)
+                towers = Towers(folder) if generation.ranking.has_towers else None
+                self._loaded = generation.id, Loaded(SessionIndex.mapped(folder), towers)
         except (AboError, OSError) as error:
             self._failed_at = time.monotonic()
             log.warning("answering sessions without their index: %s", error)

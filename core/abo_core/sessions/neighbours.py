@@ -9,6 +9,7 @@ A session's anchor is the newest product of the history that it holds.
 """
 
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -34,16 +35,21 @@ class Weights(NamedTuple):
     anchor: Array  # the same
     length: Array  # by the session's length
     nearness: Array  # by the gap, from -LONGEST_SESSION
+    barred: int  # how many of the history's newest products are never returned
 
     @staticmethod
-    def of(shared: Array, anchor: Array, damping: float, nearness: Array) -> "Weights":
-        tables = shared, anchor, _LENGTHS**-damping, nearness
-        return Weights(*(frozen(table, np.float32) for table in tables))
+    def of(shared: Array, anchor: Array, damping: float, nearness: Array, barred: int) -> "Weights":
+        single = partial(frozen, dtype=np.float32)
+        length = single(_LENGTHS**-damping)
+        return Weights(single(shared), single(anchor), length, single(nearness), barred)
 
 
-S_KNN = Weights.of(_AGES**0, _AGES**0, 0.5, _GAPS**0)
-VS_KNN = Weights.of(1 / (1 + _AGES), 1 - _AGES / HISTORY, 0, _GAPS**0)
-DEFAULT = Weights.of(0.5**_AGES, 0.7**_AGES, 0.5, np.where(_GAPS < 0, 0.7, 1) / abs(_GAPS).clip(1))
+S_KNN = Weights.of(_AGES**0, _AGES**0, 0.5, _GAPS**0, barred=1)
+VS_KNN = Weights.of(1 / (1 + _AGES), 1 - _AGES / HISTORY, 0, _GAPS**0, barred=1)
+_NEARNESS = np.where(_GAPS < 0, 0.7, 1) / abs(_GAPS).clip(1)
+DEFAULT = Weights.of(
+    0.5**_AGES, 0.7**_AGES, 0.5, _NEARNESS, HISTORY
+)  # the blend has its own repeats
 
 
 def history_of(clicks: Sequence[str]) -> list[str]:
@@ -72,7 +78,7 @@ class Neighbours:
     ) -> tuple[Array, Array]:
         """Products and scores. The history is newest first, with -1 for unknown products.
 
-        Its first known product stands for the page in the rules, and none of it is returned.
+        Its first known product stands for the page in the rules.
         """
         items, scores = np.empty(length, np.int64), np.empty(length, np.float32)
         given = np.array(history[:HISTORY], np.int64), self._weights, self._neighbours
@@ -155,9 +161,9 @@ def _vote(
     for slot in touched[:met]:
         item, other = slots[slot], index.facts[slots[slot]]
         fits, is_near = may_show(index.facts[page], other), other.department == 0
-        for own in history:
+        for age, own in enumerate(history):
             department = index.facts[page if own < 0 else own].department
-            fits &= own != item
+            fits &= (own != item) | (age >= weights.barred)
             is_near |= (department == other.department) | (department == 0)
         keys[kept] = pack(totals[slot], item)
         kept += fits & (is_near | (support[slot] >= crossing_support))

@@ -4,14 +4,19 @@ from collections.abc import Collection, Iterable, Sequence
 from functools import lru_cache
 from typing import TypedDict
 
+import numpy as np
 import polars as pl
 
-from abo_core.names import DEFAULT_PLACEMENT, MAX_LIST_LENGTH
+from abo_core.errors import InputError
+from abo_core.jit import Array
+from abo_core.names import DEFAULT_PLACEMENT, FACETS, MAX_LIST_LENGTH
 from abo_core.reader import Item, Reader, as_items, check_query
-from abo_core.sessions.blend import LISTS_USED, NEIGHBOURS_USED, blend_session
+from abo_core.schemas import folded_text
+from abo_core.sessions.blend import LISTS_USED, NEIGHBOURS_USED, blend_session, weighted_sum
 from abo_core.sessions.index import PRODUCT_SCHEMA, VISIT_SCHEMA, SessionIndex
 from abo_core.sessions.loading import Indexes
 from abo_core.sessions.neighbours import Neighbours, history_of
+from abo_core.sessions.towers import CONTEXT_LENGTH, Towers
 from abo_core.settings import SessionSettings
 from abo_core.snapshot import Entry, Snapshot
 
@@ -46,16 +51,22 @@ class SessionRecommender:
         limit: int | None = None,
         exclude: Iterable[str] = (),
         fields: Collection[str] = (),
+        facets: Collection[str] = (),
     ) -> SessionAnswer:
         """`clicks` are oldest first. The newest is the page, and is never returned."""
         check_query(clicks, limit, fields)
+        if unknown := set(facets) - set(FACETS):
+            raise InputError(f"facet {min(unknown)!r:.60}: expected {', '.join(FACETS)}")
         excluded = {*exclude, *clicks[-1:]}
 
         def answer(snapshot: Snapshot) -> SessionAnswer:
             length = min(limit or snapshot.generation.list_length, MAX_LIST_LENGTH)
-            entries, is_adult = self.rank(snapshot, clicks, length)
+            entries, is_adult = self.rank(snapshot, clicks, MAX_LIST_LENGTH if facets else length)
+            is_known = bool(entries)
+            if facets and is_known:
+                entries = self._alike(snapshot, clicks[-1], entries, facets)
             items = as_items(entries, excluded, length)
-            if len(items) < length and not is_adult:
+            if len(items) < length and not is_adult and not (facets and is_known):
                 popular = (
                     (own, 0.0, source) for own, _, source in self._reader.layer.fallback(snapshot)
                 )
@@ -64,11 +75,30 @@ class SessionRecommender:
             self._reader.add_fields(snapshot, items, fields)
             return {
                 "generation": str(snapshot.generation.id),
-                "fallback": not entries,
+                "fallback": not is_known,
                 "items": items,
             }
 
         return self._reader.generations.read(answer)
+
+    def _alike(
+        self, snapshot: Snapshot, page: str, entries: list[Entry], facets: Collection[str]
+    ) -> list[Entry]:
+        """A facet that the page's product lacks restricts nothing."""
+        layer = self._reader.layer
+        if (viewed := layer.cards(snapshot, [page]).get(page)) is None:
+            return entries
+        popular = snapshot.fill(folded_text(viewed.category), viewed.adult)
+        fills = layer.still_allowed(snapshot, page, [(own, 0, "category_fill") for own in popular])
+        entries = weighted_sum([(1, entries), (1, fills)])
+        cards = layer.cards(snapshot, [own for own, *_ in entries])
+        wanted = {name: folded_text(value) for name in facets if (value := getattr(viewed, name))}
+        return [
+            entry
+            for entry in entries
+            if (card := cards.get(entry[0]))
+            if all(folded_text(getattr(card, name)) == value for name, value in wanted.items())
+        ]
 
     def rank(
         self, snapshot: Snapshot, clicks: Sequence[str], length: int
@@ -90,18 +120,18 @@ class SessionRecommender:
             first = layer.cards(snapshot, [lists[unknown][0][0]])
             if any(card.adult != is_adult for card in first.values()):
                 del lists[unknown]
-        settings, similar = generation.ranking.sessions or SessionSettings(), []
-        if history and (index := self._indexes.of(generation, _INDEX_WAIT_SECONDS)):
+        settings = generation.ranking.sessions or SessionSettings()
+        similar, matches = list[Entry](), list[Entry]()
+        if history and (loaded := self._indexes.of(generation, _INDEX_WAIT_SECONDS)):
+            index, count = loaded.sessions, max(length, NEIGHBOURS_USED)
             numbers = index.numbers(history)
             support = generation.ranking.rules.cross_category_shoppers
-            items, scores = _neighbours(settings.recent, settings.neighbours).best(
-                index, numbers, max(length, NEIGHBOURS_USED), support
-            )
-            similar = [
-                (own, score, "")
-                for own, score in zip(index.ids(items), scores.tolist(), strict=True)
-            ]
+            search = _neighbours(settings.recent, settings.neighbours)
+            similar = _entries(index, *search.best(index, numbers, count, support), "")
             similar = layer.still_allowed(snapshot, history[0], similar)
+            if loaded.towers:
+                matches = nearest_products(index, loaded.towers, clicks, numbers, count)
+                matches = layer.still_allowed(snapshot, history[0], matches)
         repeats = [
             own
             for own in history
@@ -109,4 +139,30 @@ class SessionRecommender:
         ]
         ordered = [lists[own] for own in history if own in lists]
         neighbours = {item_id: score for item_id, score, _ in similar}
-        return blend_session(clicks, repeats, ordered, neighbours, settings), is_adult
+        return blend_session(clicks, repeats, ordered, neighbours, settings, matches), is_adult
+
+
+def nearest_products(
+    index: SessionIndex, towers: Towers, clicks: Sequence[str], history: list[int], count: int
+) -> list[Entry]:
+    """Within the top-level categories of the `history`, whose first known product is the page."""
+    known = index.facts[[own for own in history if own >= 0]]
+    if not len(known):
+        return []
+    context = index.numbers(list(dict.fromkeys(reversed(clicks)))[:CONTEXT_LENGTH])
+    items, scores = towers.nearest(context, count + len(context))
+    found, departments = index.facts[items], {0, *known["department"].tolist()}
+    is_anywhere, seen = not known["department"].all(), set(context)
+    fits = (found["adult"] == known["adult"][0]) & np.array(
+        [
+            item not in seen and (is_anywhere or department in departments)
+            for item, department in zip(items.tolist(), found["department"].tolist(), strict=True)
+        ],
+        bool,
+    )
+    return _entries(index, items[fits], scores[fits], "factors")
+
+
+def _entries(index: SessionIndex, items: Array, scores: Array, source: str) -> list[Entry]:
+    pairs = zip(index.ids(items), scores.tolist(), strict=True)
+    return [(item_id, score, source) for item_id, score in pairs]

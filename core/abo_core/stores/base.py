@@ -85,6 +85,9 @@ class Store(Readable):
     def swap_record(self, name: str, revision: int, record: bytes) -> bool:
         """Store the record as `revision` if the stored one, 0 when absent, is just below it."""
 
+    @abstractmethod
+    def delete_record(self, name: str) -> None: ...
+
     def swap_control(self, retailer: str, revision: int, record: bytes) -> bool:
         return self.swap_record(record_name("control", retailer), revision, record)
 

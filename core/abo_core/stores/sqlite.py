@@ -44,6 +44,10 @@ class SqliteStore(Store):
             db.execute("REPLACE INTO records VALUES (?, ?, ?)", [name, revision, record])
             return True
 
+    def delete_record(self, name: str) -> None:
+        with self._transaction(durable=True) as db:
+            db.execute("DELETE FROM records WHERE name = ?", [name])
+
     def record_names(self, topic: str) -> list[str]:
         self._follow_file()
         query = "SELECT name FROM records WHERE name > ? AND name < ?"

@@ -32,8 +32,9 @@ DEFAULT_WEIGHTS: dict[Placement, dict[str, float]] = {
         "similar_leads": 0.03,
         "category_leads": 0.01,
         "popular": 0.001,
+        "factors": 0.05,
     },
-    "bought_together": {"purchased_together": 0.8, "family_baskets": 0.1},
+    "bought_together": {"purchased_together": 0.8, "family_baskets": 0.1, "basket_factors": 0.05},
     "alternatives": {
         "similar": 0.4,
         "similar_title": 0.05,
@@ -45,6 +46,7 @@ DEFAULT_WEIGHTS: dict[Placement, dict[str, float]] = {
         "brand": 0.03,
         "publisher": 0.01,
         "together": 0.02,
+        "factors": 0.05,
     },
 }
 

@@ -91,6 +91,17 @@ def learn(
     )
 
 
+def lift_from(lessons: Sequence[Lesson], model: str, start: dict[str, float]) -> float:
+    """The share of NDCG that a model adds to the default placement, with weights learnt anew."""
+    rows = pl.concat(evidence(lesson, [DEFAULT_PLACEMENT]) for lesson in lessons)
+    totals = []
+    for given in (start, start | {model: 0}):
+        first = uniform_weights(given, list(lessons[0].candidates))[0, 0]
+        found = [_quality(lesson, Ranker(fit_weights(rows, first)[0])) for lesson in lessons]
+        totals.append(sum(own.ndcg * own.visits for own in found if own))
+    return totals[0] / totals[1] - 1 if totals[1] else 0
+
+
 def _quality(lesson: Lesson, ranker: Ranker) -> Quality | None:
     shop, visits = lesson.shop, lesson.visits[DEFAULT_PLACEMENT].item()
     if not visits:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -13,9 +13,11 @@ from abo_core.arrays import flat, frozen
 from abo_core.jit import Array
 from abo_core.kernels.siphash import KEY_BYTES, keyed_hash
 from abo_core.names import PLACEMENTS, Placement
+from abo_core.progress import Progress
 from abo_training.engines.base import Dataset, Engine, Shared, Stage
 from abo_training.ensemble.pool import Pool
 from abo_training.evaluation.answers import answer_pairs, queries, sightings
+from abo_training.models import Builder
 from abo_training.models.base import Candidates, over_candidates
 from abo_training.preparation.shop import Shop
 from abo_training.preparation.timeline import Window
@@ -47,6 +49,10 @@ class Lesson:
         """One row: how many visits' worth of queries each placement has."""
         weights = self.shop.engine.gather(_query_weights, self.gains)
         return pl.DataFrame({name: math.fsum(weights[name]) for name in PLACEMENTS})
+
+    def extended(self, builder: Builder, progress: Progress) -> "Lesson":
+        built = builder.build(self.shop, self.products, progress, self.candidates)
+        return replace(self, candidates=built)
 
     def gather(self, stage: Stage, **constants: Any) -> pl.DataFrame:
         engine, facts = self.shop.engine, self.shop.facts

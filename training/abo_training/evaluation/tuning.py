@@ -19,6 +19,7 @@ from abo_core.home import Home
 from abo_core.progress import Progress
 from abo_core.settings import Duration, Section, Settings, assign, validate
 from abo_training.evaluation.backtest import Backtest, backtest
+from abo_training.factor_plan import is_wanted
 from abo_training.job import Inputs
 from abo_training.models import configured_models, left_out
 from abo_training.models.cooccurrence import Cooccurrence
@@ -145,6 +146,7 @@ def _changed(settings: Settings, changes: Mapping[str, float]) -> Settings:
     values = settings.model_dump()
     _assign_all(values, _rounded(changes))
     values["learning"]["reranker"] = False  # it would take most of each trial's time
+    values["models"].setdefault("factors", {}).setdefault("enabled", is_wanted(settings))
     values["models"] = {
         name: dict(sorted(table.items())) for name, table in sorted(values["models"].items())
     }

@@ -8,6 +8,7 @@ from abo_core.settings import Settings, validate
 from abo_training.engines.base import Dataset
 from abo_training.models import cooccurrence, family, groups, histories, walks
 from abo_training.models.base import Candidates, Model
+from abo_training.models.factors.model import Complements, Substitutes
 from abo_training.models.text import similar
 from abo_training.preparation.shop import Shop
 
@@ -32,7 +33,10 @@ MODELS: dict[str, type[Model]] = {
     "similar_leads": walks.SimilarLeads,
     "category_leads": walks.CategoryLeads,
     "popular": groups.Popular,
+    "factors": Substitutes,
+    "basket_factors": Complements,
 }
+FACTOR_MODELS = "factors", "basket_factors"
 
 
 def configured_models(settings: Settings, *, large: bool = False) -> dict[str, Model]:
@@ -44,6 +48,7 @@ def configured_models(settings: Settings, *, large: bool = False) -> dict[str, M
                     f"unknown setting {table}.{name}; the models are {', '.join(MODELS)}"
                 )
     weighted = {name for table in settings.weights.values() for name in table if table[name]}
+    weighted |= set(FACTOR_MODELS) if weighted & set(FACTOR_MODELS) else set()
     models = {}
     for name, model in MODELS.items():
         values = dict(model.when_large) if large else {}
@@ -59,23 +64,31 @@ class Builder:
         self.models = models
         self._timeless: dict[str, Candidates] = {}
 
-    def build(self, shop: Shop, sources: Dataset, progress: Progress) -> dict[str, Candidates]:
-        built = dict(self._timeless)
+    def build(
+        self,
+        shop: Shop,
+        sources: Dataset,
+        progress: Progress,
+        earlier: Mapping[str, Candidates] | None = None,
+        without: Collection[str] = (),
+    ) -> dict[str, Candidates]:
+        """`earlier` were built for the same shop and sources."""
+        built = self._timeless | dict(earlier or {})
         followed = {name for model in self.models.values() for name in model.builds_on[1:]}
 
         def build_one(name: str) -> Candidates:
-            progress(name, len(built) / len(self.models))
+            progress(name, min(1, len(built) / len(self.models)))
             model, covered = self.models[name], shop.products if name in followed else sources
             return Candidates(model, model.build(shop, built, covered))
 
         while ready := [
             name
             for name, model in self.models.items()
-            if name not in built and built.keys() >= set(model.builds_on)
+            if name not in {*built, *without} and built.keys() >= set(model.builds_on)
         ]:
             built |= zip(ready, shop.engine.side_by_side(build_one, ready), strict=True)
         self._timeless = {name: own for name, own in built.items() if not own.model.reads_events}
-        return {name: built[name] for name in self.models}
+        return {name: built[name] for name in MODELS if name in built}
 
 
 def left_out(models: dict[str, Model], inputs: Collection[str]) -> dict[str, str]:

@@ -24,9 +24,11 @@ def note(piece: int, **topics: Mapping[str, int]) -> pl.DataFrame:
     return pl.DataFrame(rows, SCHEMA, orient="row")
 
 
-def note_batch(piece: int, batch: Batch, retailer: str) -> tuple[pl.DataFrame, pl.DataFrame]:
+def note_batch(
+    piece: int, batch: Batch, retailer: str, share_nameless: bool = True
+) -> tuple[pl.DataFrame, pl.DataFrame]:
     """The retailer's own rows, and what every reader has to tell."""
-    rows, retailers = own_rows(batch.rows, retailer)
+    rows, retailers = own_rows(batch.rows, retailer, share_nameless)
     dropped = batch.dropped | {"of another retailer": batch.rows.height - rows.height}
     told = {"dropped": dropped, "retailer": retailers, "remarks": batch.remarks}
     told |= {"mapping": {batch.mapping.text: 1}, "columns": dict.fromkeys(batch.mapping.pairs, 1)}
@@ -70,13 +72,15 @@ def totals(notes: pl.DataFrame, topic: str) -> Counter[str]:
     return +counts
 
 
-def own_rows(rows: pl.DataFrame, retailer: str) -> tuple[pl.DataFrame, dict[str, int]]:
-    """The rows of this retailer, and the names among them. Rows that name none are everyone's."""
+def own_rows(
+    rows: pl.DataFrame, retailer: str, share_nameless: bool
+) -> tuple[pl.DataFrame, dict[str, int]]:
+    """The rows of this retailer, and the names among them."""
     names = rows["retailer"]
     if names.null_count() == len(names):
         return rows, {}
     if retailer != DEFAULT_RETAILER:
-        return rows.filter(names.is_null() | (names == retailer)), {}
+        return rows.filter((names.is_null() & share_nameless) | (names == retailer)), {}
     return rows, dict.fromkeys(names.drop_nulls().unique().sort().head(_MOST_RETAILERS), 1)
 
 

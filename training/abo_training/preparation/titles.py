@@ -41,7 +41,7 @@ def _read(
     piece: Piece, settings: InputSettings, retailer: str, ids: IdTables
 ) -> Iterator[tuple[pl.DataFrame, None]]:
     for batch in read_titles(piece, settings, ids):
-        rows, _ = own_rows(batch.rows, retailer)
+        rows, _ = own_rows(batch.rows, retailer, share_nameless=False)
         yield rows.group_by("item_id", "title").len().drop_nulls(), None
 
 

@@ -5,7 +5,8 @@ when it happened, in steps: events at the same instant share a step, so the orde
 rows never matters.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -27,6 +28,7 @@ from abo_training.sources import Batch, Piece, read_events
 from abo_training.sources.columns import Mapped
 from abo_training.sources.formats.parquet import ArchivedEvents
 from abo_training.sources.id_tables import IdTables
+from abo_training.sources.prepared import Prepared
 
 BROWSING: tuple[Event, ...] = ("view", "search", "cart")
 PURCHASE = EVENTS.index("purchase")
@@ -70,10 +72,16 @@ def read_actions(
 ) -> Iterator[tuple[pl.DataFrame, pl.DataFrame]]:
     """Read events, and replace whatever names a shopper by a keyed hash."""
     number, piece = numbered
-    is_archived = isinstance(piece, ArchivedEvents)
-    for batch in _archived(piece, ids) if is_archived else read_events(piece, settings, ids):
-        rows, told = note_batch(number, batch, retailer)
-        actions = _of_hashed(rows) if is_archived else as_actions(rows, key)
+    convert: Callable[[pl.DataFrame], pl.DataFrame]
+    if isinstance(piece, Prepared):
+        batches, convert = piece.batches(), lambda rows: rows.drop("retailer")
+    elif isinstance(piece, ArchivedEvents):
+        batches, convert = _archived(piece, ids), _of_hashed
+    else:
+        batches, convert = read_events(piece, settings, ids), partial(as_actions, key=key)
+    for batch in batches:
+        rows, told = note_batch(number, batch, retailer, share_nameless=False)
+        actions = convert(rows)
         if settings.now:
             actions = actions.filter(pl.col("time") <= as_microseconds(settings.now))
         days = actions.lazy().group_by(DAY.alias("day")).agg(pl.len(), pl.max("time")).collect()

@@ -23,6 +23,7 @@ from abo_training.sources.markup import as_plain_text
 from abo_training.sources.numbers import NumberReader
 from abo_training.sources.piece import Days, Piece
 from abo_training.sources.platforms import as_catalog
+from abo_training.sources.prepared import Prepared
 from abo_training.sources.text import null_where, trimmed
 
 _TOTAL_LABELS = ("Total", "TOTAL", "Totals", "Subtotal", "Grand total", "Grand Total", "Sum")
@@ -39,6 +40,9 @@ def catalog_parts(piece: Piece, settings: InputSettings, offers: bool) -> list[P
 
 
 def read_catalog(piece: Piece, settings: InputSettings, offers: bool = False) -> Iterator[Batch]:
+    if isinstance(piece, Prepared):
+        yield from piece.batches()
+        return
     columns = catalog_columns(piece, settings, offers)
     others = [name for name in CATALOG_SCHEMA if name in columns and name != "item_id"]
     readers = {name: _reader(name, columns[name]) for name in others}

@@ -21,8 +21,14 @@ class ArrowTable(Protocol):
     def __arrow_c_stream__(self, requested_schema: object | None = None) -> object: ...
 
 
-_Part: TypeAlias = str | os.PathLike[str] | pl.DataFrame | pl.LazyFrame | ArrowTable
-Source: TypeAlias = _Part | Sequence[_Part]
+SourcePart: TypeAlias = str | os.PathLike[str] | pl.DataFrame | pl.LazyFrame | ArrowTable
+Source: TypeAlias = SourcePart | Sequence[SourcePart]
+
+
+def parts_of(source: Source) -> list[SourcePart]:
+    return (
+        list(source) if isinstance(source, Sequence) and not isinstance(source, str) else [source]
+    )
 
 
 def open_source(
@@ -34,8 +40,7 @@ def open_source(
 
     `project` pays for reading from BigQuery.
     """
-    parts = source if isinstance(source, Sequence) and not isinstance(source, str) else [source]
-    if not parts:
+    if not (parts := parts_of(source)):
         raise InputError(f"no {role} given")
     pieces: dict[Path | str | int, Piece] = {}
     for number, part in enumerate(parts, 1):
@@ -64,7 +69,7 @@ def _files(given: str, role: str) -> list[Path]:
         elif glob.has_magic(given):
             matches = map(Path, sorted(glob.glob(str(path), recursive=True)))  # noqa: PTH207
             fixed = next(n for n, part in enumerate(path.parts) if glob.has_magic(part))
-            wanted = (match for match in matches if all(map(_may_hold_data, match.parts[fixed:])))
+            wanted = (match for match in matches if all(map(may_hold_data, match.parts[fixed:])))
             files = [file for match in wanted for file in _within(match)]
         else:
             raise InputError(f"{given}: no such file or folder")
@@ -82,7 +87,7 @@ def _in_cloud_storage(given: str) -> list[Path]:
     if fixed == len(levels) and root.is_file():
         return [root]
     matches = root.glob("/".join(levels[fixed:]) or "*")
-    wanted = (own for own in matches if all(map(_may_hold_data, own.parts[len(root.parts) :])))
+    wanted = (own for own in matches if all(map(may_hold_data, own.parts[len(root.parts) :])))
     return [file for match in sorted(wanted) for file in _within(match)]
 
 
@@ -92,9 +97,9 @@ def _within(path: Path) -> Iterator[Path]:
         return
     for child in sorted(path.iterdir()):
         leads_back = child.is_symlink() and path.resolve().is_relative_to(child.resolve())
-        if _may_hold_data(child.name) and not leads_back:
+        if may_hold_data(child.name) and not leads_back:
             yield from _within(child)
 
 
-def _may_hold_data(name: str) -> bool:
+def may_hold_data(name: str) -> bool:
     return not name.lower().startswith((".", "_", "~$", "readme", "thumbs.db", "desktop.ini"))

@@ -34,6 +34,7 @@ from abo_training.sources.ids import (
 from abo_training.sources.numbers import NumberReader
 from abo_training.sources.piece import Days, Piece
 from abo_training.sources.platforms import as_events
+from abo_training.sources.prepared import Prepared
 from abo_training.sources.text import as_text, trimmed
 from abo_training.sources.times import TimeReader
 
@@ -95,6 +96,9 @@ def read_events(piece: Piece, settings: InputSettings, ids: IdTables = _NO_IDS) 
 
 def read_titles(piece: Piece, settings: InputSettings, ids: IdTables) -> Iterator[Batch]:
     """What the events call their products, for a shop without a catalog."""
+    if isinstance(piece, Prepared):
+        yield from piece.batches(titles=True)
+        return
     found = event_columns(piece, settings, ids)
     names = "item_id", "title", "retailer"
     columns = {name: column for name, column in found.items() if name in names}
@@ -102,6 +106,8 @@ def read_titles(piece: Piece, settings: InputSettings, ids: IdTables) -> Iterato
         batch = Batch(rows)
         batch.put("item_id", ids.mapped(read_item_ids(rows["item_id"], columns["item_id"])))
         batch.put("title", trimmed(rows["title"], columns["title"], (*MISSING, "(not set)")))
+        if "retailer" in columns:
+            batch.put("retailer", read_ids(rows["retailer"], columns["retailer"]))
         batch.conform(pl.Schema(dict.fromkeys(names, pl.String())))
         yield batch
 

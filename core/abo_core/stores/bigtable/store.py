@@ -49,6 +49,11 @@ class BigtableStore(Store):
         request.MergeFrom(SwapRequest(predicate_filter=is_expected, true_mutations=change))
         return self._connection.swap(request)
 
+    def delete_record(self, name: str) -> None:
+        self._prepare(DEFAULT_RETAILER)
+        entry = {"row_key": b"#" + name.encode(), "mutations": [{"delete_from_row": {}}]}
+        self._connection.write(WriteRequest(entries=[entry]))
+
     def record_names(self, topic: str) -> list[str]:
         span = {"start_key_open": f"#{topic}/".encode(), "end_key_open": f"#{topic}0".encode()}
         request = ReadRequest(rows={"row_ranges": [span]}, filter=_chain(_NEWEST, _NO_VALUES))

@@ -7,15 +7,19 @@ threads can abort the interpreter at exit.
 
 import csv
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain, islice
-from typing import TextIO
+from typing import Any, TextIO
 
+import numpy as np
 import polars as pl
 
+from abo_core.arrays import frozen
 from abo_core.files import is_remote
+from abo_core.jit import Array, kernel
+from abo_core.threads import reading_ahead
 from abo_training.sources.aliases import count_known_columns
 from abo_training.sources.formats.batching import in_batches
 from abo_training.sources.formats.text_file import MAX_ROW_BYTES, TextFile
@@ -24,6 +28,7 @@ from abo_training.sources.text import null_where
 _SEPARATORS = ",;\t|"
 HEADER_SEARCH_LINES = 50
 _SLOW_BLOCK_ROWS = 10_000
+_BLOCKS_AHEAD = 8  # about a batch
 _BLANK = " \t\r\n\xa0"
 
 
@@ -45,11 +50,16 @@ class DelimitedFile(TextFile):
         last_place = len(self._layout.names) - 1
         selection = [pl.col(str(place)).alias(self._layout.names[place]) for place in places]
         last_cell = None
+
+        def blocks() -> Iterator[pl.DataFrame]:
+            nonlocal last_cell
+            for block, may_be_padded in self._blocks(sorted({*places, last_place})):
+                last_cell = block[-1, -1] if block.height else last_cell
+                yield tidy(block.select(selection), may_be_padded)
+
         with self.reading():
             ending = self._ending
-            for frame in in_batches(self._blocks(sorted({*places, last_place}))):
-                last_cell = frame[-1, -1]
-                yield tidy(frame.select(selection))
+            yield from in_batches(blocks())
         # An open quote in the last column swallows the rest of the file, and no parser minds.
         if last_cell and "\n" in last_cell and not ending.endswith('"'):
             raise self.error("has a quote that is never closed; the file may be cut off")
@@ -92,8 +102,8 @@ class DelimitedFile(TextFile):
                 ending = block.rstrip(_BLANK + _SEPARATORS) or ending
         return ending
 
-    def _blocks(self, places: list[int]) -> Iterator[pl.DataFrame]:
-        """Columns are named by their place, as names may be blank or repeated."""
+    def _blocks(self, places: list[int]) -> Iterator[tuple[pl.DataFrame, bool]]:
+        """Each with whether a cell may be padded. Columns go by place, as names may repeat."""
         import pyarrow as pa
         from pyarrow import csv as arrow_csv
 
@@ -111,21 +121,25 @@ class DelimitedFile(TextFile):
             include_columns=list(schema),
             null_values=[""],
             strings_can_be_null=True,
+            check_utf8=False,  # as `_ending` has
         )
         done = 0
-        with suppress(pa.ArrowInvalid):
+        with suppress(pa.ArrowInvalid), ExitStack() as stack:
             source = self.path.open("rb") if is_remote(self.path) else self.path
             stream = pa.input_stream(source, "gzip" if self.is_gzip() else None)
-            for block in map(pl.DataFrame, arrow_csv.open_csv(stream, read, parse, convert)):
-                if any(cells.str.starts_with(' "').any() for cells in block):
+            reader = arrow_csv.open_csv(stream, read, parse, convert)
+            checked = ((own, any(map(_may_be_padded, own.columns))) for own in reader)
+            for parsed, padded in stack.enter_context(reading_ahead(checked, _BLOCKS_AHEAD)):
+                block = pl.DataFrame(parsed)
+                if padded and any(cells.str.starts_with(' "').any() for cells in block):
                     break  # after a space, Arrow takes a quote for text
                 done += block.height
-                yield block
+                yield block, padded
             else:
                 return
         rows = ([row[place] for place in places] for row in self._rows_after(done))
         while some := list(islice(rows, _SLOW_BLOCK_ROWS)):
-            yield pl.DataFrame(some, schema, orient="row")
+            yield pl.DataFrame(some, schema, orient="row"), True
 
     def _rows_after(self, done: int) -> Iterator[list[str]]:
         layout, width = self._layout, len(self._layout.names)
@@ -168,10 +182,29 @@ def _is_comment(row: list[str]) -> bool:
     return len(row) == 1 and row[0].startswith("# ")
 
 
-def tidy(frame: pl.DataFrame) -> pl.DataFrame:
+def _may_be_padded(cells: Any) -> bool:
+    _, bounds, data = cells.buffers()
+    own = np.frombuffer(bounds, np.int32)[cells.offset : cells.offset + len(cells) + 1]
+    return _has_odd_end(frozen(own), frozen(np.frombuffer(data or b"", np.uint8)))
+
+
+@kernel
+def _has_odd_end(bounds: Array, data: Array) -> bool:
+    """Whether a cell begins or ends with anything but visible ASCII."""
+    is_odd = False
+    for cell in range(len(bounds) - 1):
+        if bounds[cell] < bounds[cell + 1]:
+            first, last = data[np.uint32(bounds[cell])], data[np.uint32(bounds[cell + 1] - 1)]
+            is_odd |= (min(first, last) <= 32) | (max(first, last) > 126)
+    return is_odd
+
+
+def tidy(frame: pl.DataFrame, may_be_padded: bool = True) -> pl.DataFrame:
     """Strips padding, then removes empty rows and the headers of files joined end to end."""
-    stripped = frame.select(pl.all().str.strip_chars())
-    cells = pl.DataFrame([null_where(column, column == "") for column in stripped])
-    is_empty = pl.all_horizontal(pl.all().is_null())
-    is_header = pl.all_horizontal(pl.col(name).eq_missing(name) for name in frame.columns)
-    return cells.filter(~is_empty & ~is_header)
+    if may_be_padded:
+        stripped = frame.select(pl.all().str.strip_chars())
+        frame = pl.DataFrame([null_where(column, column == "") for column in stripped])
+    unwanted = pl.all_horizontal(pl.all().is_null())
+    if (frame.to_series() == frame.columns[0]).any():
+        unwanted |= pl.all_horizontal(pl.col(name).eq_missing(name) for name in frame.columns)
+    return frame.filter(~unwanted)

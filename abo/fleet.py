@@ -1,0 +1,177 @@
+"""Building and publishing many retailers, each on its own."""
+
+from __future__ import annotations
+
+import logging
+import time
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TYPE_CHECKING, Literal
+
+from abo_core.errors import AboError, HeldError, StaleDataError, cloud_errors, first_line
+from abo_core.progress import Progress, silent
+
+if TYPE_CHECKING:
+    from abo_core.run import Quality
+    from abo_core.settings import Settings
+    from abo_training.fleet.members import Fleet, Member
+
+SettingsOf = Callable[[str], "Settings"]
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    retailer: str
+    state: Literal["trained", "published", "held", "failed"] = "trained"
+    reason: str = ""
+    run_id: str | None = None
+    generation: str | None = None
+    products: int = 0
+    seconds: float = 0
+
+
+@dataclass(frozen=True)
+class FleetBuild:
+    retailers: dict[str, Outcome]
+    dropped: Mapping[str, int]  # rows of events that several retailers shared
+
+
+class FleetError(AboError):
+    """Some retailers failed or were held back. The others are done."""
+
+    def __init__(self, build: FleetBuild) -> None:
+        self.build = build
+        unwell = [own for own in build.retailers.values() if own.reason]
+        super().__init__(
+            f"{len(unwell):,} of {len(build.retailers):,} retailers were not published, such as "
+            f"{unwell[0].retailer!r}: {unwell[0].reason}"
+        )
+        if all(own.state == "held" for own in unwell):
+            self.exit_code = HeldError.exit_code
+
+
+@dataclass(frozen=True)
+class _Task:
+    member: Member
+    settings: Settings
+    live: Quality | None
+    force: bool | None  # None, not to publish
+
+
+def build_fleet(
+    fleet: Fleet, settings_of: SettingsOf, force: bool | None, progress: Progress
+) -> FleetBuild:
+    """A retailer that outweighs a core's fair share is built first, with all of them."""
+    from abo_core.run_finder import quality_to_beat
+
+    tasks, outcomes = list[_Task](), list[Outcome]()
+
+    def plan(member: Member, outcome: Outcome) -> Outcome:
+        settings = settings_of(member.retailer)
+        settings = settings.model_copy(update={"home": settings.home.absolute()})
+        # Executors may not reach the store, so after Spark this process publishes.
+        now = force if settings.engine.name == "local" else None
+        tasks.append(_Task(member, settings, quality_to_beat(settings), now))
+        return outcome
+
+    def report(outcome: Outcome) -> None:
+        if outcome.state == "trained" and force is not None:
+            outcome = _attempt(partial(_publish, settings_of(outcome.retailer), force), outcome)
+        outcomes.append(outcome)
+        progress(f"Built {len(outcomes):,} retailers", len(outcomes) / len(fleet.members))
+
+    for member in fleet.members:
+        if (outcome := _attempt(partial(plan, member), Outcome(member.retailer))).reason:
+            report(outcome)
+    costs = [task.member.cost(task.settings) for task in tasks]
+    fair = sum(costs) / fleet.workers.count
+    for task in (task for task, cost in zip(tasks, costs, strict=True) if cost > fair):
+        report(_build(task))
+    rest = [
+        (_on_one_core(task), cost) for task, cost in zip(tasks, costs, strict=True) if cost <= fair
+    ]
+    for outcome in fleet.workers.run(
+        _build, [own for own, _ in rest], [own for _, own in rest], _died
+    ):
+        report(outcome)
+    return _concluded(outcomes, fleet.dropped)
+
+
+def publish_fleet(
+    retailers: list[str], settings_of: SettingsOf, force: bool, progress: Progress
+) -> FleetBuild:
+    outcomes = []
+    for number, name in enumerate(retailers):
+        progress(f"Publishing {name}", number / len(retailers))
+        outcomes.append(
+            _attempt(lambda own: _publish(settings_of(own.retailer), force, own), Outcome(name))
+        )
+    return _concluded(outcomes, {})
+
+
+def _concluded(outcomes: Iterable[Outcome], dropped: Mapping[str, int]) -> FleetBuild:
+    ordered = sorted(outcomes, key=lambda own: own.retailer)
+    build = FleetBuild({own.retailer: own for own in ordered}, dict(dropped))
+    if any(own.reason for own in ordered):
+        raise FleetError(build)
+    return build
+
+
+def _on_one_core(task: _Task) -> _Task:
+    engine = task.settings.engine.model_copy(update={"name": "local"})
+    return replace(task, settings=task.settings.model_copy(update={"engine": engine}))
+
+
+def _build(task: _Task) -> Outcome:
+    def train(outcome: Outcome) -> Outcome:
+        from abo_training import pipeline
+
+        manifest = pipeline.train(
+            task.member.inputs(task.settings), task.settings, task.live
+        ).manifest
+        return replace(outcome, run_id=manifest.run_id, products=manifest.counts.products)
+
+    outcome = _attempt(train, Outcome(task.member.retailer))
+    if outcome.reason or task.force is None:
+        return outcome
+    return _attempt(partial(_publish, task.settings, task.force), outcome)
+
+
+def publish_run(settings: Settings, run: str | None, force: bool, progress: Progress) -> str:
+    from abo_avalanche.publish import publish
+    from abo_core.run_finder import named_run
+    from abo_core.stores import open_store
+
+    chosen = named_run(settings, run)
+    with open_store(settings) as store:
+        return publish(chosen, store, settings, force=force, progress=progress)
+
+
+def _publish(settings: Settings, force: bool, outcome: Outcome) -> Outcome:
+    from abo_core.run_finder import named_run
+
+    manifest = named_run(settings, outcome.run_id).manifest
+    generation = publish_run(settings, manifest.run_id, force, silent)
+    facts = manifest.run_id, generation, manifest.counts.products
+    return Outcome(outcome.retailer, "published", "", *facts, outcome.seconds)
+
+
+def _attempt(step: Callable[[Outcome], Outcome], outcome: Outcome) -> Outcome:
+    start = time.perf_counter()
+    try:
+        with cloud_errors("Google Cloud"):
+            outcome = step(outcome)
+    except (HeldError, StaleDataError) as error:
+        outcome = replace(outcome, state="held", reason=str(error))
+    except Exception as error:
+        if not isinstance(error, AboError | OSError):
+            log.exception("retailer %r failed", outcome.retailer)
+        outcome = replace(outcome, state="failed", reason=first_line(error) or type(error).__name__)
+    return replace(outcome, seconds=outcome.seconds + time.perf_counter() - start)
+
+
+def _died(task: _Task) -> Outcome:
+    return Outcome(task.member.retailer, "failed", "its process died, perhaps for lack of memory")

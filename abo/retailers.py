@@ -1,0 +1,48 @@
+"""The Python API for looking after retailers."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Unpack
+
+from abo.where import Where, settings_for
+from abo_core.errors import AboError, InputError, needing_extra
+
+if TYPE_CHECKING:
+    from abo_core.control import Status
+
+
+def fleet_status(**where: Unpack[Where]) -> list[Status]:
+    """Of every retailer in the store."""
+    from abo_core import control
+    from abo_core.stores import open_store
+
+    with open_store(settings_for(where)) as store:
+        return [control.status(store, name) for name in store.retailers()]
+
+
+def delete_retailer(name: str, **where: Unpack[Where]) -> None:
+    """Its generations, keys, rules, live state and folder. Safe to repeat after a failure."""
+    from abo_core import control
+    from abo_core.codec import RECORD_TOPICS
+    from abo_core.files import children, remove
+    from abo_core.home import Home
+    from abo_core.stores import open_store
+    from abo_core.stores.base import record_name
+
+    settings = settings_for(where | {"retailer": name})
+    home = Home(settings.home, name)
+    with open_store(settings) as store:
+        records = [record_name(topic, name) for topic in RECORD_TOPICS]
+        if not children(home.folder) and not any(map(store.read_record, records)):
+            raise InputError(f"there is no retailer {name!r}")
+        with home.turn():
+            list(store.prune(name, control.retire_all(store, name)))
+            if settings.live.redis:
+                with needing_extra("live", "live.redis"):
+                    from abo_streaming.forget import delete_in_redis
+                delete_in_redis(settings)
+            remove(home.folder)
+            for record in records:
+                store.delete_record(record)
+    if left := children(home.folder):
+        raise AboError(f"{left[0]}: could not be removed")

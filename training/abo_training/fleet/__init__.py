@@ -1,0 +1,1 @@
+"""Many retailers in one job. `docs/fleet.md` describes it."""

@@ -1,0 +1,138 @@
+"""Recognising a folder per retailer."""
+
+import calendar
+import glob
+import os
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+from urllib.parse import unquote
+
+from abo_core.errors import InputError
+from abo_core.files import children, locate
+from abo_core.names import BIGQUERY_PREFIX
+from abo_training.sources import Source
+from abo_training.sources.discovery import SourcePart, may_hold_data, parts_of
+
+PLACEHOLDER, _HIVE = "{retailer}", "retailer="
+_STARTS = {
+    "events": ("event", "order", "click", "view", "purchase"),
+    "catalog": ("catalog", "product"),
+    "offers": ("offer",),
+}
+_MONTHS = "|".join(name for name in (*calendar.month_name, *calendar.month_abbr) if name)
+_PERIOD = re.compile(rf"(?i).*=.*|({_MONTHS}|day|week|month|year|q)?[-_ \d]*")
+
+
+@dataclass
+class Given:
+    events: list[SourcePart] = field(default_factory=list)
+    catalog: list[SourcePart] = field(default_factory=list)
+    offers: list[SourcePart] = field(default_factory=list)
+
+    @staticmethod
+    def of(events: Source | None, catalog: Source | None, offers: Source | None) -> "Given":
+        for role, own in zip(_STARTS, (events, catalog, offers), strict=True):
+            if own is not None and not parts_of(own):
+                raise InputError(f"no {role} given")
+        return Given(*([] if own is None else parts_of(own) for own in (events, catalog, offers)))
+
+
+def by_folder(given: Given) -> tuple[dict[str, Given], Given]:
+    """Each retailer's own input, and what is common to all. No retailers, if there is one shop."""
+    found = [_event_places(part, given) for part in given.events]
+    if not any(found):
+        return {}, given
+    if not all(found):
+        raise InputError("some events have a folder per retailer and others do not")
+    members, common = {name: Given() for places in found for name in sorted(places)}, Given()
+    for part, places in zip(given.events, found, strict=True):
+        for name, place in places.items():
+            if PLACEHOLDER in str(part):
+                members[name].events.append(str(place))
+                continue
+            listed = {role: _named(place, role) for role in _STARTS}
+            others = {*listed["catalog"], *listed["offers"]}
+            listed["events"] = listed["events"] or [
+                own for own in _data_in(place) if own not in others
+            ]
+            for role, paths in listed.items():
+                getattr(members[name], role).extend(map(str, paths))
+    roots = {str(_path(part)) for part in given.events}
+    for role in ("catalog", "offers"):
+        for part in getattr(given, role):
+            places = _matches(str(part)) if _is_template(part) else _subfolders(part)
+            if str(_path(part)) in roots and _path(part):
+                continue
+            if not _is_template(part) and not places.keys() & members.keys():
+                getattr(common, role).append(part)
+            for name in places.keys() & members.keys():
+                getattr(members[name], role).append(str(places[name]))
+    return members, common
+
+
+def _event_places(part: SourcePart, given: Given) -> dict[str, Path]:
+    if _is_template(part):
+        if not (matches := _matches(str(part))):
+            raise InputError(f"{part}: no such file or folder, for any retailer")
+        return matches
+    folders = _subfolders(part)
+    if folders and all(own.name.startswith(_HIVE) for own in folders.values()):
+        return folders
+    root = _path(part)
+    if not root or any(not own.is_dir() for own in _named(root, "events")):
+        return {}
+    catalogs = {n for own in given.catalog if _path(own) != root for n in _subfolders(own)}
+    shops = [
+        name
+        for name, folder in folders.items()
+        if not _PERIOD.fullmatch(folder.name) and not name.lower().startswith(_STARTS["events"])
+        if name in catalogs or _named(folder, "events")
+    ]
+    return folders if len(shops) > 1 else {}
+
+
+def _is_template(part: SourcePart) -> bool:
+    return isinstance(part, str | os.PathLike) and PLACEHOLDER in str(part)
+
+
+def _path(part: SourcePart) -> Path | None:
+    if not isinstance(part, str | os.PathLike) or str(part).startswith(BIGQUERY_PREFIX):
+        return None
+    return locate(os.path.expanduser(part)) if str(part) else None  # noqa: PTH111
+
+
+def _data_in(folder: Path) -> list[Path]:
+    return [own for own in children(folder) if may_hold_data(own.name)]
+
+
+def _named(folder: Path, role: str) -> list[Path]:
+    return [own for own in _data_in(folder) if own.name.lower().startswith(_STARTS[role])]
+
+
+def _subfolders(part: SourcePart) -> dict[str, Path]:
+    if (path := _path(part)) is None or (glob.has_magic(str(path)) and not path.exists()):
+        return {}
+    return {
+        unquote(own.name.removeprefix(_HIVE)) if own.name.startswith(_HIVE) else own.name: own
+        for own in _data_in(path)
+        if own.is_dir()
+    }
+
+
+def _matches(template: str) -> dict[str, Path]:
+    """The placeholder stands for a name within one level of the path, once."""
+    before, _, after = os.path.expanduser(template).partition(PLACEHOLDER)  # noqa: PTH111
+    (root, slash, start), (end, _, rest) = before.rpartition("/"), after.partition("/")
+    level = re.compile(f"{re.escape(start)}(.+){re.escape(end)}")
+    places = {
+        match[1]: own / rest
+        for own in _data_in(locate(root or slash or "."))
+        if (match := level.fullmatch(own.name))
+    }
+    return {
+        name: place
+        for name, place in places.items()
+        if place.exists()
+        or (glob.has_magic(rest) and any(place.parents[rest.count("/")].glob(rest)))
+    }

@@ -1,0 +1,145 @@
+"""From a job's input to each retailer's own."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from functools import partial
+
+from abo_core.errors import AboError, InputError
+from abo_core.files import remove
+from abo_core.home import Home, taking_turns
+from abo_core.names import DEFAULT_RETAILER
+from abo_core.settings import Settings
+from abo_core.shoppers import Shoppers
+from abo_training.fleet.folders import Given, by_folder
+from abo_training.fleet.split import Divider, has_retailers, retailers_in
+from abo_training.fleet.workers import Workers, open_workers
+from abo_training.job import Inputs
+from abo_training.sources import Piece
+from abo_training.sources.catalog import catalog_parts
+from abo_training.sources.events import event_parts
+from abo_training.sources.id_matching import read_id_tables
+from abo_training.sources.id_tables import IdTables
+from abo_training.sources.piece import Days
+
+ROLES = "events", "catalog", "offers"
+# In events: what a build costs whatever its size, and what a product does.
+_FIXED_COST, _PRODUCT_COST = 10_000, 10
+
+
+@dataclass
+class Member:
+    retailer: str
+    own: Given = field(default_factory=Given)
+    shared: dict[str, list[Piece]] = field(default_factory=lambda: {role: [] for role in ROLES})
+
+    def inputs(self, settings: Settings) -> Inputs:
+        own = open_given(self.own, settings)
+        return Inputs(*([*self.shared[role], *getattr(own, role)] for role in ROLES))
+
+    def cost(self, settings: Settings) -> float:
+        with suppress(AboError):  # which its build will report
+            inputs = self.inputs(settings)
+            events, products = (
+                sum(piece.estimated_rows for piece in own)
+                for own in (inputs.events, inputs.catalog)
+            )
+            return _FIXED_COST + events + _PRODUCT_COST * products
+        return 0
+
+
+@dataclass(frozen=True)
+class Fleet:
+    members: list[Member]
+    dropped: Counter[str]  # rows of the common events
+    workers: Workers
+
+
+def open_given(given: Given, settings: Settings) -> Inputs:
+    sources = given.events or None, given.catalog or None, given.offers or None
+    return Inputs.open(*sources, settings.bigquery.project)
+
+
+def inputs_of_one(given: Given, settings: Settings) -> Inputs:
+    (folders, common), name = by_folder(given), settings.retailer
+    if folders and name not in folders:
+        raise InputError(
+            f"the input has a folder for each of {len(folders):,} retailers, such as "
+            f"{min(folders)!r}; choose one with --retailer"
+        )
+    shared = {role: list(pieces) for role, pieces in vars(open_given(common, settings)).items()}
+    return Member(name, folders.get(name, Given()), shared).inputs(settings)
+
+
+@contextmanager
+def open_fleet(given: Given, settings: Settings) -> Iterator[Fleet | Inputs]:
+    """The inputs, if they are of one shop or the settings name one."""
+    settings = settings.model_copy(update={"home": settings.home.absolute()})  # for other machines
+    if settings.retailer != DEFAULT_RETAILER:
+        yield inputs_of_one(given, settings)
+        return
+    folders, common = by_folder(given)
+    inputs = open_given(common, settings)
+    # One piece tells, as a daily run must not open the files that it has cached.
+    last = inputs.events[-1:]
+    if not folders and not any(
+        has_retailers(own, "events", settings.input, IdTables()) for own in last
+    ):
+        yield inputs
+        return
+    ids = read_id_tables(inputs.catalog, settings)
+    named = {
+        role: [
+            own for own in getattr(inputs, role) if has_retailers(own, role, settings.input, ids)
+        ]
+        for role in ROLES
+    }
+    with open_workers(settings) as workers:
+        parts = [
+            part for own in named["events"] for part in event_parts(own, settings.input, Days())
+        ]
+        find = partial(retailers_in, settings=settings.input, ids=ids)
+        names = sorted({*folders}.union(*workers.read(find, _shares(parts, workers.count))))
+        if not folders and len(names) < 2:
+            yield inputs
+            return
+        if nameless := [own for own in inputs.events if own not in named["events"]]:
+            raise nameless[0].error("has no column 'retailer', while other events are of several")
+        members = {name: Member(name, folders.get(name, Given())) for name in names}
+        with _divided_homes([] if folders and not any(named.values()) else names, settings) as keys:
+            dropped: Counter[str] = Counter()
+            for role in ROLES:
+                divide = Divider(settings, ids, keys, role, with_titles=not inputs.catalog)
+                tasks = _shares(parts, workers.count) if role == "events" else []
+                for piece in getattr(inputs, role) if role != "events" else ():
+                    if piece in named[role]:
+                        tasks += _shares(catalog_parts(piece, settings.input, role == "offers"), 1)
+                    else:
+                        for member in members.values():
+                            member.shared[role].append(piece)
+                for found in workers.read(divide, list(enumerate(tasks))):
+                    dropped += found.dropped if role == "events" else Counter()
+                    for name, piece in found.pieces.items():
+                        members[name].shared[role].append(piece)
+            yield Fleet(list(members.values()), dropped, workers)
+
+
+def _shares(parts: Sequence[Piece], count: int) -> list[Sequence[Piece]]:
+    return [parts[start::count] for start in range(min(count, len(parts)))]
+
+
+@contextmanager
+def _divided_homes(names: list[str], settings: Settings) -> Iterator[dict[str, bytes]]:
+    """Each retailer's key. One that has none, or an invalid name, will fail in its own build."""
+    keys = {}
+    with taking_turns(settings.home / "fleet.lock"):  # or one would remove another's rows
+        for name in names:
+            with suppress(AboError):
+                remove((home := Home(settings.home, name)).divided)
+                keys[name] = Shoppers.of(home).key
+        try:
+            yield keys
+        finally:
+            for name in keys:
+                remove(Home(settings.home, name).divided)

@@ -1,0 +1,115 @@
+"""Dividing an input by its `retailer` column, in two passes however many retailers there are."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import polars as pl
+
+from abo_core.home import Home
+from abo_core.parquet import write_table
+from abo_core.settings import InputSettings, Settings
+from abo_training.preparation.visits import as_actions
+from abo_training.sources import Piece, read_catalog, read_events
+from abo_training.sources.catalog import catalog_columns
+from abo_training.sources.columns import Mapped, read_columns
+from abo_training.sources.events import event_columns, read_titles
+from abo_training.sources.id_tables import IdTables
+from abo_training.sources.ids import read_ids
+from abo_training.sources.prepared import Prepared
+
+MOST_RETAILERS = 100_000
+_HELD_ROWS = 4_000_000  # before they are written, so that small retailers get few files
+
+
+def has_retailers(piece: Piece, role: str, settings: InputSettings, ids: IdTables) -> bool:
+    if role == "events":
+        return "retailer" in event_columns(piece, settings, ids)
+    return "retailer" in catalog_columns(piece, settings, offers=role == "offers")
+
+
+def retailers_in(parts: Sequence[Piece], settings: InputSettings, ids: IdTables) -> set[str]:
+    names: set[str] = set()
+    for part in parts:
+        column = event_columns(part, settings, ids)["retailer"]
+        for rows in read_columns({"retailer": column}):
+            names.update(read_ids(rows["retailer"], column).drop_nulls().unique())
+            if len(names) > MOST_RETAILERS:
+                raise part.error(f"column {column.name!r} names over {MOST_RETAILERS:,} retailers")
+    return names
+
+
+@dataclass
+class Divided:
+    pieces: dict[str, Prepared] = field(default_factory=dict)
+    dropped: Counter[str] = field(default_factory=Counter)
+
+
+@dataclass(frozen=True)
+class Divider:
+    settings: Settings
+    ids: IdTables
+    keys: Mapping[str, bytes]  # each retailer's, for hashing its shoppers
+    role: str
+    with_titles: bool
+
+    def __call__(self, task: tuple[int, Sequence[Piece]]) -> Divided:
+        """Events that name no retailer are nobody's. Such products are everyone's."""
+        (number, parts), given, found = task, self.settings.input, Divided()
+        name = parts[0].name if parts else ""
+
+        def batches() -> Iterator[pl.DataFrame]:
+            for part in parts:
+                offers = self.role == "offers"
+                is_events = self.role == "events"
+                for batch in (
+                    read_events(part, given, self.ids)
+                    if is_events
+                    else read_catalog(part, given, offers)
+                ):
+                    if is_events:
+                        batch.drop(batch.rows["retailer"].is_null(), "no retailer")
+                    found.dropped.update(batch.dropped)
+                    mappings.append(batch.mapping)
+                    yield batch.rows
+
+        mappings: list[Mapped] = []
+        for order, (retailer, rows) in enumerate(self._by_retailer(batches())):
+            piece = found.pieces.setdefault(retailer, Prepared(name, None, mapping=mappings[0]))
+            if self.role == "events":
+                rows = as_actions(rows, self.keys[retailer])
+            piece.rows += rows.height
+            piece.files.append(self._write(rows, retailer, f"{self.role}-{number}-{order}"))
+        titled = parts if self.with_titles and self.role == "events" else ()
+        titles = (
+            own.rows.drop_nulls() for part in titled for own in read_titles(part, given, self.ids)
+        )
+        for order, (retailer, rows) in enumerate(self._by_retailer(titles)):
+            if retailer in found.pieces:
+                found.pieces[retailer].title_files.append(
+                    self._write(rows, retailer, f"titles-{number}-{order}")
+                )
+        return found
+
+    def _by_retailer(self, tables: Iterable[pl.DataFrame]) -> Iterator[tuple[str, pl.DataFrame]]:
+        held: list[pl.DataFrame] = []
+        for table in tables:
+            held.append(table)
+            if sum(own.height for own in held) >= _HELD_ROWS:
+                yield from self._divide(held)
+                held = []
+        yield from self._divide(held) if held else ()
+
+    def _divide(self, tables: list[pl.DataFrame]) -> Iterator[tuple[str, pl.DataFrame]]:
+        rows = pl.concat(tables, rechunk=True)
+        groups = rows.select("retailer").with_row_index().group_by("retailer").agg("index")
+        places = dict(zip(groups["retailer"], groups["index"], strict=True))
+        for retailer in self.keys:
+            if own := [places[name] for name in (retailer, None) if name in places]:
+                yield retailer, rows[pl.concat(own).sort()]
+
+    def _write(self, rows: pl.DataFrame, retailer: str, name: str) -> Path:
+        path = Home(self.settings.home, retailer).divided / f"{name}.parquet"
+        write_table(rows, path, durable=False)
+        return path

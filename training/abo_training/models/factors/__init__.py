@@ -1,0 +1,1 @@
+"""Factor models, after Google's Sigmund. `docs/factors.md` has the method."""

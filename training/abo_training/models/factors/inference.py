@@ -1,0 +1,128 @@
+"""Each product's best matches, among a bounded number of candidates.
+
+Candidates are the co-occurring products, and the popular ones of the categories that those are in.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from abo_core.arrays import Lists, frozen, offsets_of
+from abo_core.jit import Array, inlined, vectorised
+from abo_core.kernels.top import best_lists, keep_best, pack
+from abo_core.rules import may_show
+from abo_training.models.factors.bpr import dot
+
+CLOSE = 20  # co-occurring products that are followed
+_OWN_SHELF, _OTHER_SHELF, _MOST = 120, 30, 600  # candidates
+
+
+class Shelves(NamedTuple):
+    """The most popular products under each category. The last shelf is the whole shop's."""
+
+    taxonomy: Array
+    offsets: Array
+    items: Array
+
+    @staticmethod
+    def of(taxonomy: Array, facts: Array) -> "Shelves":
+        shop, (size, depth) = int(taxonomy.max(initial=-1)) + 1, taxonomy.shape
+        shelves = np.column_stack([taxonomy, np.full(size, shop, np.int32)])
+        items = np.repeat(np.arange(size, dtype=np.int32), depth + 1)
+        members = (
+            pl.DataFrame({"shelf": shelves.ravel(), "item": items})
+            .with_columns(popularity=facts["popularity"][items])
+            .filter(pl.col("shelf") >= 0, facts["recommendable"][items])
+            .unique()
+            .sort("shelf", "popularity", "item", descending=[False, True, False])
+            .filter(pl.int_range(pl.len()).over("shelf") < _OWN_SHELF)
+        )
+        sizes = np.bincount(frozen(members["shelf"]), minlength=shop + 1)
+        return Shelves(taxonomy, offsets_of(sizes), frozen(members["item"]))
+
+
+class Towers(NamedTuple):
+    contexts: Array
+    products: Array
+
+
+class Selection(NamedTuple):
+    close: Lists  # a row for each product
+    levels: int  # how far up the taxonomy candidates may lie
+    complements: bool
+    bought_again: Array  # for each product
+
+
+def best_matches(
+    sources: pl.Series, towers: Towers, shelves: Shelves, selection: Selection, facts: Array, k: int
+) -> pl.DataFrame:
+    """Scores are the model's probabilities, up to a factor."""
+
+    def scratch() -> tuple[Array, ...]:
+        marks = np.full(len(facts), -1, np.int32), np.full(len(shelves.offsets), -1, np.int32)
+        return *marks, np.empty(_MOST, np.int32), np.empty(_MOST, "f4"), np.empty(_MOST, np.int64)
+
+    given = frozen(sources), towers, shelves, selection, facts
+    return best_lists(_match, len(sources), k, *given, scratch=scratch).table(sources)
+
+
+@inlined
+def _add(
+    others: Array, start: int, stop: int, item: int, marks: Array, found: Array, count: int
+) -> int:
+    for at in range(start, min(stop, start + len(found) - count)):
+        found[count] = others[at]
+        count += marks[others[at]] != item
+        marks[others[at]] = item
+    return count
+
+
+@vectorised
+def _match(
+    first: int,
+    best: Array,
+    counts: Array,
+    sources: Array,
+    towers: Towers,
+    shelves: Shelves,
+    selection: Selection,
+    facts: Array,
+    marks: Array,
+    visited: Array,
+    found: Array,
+    scores: Array,
+    keys: Array,
+) -> None:
+    close, taxonomy, offsets = selection.close, shelves.taxonomy, shelves.offsets
+    for row in range(len(counts)):
+        item = sources[first + row]
+        marks[item], leaf = item, taxonomy[item, 0]
+        start, stop = close.offsets[item], close.offsets[item + 1]
+        count = direct = _add(close.others, start, stop, item, marks, found, 0)
+        for step in range(-1 + selection.complements, direct):
+            via = item if step < 0 else found[step]
+            if taxonomy[via, 0] < 0 and step >= 0:  # its neighbours stand in for a category
+                start, stop = close.offsets[via], close.offsets[via + 1]
+                count = _add(close.others, start, stop, item, marks, found, count)
+            for up in range(selection.levels):
+                shelf = taxonomy[via, up] if step >= 0 or leaf >= 0 else len(offsets) - 2
+                if shelf >= 0 and visited[shelf] != item:
+                    visited[shelf], most = item, _OWN_SHELF if step < 0 else _OTHER_SHELF
+                    stop = min(offsets[shelf + 1], offsets[shelf] + most)
+                    count = _add(shelves.items, offsets[shelf], stop, item, marks, found, count)
+
+        context, kept = towers.contexts[item], 0
+        highest, floor = np.float32(-1e30), np.float32(0 if selection.complements else -1e30)
+        no_substitutes = selection.complements and leaf >= 0 and not selection.bought_again[item]
+        for at in range(count):
+            score = dot(context, towers.products[found[at]])
+            # A guess must be as good as the average product that really was bought with it.
+            floor += score / direct if selection.complements and at < direct else 0
+            fits = may_show(facts[item], facts[found[at]]) and (at < direct or score >= floor)
+            if fits and not (no_substitutes and taxonomy[found[at], 0] == leaf):
+                found[kept], scores[kept], highest = found[at], score, max(highest, score)
+                kept += 1
+        for at in range(kept):
+            keys[at] = pack(np.exp(max(scores[at] - highest, np.float32(-20))), found[at])
+        counts[row] = keep_best(keys, kept, best[row])

@@ -1,0 +1,153 @@
+"""The two factor models, as stages. Each is trained in one partition, so must fit one machine."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import polars as pl
+from pydantic import Field, PrivateAttr
+
+from abo_core.arrays import flat, frozen
+from abo_training.engines.base import Dataset, Shared, Stage, select
+from abo_training.models.base import OFF, Candidates, Model
+from abo_training.models.factors import inference
+from abo_training.models.factors.features import PRODUCT_COLUMNS, taxonomy
+from abo_training.models.factors.histories import actions_of
+from abo_training.models.factors.memory import Memory
+from abo_training.models.factors.repurchase import bought_again
+from abo_training.models.factors.training import Course, per_product
+from abo_training.preparation.shop import Shop
+
+_VECTORS = pl.Schema(
+    {"item": pl.Int32(), "context": pl.List(pl.Float32()), "product": pl.List(pl.Float32())}
+)
+
+
+class FactorModel(Model):
+    sharpness: float = Field(1, gt=0, le=8, multiple_of=0.25)
+    levels: int = Field(2, ge=1, le=4)  # how far up the taxonomy candidates may lie
+
+    complements: ClassVar[bool] = False
+    when_large: ClassVar[Mapping[str, Any]] = OFF
+
+    _memory: Memory = PrivateAttr()
+
+    def remembering(self, memory: Memory) -> Self:
+        copy = self.model_copy()
+        copy._memory = memory
+        return copy
+
+    def build(self, shop: Shop, built: Mapping[str, Candidates], sources: Dataset) -> Dataset:
+        actions, products, close = self._inputs(shop, built)
+        vectors = self._vectors(shop, actions, products, close)
+        asked = _in_one(shop, select, sources, columns=["item"])
+        given = vectors, actions, products, close, asked
+        return shop.engine.apply(_infer, *given, to="key", model=self, facts=shop.facts)
+
+    def towers(self, shop: Shop, built: Mapping[str, Candidates]) -> Dataset:
+        vectors = self._vectors(shop, *self._inputs(shop, built))
+        return shop.engine.apply(_as_towers, vectors, facts=shop.facts)
+
+    def bought_again(self, shop: Shop) -> dict[str, float]:
+        """Categories, with the days between purchases."""
+        if not self.complements:
+            return {}
+        found = shop.engine.gather(bought_again, self._actions(shop), _products(shop))
+        return dict(found.select("folded_category", "days").iter_rows())
+
+    def memory(self, shop: Shop) -> Memory:
+        """A shop with orders only has one model for both jobs."""
+        name = "purchases" if self.complements or not shop.has_clicks else "actions"
+        return replace(self._memory, folder=self._memory.folder / name)
+
+    def _actions(self, shop: Shop) -> Dataset:
+        given = {"today": shop.today, "purchases_only": self.complements}
+        return _in_one(shop, actions_of, shop.visits.by_shopper, **given)
+
+    def _inputs(
+        self, shop: Shop, built: Mapping[str, Candidates]
+    ) -> tuple[Dataset, Dataset, Dataset]:
+        close = _in_one(shop, select, built[self.builds_on[-1]].table, columns=[pl.all()])
+        return self._actions(shop), _products(shop), close
+
+    def _vectors(self, shop: Shop, *inputs: Dataset) -> Dataset:
+        return shop.engine.apply(_embed, *inputs, memory=self.memory(shop), today=shop.today)
+
+
+class Substitutes(FactorModel):
+    builds_on = ("together", "together")
+
+
+class Complements(FactorModel):
+    levels: int = Field(1, ge=1, le=4)
+
+    complements = True
+    when_large: ClassVar[Mapping[str, Any]] = {}  # it goes with the other
+    needs = (("purchase",),)
+    # After the other, so that a search which they share is made once.
+    builds_on = ("factors", "purchased_together")
+
+
+def _products(shop: Shop) -> Dataset:
+    return _in_one(shop, select, shop.products, columns=PRODUCT_COLUMNS)
+
+
+def _in_one(shop: Shop, stage: Stage, table: Dataset, **constants: object) -> Dataset:
+    return shop.engine.apply(_marked, table, to="zero", stage=stage, constants=constants)
+
+
+def _marked(table: pl.DataFrame, stage: Stage, constants: dict[str, object]) -> pl.DataFrame:
+    return stage(table, **constants).with_columns(zero=pl.lit(0, pl.Int8))
+
+
+def _embed(
+    actions: pl.DataFrame, products: pl.DataFrame, close: pl.DataFrame, memory: Memory, today: int
+) -> pl.DataFrame:
+    if actions.is_empty():
+        return _VECTORS.to_frame()
+    course = Course(actions, products.sort("item"), close)
+    if not len(course.examples.histories.items):
+        return _VECTORS.to_frame()
+    model = memory.fit(course, today)
+    contexts, vectors = (model.vectors(own, course) for own in (model.contexts, model.products))
+    is_known = np.diff(course.vocabulary.rows(model.recipe.features)[0].offsets) > 0
+    contexts[:, -1] = is_known
+    columns = np.arange(course.size), contexts, vectors
+    return pl.DataFrame(dict(zip(_VECTORS, columns, strict=True))).cast(_VECTORS)
+
+
+def _as_towers(vectors: pl.DataFrame, facts: Shared) -> pl.DataFrame:
+    own = facts.records[frozen(vectors["item"].sort())]
+    is_found = pl.Series(own["recommendable"] & (own["events"] > 0))
+    sides = vectors.sort("item").select("context", product=pl.when(is_found).then("product"))
+    return sides.cast(pl.List(pl.Float16))
+
+
+def _infer(
+    vectors: pl.DataFrame,
+    actions: pl.DataFrame,
+    products: pl.DataFrame,
+    close: pl.DataFrame,
+    sources: pl.DataFrame,
+    model: FactorModel,
+    facts: Shared,
+) -> pl.DataFrame:
+    if vectors.is_empty():
+        return close.drop("zero").clear()
+    products, vectors = products.sort("item"), vectors.sort("item")
+    sides = (flat(vectors[name]) for name in ("context", "product"))
+    towers = inference.Towers(*(frozen(own).reshape(vectors.height, -1) for own in sides))
+    again = bought_again(actions if model.complements else actions.clear(), products)
+    is_again = products["folded_category"].is_in(again["folded_category"].implode())
+    selection = inference.Selection(
+        per_product(close, products.height, inference.CLOSE),
+        model.levels,
+        model.complements,
+        frozen(is_again.fill_null(False)),
+    )
+    known = sources["item"].filter(towers.contexts[frozen(sources["item"]), -1] > 0).sort()
+    shelves = inference.Shelves.of(taxonomy(products), facts.records)
+    return inference.best_matches(
+        known, towers, shelves, selection, facts.records, model.candidates
+    )

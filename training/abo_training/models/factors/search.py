@@ -1,0 +1,101 @@
+"""Finding the best recipes, and going on from earlier embeddings."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from itertools import product
+from typing import TypeVar
+
+import polars as pl
+
+from abo_core.threads import in_threads
+from abo_training.models.factors.features import Feature
+from abo_training.models.factors.training import Course, Embeddings, Recipe
+
+T = TypeVar("T")
+
+KEPT = 3
+FIRST_EPOCHS, MOST_EPOCHS = 2, 16
+WARM_EPOCHS, WARM_RATE = 2, 0.25
+_FACTORS, _PENALTIES = (32, 64, 128), (0.002, 0.02)
+_SWITCHES: tuple[tuple[Feature, ...], ...] = (
+    (),
+    ("category", "family"),
+    ("category", "family", "brand", "price"),
+)
+_FAR = 0.7  # the `near_share` that is tried besides 1
+
+
+@dataclass(frozen=True)
+class Search:
+    """Every recipe gets a few epochs. The best then double theirs for as long as that helps."""
+
+    tried: int = 0
+    growing: tuple[Embeddings, ...] = ()
+    finished: tuple[Embeddings, ...] = ()
+
+    @property
+    def best_first(self) -> list[Embeddings]:
+        return _best_first([*self.finished, *self.growing])
+
+
+def usual_recipe(course: Course) -> Recipe:
+    return Recipe(features=tuple(own for own in _SWITCHES[-1] if own in course.vocabulary))
+
+
+def all_recipes(course: Course) -> list[Recipe]:
+    switches = (tuple(own for own in some if own in course.vocabulary) for some in _SWITCHES)
+    recipes = [
+        Recipe(factors=factors, product_penalty=penalty, context_penalty=penalty, features=features)
+        for features, factors, penalty in product(dict.fromkeys(switches), _FACTORS, _PENALTIES)
+    ]
+    usual = usual_recipe(course)
+    recipes.append(usual.model_copy(update={"context_penalty": max(_PENALTIES)}))
+    return recipes + [usual.model_copy(update={"near_share": _FAR})] * (
+        "category" in usual.features
+    )
+
+
+class Trainer:
+    """Threads take a model each, which is reproducible, or with `lock_free` share every model."""
+
+    def __init__(self, course: Course, lock_free: bool) -> None:
+        self._course, self._threads = course, pl.thread_pool_size() if lock_free else 1
+
+    def search(
+        self, recipes: Sequence[Recipe], state: Search, on_step: Callable[[Search], None]
+    ) -> list[Embeddings]:
+        course, threads = self._course, self._threads
+        while some := recipes[state.tried : state.tried + max(2, pl.thread_pool_size())]:
+            new = self._each(
+                lambda own: Embeddings.new(own, course).trained(course, FIRST_EPOCHS, threads), some
+            )
+            leaders = _best_first([*state.growing, *new])[:KEPT]
+            on_step(state := Search(state.tried + len(some), tuple(leaders)))
+        while state.growing:
+            longer = self._each(lambda own: own.trained(course, own.epochs, threads), state.growing)
+            growing, finished = list[Embeddings](), list(state.finished)
+            for before, after in zip(state.growing, longer, strict=True):
+                if after.score < before.score:
+                    finished.append(before)
+                else:
+                    (growing if after.epochs < MOST_EPOCHS else finished).append(after)
+            on_step(state := replace(state, growing=tuple(growing), finished=tuple(finished)))
+        return state.best_first
+
+    def continued(self, earlier: Sequence[Embeddings]) -> list[Embeddings]:
+        def go_on(own: Embeddings) -> Embeddings:
+            return own.carried_to(self._course).trained(
+                self._course, WARM_EPOCHS, self._threads, WARM_RATE
+            )
+
+        return _best_first(self._each(go_on, earlier))
+
+    def afresh(self, recipe: Recipe, epochs: int) -> list[Embeddings]:
+        return [Embeddings.new(recipe, self._course).trained(self._course, epochs, self._threads)]
+
+    def _each(self, work: Callable[[T], Embeddings], items: Sequence[T]) -> list[Embeddings]:
+        return list(map(work, items)) if self._threads > 1 else in_threads(work, items)
+
+
+def _best_first(models: list[Embeddings]) -> list[Embeddings]:
+    return sorted(models, key=lambda own: -own.score)

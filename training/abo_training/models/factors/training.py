@@ -1,0 +1,172 @@
+"""One model: its embeddings, training them, and MAP@10 on the held-out actions."""
+
+import hashlib
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import get_args
+
+import numpy as np
+import polars as pl
+from pydantic import BaseModel, ConfigDict
+
+from abo_core.arrays import Lists, frozen, rows_of
+from abo_core.jit import Array, vectorised
+from abo_core.sessions.towers import DECAY
+from abo_core.threads import in_threads
+from abo_training.models.factors import bpr
+from abo_training.models.factors.bpr import Scratch, dot, form_shoppers
+from abo_training.models.factors.features import Feature, Rows, Vocabulary, stable_hash, taxonomy
+from abo_training.models.factors.histories import Examples, examples_of
+
+CUTOFF = 10
+RATE = 0.6
+_FIRST_SUM, _FIRST_SPREAD = 0.01, 0.2
+_CLOSE = 5  # co-occurring products that are never a product's negatives
+
+
+class Recipe(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    factors: int = 64
+    product_penalty: float = 0.002
+    context_penalty: float = 0.002
+    features: tuple[Feature, ...] = ()
+    near_share: float = 1
+    tries: int = 6
+
+
+class Course:
+    """All that the models of one shop and day learn from. `products` are in the order of `item`."""
+
+    def __init__(self, actions: pl.DataFrame, products: pl.DataFrame, close: pl.DataFrame) -> None:
+        self.size, self._products, self._close = products.height, products, close
+        self.examples = examples_of(actions, stable_hash(products["item_id"]))
+        self.vocabulary = Vocabulary(products)
+        counts = np.bincount(self.examples.histories.items, minlength=self.size)
+        self.by_popularity = frozen(np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)])
+        self._pool = np.repeat(
+            np.arange(self.size, dtype=np.int32), np.ceil(np.sqrt(counts)).astype(int)
+        )
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Of the examples and the features."""
+        rows, names = self.vocabulary.rows(get_args(Feature))
+        digest = hashlib.sha256()
+        for values in (*self.examples.histories, self.examples.answers, *rows, names):
+            digest.update(values.tobytes())
+        return digest.hexdigest()[:16]
+
+    @cached_property
+    def negatives(self) -> bpr.Negatives:
+        close = per_product(self._close, self.size, _CLOSE)
+        return bpr.Negatives(
+            frozen(self._pool), taxonomy(self._products), close.offsets, close.others
+        )
+
+
+def per_product(candidates: pl.DataFrame, size: int, most: int) -> Lists:
+    """A row for each product."""
+    rows = pl.Series(rows_of(candidates["key"], size)).replace(-1, None)
+    lists = candidates.select(pl.col("others", "scores").list.head(most).gather(rows).fill_null([]))
+    return Lists.of(lists)
+
+
+@dataclass(frozen=True)
+class Embeddings:
+    recipe: Recipe
+    names: Array  # of the rows, rising
+    products: Array
+    contexts: Array
+    sums: Array  # [side, row]
+    epochs: int = 0
+    score: float = 0
+
+    @staticmethod
+    def new(recipe: Recipe, course: Course) -> "Embeddings":
+        names = course.vocabulary.rows(recipe.features)[1]
+        tables = np.random.default_rng(0).random((2, len(names), recipe.factors), np.float32)
+        products, contexts = (tables - 0.5) * _FIRST_SPREAD
+        return Embeddings(
+            recipe, names, products, contexts, np.full((2, len(names)), _FIRST_SUM, "f4")
+        )
+
+    def carried_to(self, course: Course) -> "Embeddings":
+        """New rows start at random, and Adagrad starts afresh."""
+        fresh = Embeddings.new(self.recipe, course)
+        _, theirs, ours = np.intersect1d(fresh.names, self.names, True, return_indices=True)
+        fresh.products[theirs], fresh.contexts[theirs] = self.products[ours], self.contexts[ours]
+        return replace(fresh, epochs=self.epochs)
+
+    def trained(
+        self, course: Course, epochs: int, threads: int = 1, rate: float = RATE
+    ) -> "Embeddings":
+        """Several threads share the tables without locks, so their result varies."""
+        own, histories = self.recipe, course.examples.histories
+        products, contexts, sums = self.products.copy(), self.contexts.copy(), self.sums.copy()
+        steps = bpr.Steps(
+            rate, DECAY, own.product_penalty, own.context_penalty, own.tries, float(own.near_share)
+        )
+        sides = bpr.Side(products, sums[0]), bpr.Side(contexts, sums[1])
+        given = histories, *sides, course.vocabulary.rows(own.features)[0], course.negatives, steps
+
+        def learn(share: tuple[Array, Array]) -> None:
+            bpr.learn_histories(share[0], *given, share[1], Scratch.of(own.factors))
+
+        for epoch in range(self.epochs, self.epochs + epochs):
+            rng = np.random.default_rng(epoch)
+            shares = np.array_split(rng.permutation(len(histories.offsets) - 1), threads)
+            in_threads(
+                learn, [(own, rng.integers(2**63, size=1, dtype=np.uint64)) for own in shares]
+            )
+        done = Embeddings(own, self.names, products, contexts, sums, self.epochs + epochs)
+        return replace(done, score=done.mean_precision(course, course.examples))
+
+    def vectors(self, table: Array, course: Course) -> Array:
+        vectors = np.empty((course.size, self.recipe.factors), np.float32)
+        bpr.compose_all(table, course.vocabulary.rows(self.recipe.features)[0], vectors)
+        return vectors
+
+    def mean_precision(self, course: Course, examples: Examples) -> float:
+        """Among all products that were learnt from, apart from the history's own."""
+        rivals = self.vectors(self.products, course)
+        rows, ranks = (
+            course.vocabulary.rows(self.recipe.features)[0],
+            np.empty(len(examples.answers), np.int64),
+        )
+        given = rivals, rivals[course.by_popularity], course.by_popularity
+        _rank(examples, self.contexts, rows, *given, DECAY, ranks, Scratch.of(self.recipe.factors))
+        return float(np.sum((ranks <= CUTOFF) / ranks) / max(1, len(ranks)))
+
+
+@vectorised
+def _rank(
+    examples: Examples,
+    contexts: Array,
+    rows: Rows,
+    products: Array,
+    rivals: Array,
+    rival_items: Array,
+    decay: float,
+    ranks: Array,
+    own: Scratch,
+) -> None:
+    """Stops past the cutoff, which popular rivals reach soonest. A tie counts as a loss."""
+    histories = examples.histories
+    for number, answer in enumerate(examples.answers):
+        start = histories.offsets[examples.quizzed[number]]
+        length = histories.offsets[examples.quizzed[number] + 1] - start
+        for place in range(length):
+            own.items[place] = histories.items[start + place]
+        form_shoppers(contexts, rows, length, decay, own)
+        shopper, rank = own.shoppers[length], 1
+        score = dot(shopper, products[answer])
+        for at, rival in enumerate(rival_items):
+            if dot(shopper, rivals[at]) >= score and rival != answer:
+                is_own = False
+                for place in range(length):
+                    is_own |= own.items[place] == rival
+                rank += not is_own
+                if rank > CUTOFF:
+                    break
+        ranks[number] = rank

@@ -1,0 +1,36 @@
+"""One retailer's rows of an input that holds many, read and checked already."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import polars as pl
+
+from abo_core.parquet import read_table
+from abo_training.sources.batch import Batch
+from abo_training.sources.columns import NOT_MAPPED, Mapped
+from abo_training.sources.piece import Piece
+
+
+@dataclass(eq=False)
+class Prepared(Piece):
+    """Of events, `files` hold actions, so shoppers are hashes."""
+
+    rows: int = 0
+    files: list[Path] = field(default_factory=list)
+    title_files: list[Path] = field(default_factory=list)
+    mapping: Mapped = NOT_MAPPED
+
+    @property
+    def estimated_rows(self) -> int:
+        return self.rows
+
+    def column_names(self) -> list[str]:
+        return []
+
+    def frames(self, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
+        return map(read_table, self.files)
+
+    def batches(self, titles: bool = False) -> Iterator[Batch]:
+        for rows in map(read_table, self.title_files) if titles else self.frames([]):
+            yield Batch(rows.with_columns(retailer=pl.lit(None, pl.String)), mapping=self.mapping)
