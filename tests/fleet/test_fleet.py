@@ -66,7 +66,7 @@ def test_no_name_leaves_its_folder_and_nothing_divided_stays(fleet):
 
 def test_titles_come_from_each_retailers_own_events(tmp_path):
     events = pl.concat(
-        with_name(visits_of("a b"), name).with_columns(title=name + pl.col("item_id"))
+        with_name(visits_of("a b"), name).with_columns(product_name=name + pl.col("item_id"))
         for name in ("one", "two")
     )
     abo.build(events, home=tmp_path)
