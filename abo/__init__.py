@@ -20,6 +20,7 @@ from abo.api import (
 )
 from abo.fleet import FleetError
 from abo.live_api import capacity, create_key, list_keys, revoke_key, stream
+from abo.merchandising_api import experiment_report, hidden_ids, hide, rerank, unhide
 from abo.retailers import delete_retailer, fleet_status
 from abo_core.errors import AboError, HeldError, InputError, NotPublishedError, StaleDataError
 
@@ -37,13 +38,17 @@ __all__ = [
     "delete_retailer",
     "evaluate",
     "evaluate_sessions",
+    "experiment_report",
     "export",
     "fleet_status",
     "forget_user",
+    "hidden_ids",
+    "hide",
     "list_keys",
     "publish",
     "recommend_for_session",
     "release",
+    "rerank",
     "resize",
     "revoke_key",
     "rollback",
@@ -53,4 +58,5 @@ __all__ = [
     "stream",
     "train",
     "tune",
+    "unhide",
 ]

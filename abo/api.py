@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack, cast
 
 from abo.fleet import FleetBuild, build_fleet, publish_fleet, publish_run
+from abo.merchandising_api import hidden_ids
 from abo.where import Where, settings_by_retailer, settings_for
 from abo_core.errors import InputError, needing_extra
 from abo_core.names import DEFAULT_PLACEMENT, DEFAULT_RETAILER, PLACEMENTS
@@ -92,6 +93,7 @@ def _train(
 ) -> Build | FleetBuild:
     """A fleet's retailers are published as each is done, unless `force` is None."""
     settings = settings_for(where, **chosen)
+    from abo_core.merchandising.overrides import with_stored_rules
     from abo_core.run_finder import quality_to_beat
     from abo_training import pipeline
     from abo_training.fleet.folders import Given
@@ -103,7 +105,9 @@ def _train(
     with open_fleet(Given.of(*sources), settings) as found:
         if isinstance(found, Fleet):
             return build_fleet(found, settings_by_retailer(where, **chosen), force, progress)
-        run = pipeline.train(found, settings, quality_to_beat(settings), progress)
+        run = pipeline.train(
+            found, with_stored_rules(settings), quality_to_beat(settings), progress
+        )
     return Build(run.manifest.run_id, read_summary(run), run.manifest.weights)
 
 
@@ -190,9 +194,11 @@ def show(
     limit: int | None = None,
     exclude: Iterable[str] = (),
     fields: Sequence[str] = (),
+    visitor_id: str | None = None,
     **where: Unpack[Where],
 ) -> dict[str, Any]:
     """A product's or family's live list, as `GET /v1/recommendations` gives it."""
+    from abo_core.reader import only_result
     from abo_core.shop import open_shop
 
     with open_shop(settings_for(where)) as shop:
@@ -200,14 +206,10 @@ def show(
             [item_id],
             placement=placement,
             limit=limit,
+            visitor=visitor_id,
             **_listed(exclude, fields),
         )
-    (result,) = answer["results"]
-    return {
-        "generation": answer["generation"],
-        "fallback": result["fallback"],
-        "items": result["items"],
-    }
+    return only_result(answer)
 
 
 def recommend_for_session(
@@ -247,11 +249,13 @@ def export(
     import polars as pl
 
     from abo_core.run_finder import live_run, named_run
+    from abo_core.stores import has_store
     from abo_training.export import export_rows, write_rows
 
     settings = settings_for(where)
     chosen = (None if run else live_run(settings, required=True)) or named_run(settings, run)
-    rows = export_rows(chosen, placement or DEFAULT_PLACEMENT, model)
+    hidden = hidden_ids(**where) if has_store(settings) and not model else ()
+    rows = export_rows(chosen, placement or DEFAULT_PLACEMENT, model, hidden)
     if out is None:
         return pl.concat(rows)
     write_rows(rows, str(out), settings.bigquery.project)
@@ -263,14 +267,23 @@ def serve(
     port: int | None = None,
     *,
     workers: int | None = None,
+    console: bool = False,
+    open_reads: bool | None = None,
     on_ready: Callable[[str], None] = lambda url: None,
+    on_console: Callable[[str], None] = lambda link: None,
     **where: Unpack[Where],
 ) -> None:
-    """Answer HTTP requests until stopped. `on_ready` gets the server's address."""
+    """Answer requests until stopped. `on_ready` gets the address, `on_console` a login link."""
     from abo_serving import server
 
-    settings = settings_for(where, serve__host=host, serve__port=port, serve__workers=workers)
-    server.serve(settings, on_ready)
+    settings = settings_for(
+        where,
+        serve__host=host,
+        serve__port=port,
+        serve__workers=workers,
+        serve__open_reads=open_reads,
+    )
+    server.serve(settings, on_ready, "abo.workshop" if console else None, on_console)
 
 
 def evaluate(

@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from abo import api, live_commands, retailers, terminal
+from abo import api, live_commands, merchandising_commands, retailers, terminal
 from abo.fleet import FleetBuild, FleetError
 from abo.options import (
     AsJson,
@@ -288,6 +288,10 @@ def serve(
     host: Host = None,
     port: Port = None,
     workers: Annotated[int | None, Option(help="Processes.  [default: one per core]")] = None,
+    console: Annotated[bool, Option("--console", help="Also serve the console.")] = False,
+    open_reads: Annotated[
+        bool, Option("--open-reads", help="Ask no key for lookups, on any address.")
+    ] = False,
     home: Home = None,
     config: Config = None,
     retailer: Retailer = None,
@@ -298,6 +302,9 @@ def serve(
         host,
         port,
         workers=workers,
+        console=console,
+        open_reads=open_reads or None,
+        on_console=lambda link: terminal.say(f"The console: {link}"),
         on_ready=lambda url: terminal.say(f"Serving on {url}. Stop with Ctrl-C."),
         **where_from(home, config, retailer, store),
     )
@@ -376,6 +383,10 @@ def resize(
     api.resize(once=once, on_change=terminal.say, **where_from(home, config, retailer, store))
 
 
+app.command()(merchandising_commands.hide)
+app.command()(merchandising_commands.unhide)
+app.command()(merchandising_commands.rerank)
+app.add_typer(merchandising_commands.experiment, name="experiment")
 app.command()(live_commands.stream)
 app.command()(live_commands.capacity)
 app.add_typer(live_commands.keys, name="keys")

@@ -21,7 +21,7 @@ from abo_core.live.connection import connect
 from abo_core.live.messages import EVENTS_PER_MESSAGE, Message
 from abo_core.live.queues import open_queue
 from abo_core.live.state import LiveState
-from abo_core.settings import LiveSettings, Settings
+from abo_core.settings import LiveSettings, ServeSettings, Settings
 from abo_core.shop import open_shop
 from abo_core.stores import open_store
 from abo_serving.app import create_app
@@ -76,7 +76,7 @@ def _lookup_cost(settings: Settings) -> float | None:
             ids = [own for own, *_ in shop.reader.generations.live().fallback] or ["unknown"]
     except NotPublishedError:
         return None
-    client = create_app(settings).test_client()
+    client = create_app(settings.model_copy(update={"serve": ServeSettings()})).test_client()
 
     def look_up() -> None:
         for item_id in random.Random(0).choices(ids, k=_LOOKUPS):
@@ -87,7 +87,7 @@ def _lookup_cost(settings: Settings) -> float | None:
 
 def _event_costs(settings: Settings) -> dict[str, float]:
     with open_store(settings) as store:
-        key = create_key(store, settings.retailer, "measuring", bytes(16))
+        key = create_key(store, settings.retailer, "measuring", "write", bytes(16))
     client, events = create_app(settings).test_client(), made_up_events(0)
     redis, messages = connect(settings.live, timeout=60), list[bytes]()
 

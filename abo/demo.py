@@ -2,8 +2,11 @@
 
 import json
 import multiprocessing
+import os
 import shlex
 import sys
+import threading
+import webbrowser
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
@@ -119,4 +122,12 @@ def _run(
     if address is None:
         suggest(None)
     else:
-        api.serve(*address, on_ready=suggest, **where)
+        api.serve(*address, console=True, on_ready=suggest, on_console=_open_console, **where)
+
+
+def _open_console(link: str) -> None:
+    terminal.say(f"The console: {link}")
+    # Without a screen, Python would start a text browser in this terminal.
+    has_screen = sys.platform == "darwin" or {"DISPLAY", "WAYLAND_DISPLAY"} & os.environ.keys()
+    if has_screen and sys.stdout.isatty():
+        threading.Thread(target=webbrowser.open, args=[link], daemon=True).start()

@@ -65,12 +65,13 @@ def build_fleet(
     fleet: Fleet, settings_of: SettingsOf, force: bool | None, progress: Progress
 ) -> FleetBuild:
     """A retailer that outweighs a core's fair share is built first, with all of them."""
+    from abo_core.merchandising.overrides import with_stored_rules
     from abo_core.run_finder import quality_to_beat
 
     tasks, outcomes = list[_Task](), list[Outcome]()
 
     def plan(member: Member, outcome: Outcome) -> Outcome:
-        settings = settings_of(member.retailer)
+        settings = with_stored_rules(settings_of(member.retailer))
         settings = settings.model_copy(update={"home": settings.home.absolute()})
         # Executors may not reach the store, so after Spark this process publishes.
         now = force if settings.engine.name == "local" else None

@@ -7,7 +7,8 @@ from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, Unpack
 
 from abo.where import Where, settings_for
-from abo_core.errors import needing_extra
+from abo_core.errors import InputError, needing_extra
+from abo_core.names import ROLES
 
 if TYPE_CHECKING:
     from abo_core.access import ApiKey
@@ -31,17 +32,19 @@ def stream(
     return work_on_spark(settings, on_ready)
 
 
-def create_key(name: str, **where: Unpack[Where]) -> str:
+def create_key(name: str, *, role: str = "write", **where: Unpack[Where]) -> str:
     """A new API key. Only its hash is stored, so this is the one time that it is shown."""
     from abo_core import access
     from abo_core.home import Home
     from abo_core.shoppers import Shoppers
     from abo_core.stores import open_store
 
+    if role not in ROLES:
+        raise InputError(f"role {role!r}: expected {', '.join(ROLES)}")
     settings = settings_for(where)
     home = Home(settings.home, settings.retailer)
     with open_store(settings) as store:
-        return access.create_key(store, home.retailer, name, Shoppers.of(home).key)
+        return access.create_key(store, home.retailer, name, role, Shoppers.of(home).key)
 
 
 def list_keys(**where: Unpack[Where]) -> list[ApiKey]:
@@ -50,7 +53,7 @@ def list_keys(**where: Unpack[Where]) -> list[ApiKey]:
 
     settings = settings_for(where)
     with open_store(settings) as store:
-        return list(access.read_access(store, settings.retailer)[1].keys.values())
+        return list(access.Access.read(store, settings.retailer).keys.values())
 
 
 def revoke_key(name: str, **where: Unpack[Where]) -> None:
@@ -65,7 +68,7 @@ def revoke_key(name: str, **where: Unpack[Where]) -> None:
 def capacity(demand: Mapping[str, Any] | None = None, **where: Unpack[Where]) -> Capacity:
     """What a demand takes, from costs that are measured now. Its fields are the options."""
     from abo.api import status
-    from abo_core.settings import validate
+    from abo_core.sections import validate
     from abo_streaming.capacity import Demand, plan
 
     settings, live = settings_for(where), status(**where).live

@@ -12,7 +12,10 @@ from abo.terminal import print_table, say
 if TYPE_CHECKING:
     from abo_streaming.capacity import Capacity
 
-keys = typer.Typer(help="API keys, which posting events and products takes.", no_args_is_help=True)
+keys = typer.Typer(
+    help="API keys, for writes, for lookups from elsewhere, and for the console.",
+    no_args_is_help=True,
+)
 Name = Annotated[str, Argument(help="What it is for, such as webshop.")]
 
 
@@ -33,13 +36,16 @@ def stream(
 @keys.command()
 def create(
     name: Name,
+    role: Annotated[
+        str, Option(help="read, write or console. Each includes those before it.")
+    ] = "write",
     home: Home = None,
     config: Config = None,
     retailer: Retailer = None,
     store: Store = None,
 ) -> None:
     """Print a new key. It cannot be shown again."""
-    say(live_api.create_key(name, **where_from(home, config, retailer, store)))
+    say(live_api.create_key(name, role=role, **where_from(home, config, retailer, store)))
 
 
 @keys.command("list")
@@ -48,7 +54,7 @@ def list_keys(
 ) -> None:
     """Tell the keys' names and ages."""
     for key in live_api.list_keys(**where_from(home, config, retailer, store)):
-        say(f"{key.created_at:%Y-%m-%d %H:%M} UTC  {key.name}")
+        say(f"{key.created_at:%Y-%m-%d %H:%M} UTC  {key.role:7}  {key.name}")
 
 
 @keys.command()

@@ -7,7 +7,17 @@ import sys
 
 import polars as pl
 
-from benchmarks import factors, fleet, kernels, live, sessions, signals, simulation, spark
+from benchmarks import (
+    factors,
+    fleet,
+    kernels,
+    live,
+    merchandising,
+    sessions,
+    signals,
+    simulation,
+    spark,
+)
 from benchmarks.common import (
     BOT_LIMIT,
     REAL_SHOPS,
@@ -111,6 +121,7 @@ SLOW = {
     "live": live.main,
     **{part.__name__: part for part in (factors.bpr, factors.warm, factors.factor_gains)},
     "fleet": fleet.main,
+    "merchandising": merchandising.main,
     "signals": signals.main,
     "simulation": simulation.main,
     **{

@@ -9,6 +9,9 @@ os.environ["NO_GCE_CHECK"] = "true"
 
 pytest.register_assert_rewrite("tests.support")
 
+from abo.local_redis import local_redis  # noqa: E402
+from tests.support.services import require  # noqa: E402
+
 REAL_DATA = Path(os.environ.get("ABO_DATA", Path(__file__).parents[2] / "shared/data")).absolute()
 
 
@@ -33,6 +36,15 @@ def no_grace(monkeypatch):
 
 @pytest.fixture(scope="session")
 def java():
-    from tests.support.services import require
-
     require(shutil.which("java"), "Java")
+
+
+@pytest.fixture(scope="session")
+def has_redis():
+    require(shutil.which("redis-server"), "redis-server")
+
+
+@pytest.fixture(scope="session")
+def redis_url(has_redis, tmp_path_factory):
+    with local_redis(tmp_path_factory.mktemp("redis")) as (url, _):
+        yield url

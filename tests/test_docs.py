@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from abo_core.settings import Settings
+from abo_core.settings import Settings, load_settings
 from abo_training.models import MODELS, configured_models
 
 ROOT = Path(__file__).parents[1]
@@ -20,8 +20,8 @@ def examples(language):
 
 @pytest.mark.parametrize("example", examples("toml"))
 def test_settings_examples_are_valid(example):
-    settings = Settings.model_validate(tomllib.loads(example))
-    assert settings != Settings()
+    settings = load_settings(tomllib.loads(example), retailer="acme")
+    assert settings != Settings(retailer="acme")
     configured_models(settings)
 
 
@@ -40,6 +40,6 @@ def test_every_model_is_described():
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     for path, anchor in re.findall(r"]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
-        target = (page.parent / path if path else page).read_text()
+        target = (page.parent / path if path else page).read_text(errors="ignore")
         headings = re.findall(r"^#+ (.*)", target, re.MULTILINE)
         assert not anchor or anchor in [name.lower().replace(" ", "-") for name in headings]

@@ -11,10 +11,15 @@ import polars as pl
 from abo_avalanche.rate import Pacer
 from abo_avalanche.rows import COMPLETE_KINDS, PIECE_BYTES, Batch, RunFile, files_of
 from abo_core import control
+from abo_core.access import share_user_key
 from abo_core.codec import SESSIONS
 from abo_core.errors import InputError, first_line
+from abo_core.experiments.exposures import store_design
+from abo_core.history import History, Published
+from abo_core.home import Home
 from abo_core.run import Run
 from abo_core.settings import Settings
+from abo_core.shoppers import Shoppers
 from abo_core.stores import Dead, Shelf, Store
 
 _PRODUCTS_PER_SWEEP = 20_000
@@ -48,13 +53,13 @@ class Load:
     def write(self, store: Store, pacer: Pacer, batch: Batch) -> Counter[str]:
         """Returns the rows that were acknowledged, by kind."""
         self._require_claim(store)
-        shelf, start = Shelf(self.settings.retailer, self.generation, batch.kind), 0
+        shelf, start = Shelf(self.settings.retailer, self.generation, batch.kind, batch.variant), 0
         while start < len(batch.ids):
             stop = min(start + pacer.batch_size(), len(batch.ids))
             pacer.pay(_ROWS_PER_PIECE if batch.kind == SESSIONS else stop - start)
             store.write(shelf, zip(batch.ids[start:stop], batch.values[start:stop], strict=True))
             start = stop
-        return Counter({batch.kind: len(batch.ids)})
+        return Counter({batch.variant + batch.kind: len(batch.ids)})
 
     def finish(self, store: Store, written: Counter[str]) -> None:
         products = self.run.manifest.counts.products
@@ -64,8 +69,22 @@ class Load:
                     f"{self.run.folder}: has {written[kind]:,} rows of {kind} for "
                     f"{products:,} products"
                 )
+        self._record(store)
         store.await_replication()
         control.switch(store, self.settings.retailer, self.generation)
+
+    def _record(self, store: Store) -> None:
+        manifest, home = self.run.manifest, Home(self.settings.home, self.settings.retailer)
+        if manifest.experiment:
+            store_design(home, manifest.experiment)
+            share_user_key(store, home.retailer, Shoppers.of(home).key)
+        entry = Published(
+            generation=self.generation,
+            newest_event=manifest.newest_event,
+            products=manifest.counts.products,
+            ndcg=manifest.quality.ndcg if manifest.quality else None,
+        )
+        History.update(store, home.retailer, lambda own: own.add(entry))
 
     def _require_claim(self, store: Store) -> None:
         control.require_claim(control.read_control(store, self.settings.retailer), self.generation)

@@ -19,7 +19,7 @@ from abo_core.codec import (
 )
 from abo_core.names import PLACEMENTS
 from abo_core.parquet import ROW_GROUP, read_batches
-from abo_core.run import Manifest, Run
+from abo_core.run import Manifest, Run, lists_table
 from abo_core.sessions.loading import session_tables
 from abo_core.settings import RequestTime
 from abo_core.store_pb2 import Info, RunSummary
@@ -34,6 +34,7 @@ class Batch(NamedTuple):
     kind: str
     ids: list[str]
     values: list[bytes]
+    variant: str = ""
 
 
 class RunFile(NamedTuple):
@@ -53,8 +54,11 @@ def summarise(manifest: Manifest) -> RunSummary:
 
 
 def files_of(run: Run) -> list[RunFile]:
-    tables = "products", "fills", *(f"lists/{placement}" for placement in PLACEMENTS)
+    tables = "products", "fills", *map(lists_table, PLACEMENTS)
     tables += session_tables(run.manifest)
+    variants = run.manifest.experiment.variants if run.manifest.experiment else {}
+    own = (name for name, variant in variants.items() if variant.has_own_lists)
+    tables += tuple(lists_table(placement, name) for name in own for placement in PLACEMENTS)
     files = [RunFile(table, part.name) for table in tables for part in run.parts(table)]
     return [*files, _INFO_ROW]
 
@@ -81,10 +85,11 @@ class Encoder:
                     some = rows.filter(adult=adult)
                     yield from self._rankings(fill_kind(adult=adult), some, some["category"])
             else:
+                _, *variant, placement = file.table.split("/")
                 for family, ids in ((False, self._run.item_ids), (True, self._family_ids)):
                     some = rows.filter(for_family=family)
-                    kind = list_kind(file.table.removeprefix("lists/"), family=family)
-                    yield from self._rankings(kind, some, ids.gather(some["item"]))
+                    kind = list_kind(placement, family=family)
+                    yield from self._rankings(kind, some, ids.gather(some["item"]), *variant)
 
     @cached_property
     def _id_slices(self) -> Slices:
@@ -94,11 +99,15 @@ class Encoder:
     def _family_ids(self) -> pl.Series:
         return self._run.product_column("family_id")
 
-    def _rankings(self, kind: str, lists: pl.DataFrame, ids: pl.Series) -> Iterator[Batch]:
+    def _rankings(
+        self, kind: str, lists: pl.DataFrame, ids: pl.Series, variant: str = ""
+    ) -> Iterator[Batch]:
         lists = lists.with_columns(id=ids).drop_nulls("id")
         if len(lists):
             lists = lists if lists["id"].is_sorted() else lists.sort("id")
-            yield Batch(kind, lists["id"].to_list(), encode_rankings(lists, self._id_slices))
+            yield Batch(
+                kind, lists["id"].to_list(), encode_rankings(lists, self._id_slices), variant
+            )
 
     def _info(self) -> Info:
         ids, manifest = self._run.item_ids, self._run.manifest

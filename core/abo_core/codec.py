@@ -6,7 +6,7 @@ from abo_core.errors import AboError
 
 STORE_FORMAT = 1
 
-RECORD_TOPICS = "access", "control"  # a retailer has at most one record of each
+RECORD_TOPICS = "access", "overrides", "history", "control"  # a retailer has one record of each
 
 INFO = "info"  # one Info, under the id ""
 CARDS = "card"  # a Card per product id

@@ -64,6 +64,10 @@ class Home:
         return self.folder / "days"
 
     @property
+    def experiments(self) -> Path:
+        return self.folder / "experiments"
+
+    @property
     def factors(self) -> Path:
         return self.folder / "factors"
 

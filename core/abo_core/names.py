@@ -1,6 +1,9 @@
 """Public names and limits. The CLI imports this at start-up, so it imports nothing heavy."""
 
+from collections.abc import Iterable
 from typing import Literal, get_args
+
+from abo_core.errors import InputError
 
 Placement = Literal["also_viewed", "bought_together", "alternatives"]
 PLACEMENTS: tuple[Placement, ...] = get_args(Placement)
@@ -8,6 +11,9 @@ DEFAULT_PLACEMENT: Placement = "also_viewed"
 
 Event = Literal["view", "search", "cart", "purchase"]
 EVENTS: tuple[Event, ...] = get_args(Event)
+
+Role = Literal["read", "write", "console"]  # of a key; each includes those before it
+ROLES: tuple[Role, ...] = get_args(Role)
 
 FACETS = "category", "brand", "colour", "size"
 
@@ -18,3 +24,15 @@ BIGQUERY_PREFIX = "bq://"
 MAX_ID_BYTES = 1024
 MAX_LIST_LENGTH = 100
 MAX_SUPPORT = 255  # shoppers that a pair can be required to have
+
+
+def check_ids(ids: Iterable[str]) -> None:
+    if isinstance(ids, str):
+        raise InputError("expected a list of ids, not one id")
+    for asked in ids:
+        try:
+            valid = isinstance(asked, str) and 0 < len(asked.encode()) <= MAX_ID_BYTES
+        except UnicodeEncodeError:
+            valid = False
+        if not valid:
+            raise InputError(f"id {asked!r:.60}: expected text of 1 to {MAX_ID_BYTES:,} bytes")

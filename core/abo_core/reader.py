@@ -1,14 +1,20 @@
 """Looking lists up in the live generation, for the server, the CLI and the Python API."""
 
 from collections.abc import Collection, Iterable, Sequence
+from functools import cached_property
 from itertools import islice
-from typing import Any, TypedDict
+from typing import TYPE_CHECKING, Any, NotRequired, TypedDict
 
 from abo_core.errors import InputError
-from abo_core.names import DEFAULT_PLACEMENT, MAX_ID_BYTES, PLACEMENTS
+from abo_core.merchandising.merchandiser import Merchandiser
+from abo_core.merchandising.rules import Rule
+from abo_core.names import DEFAULT_PLACEMENT, MAX_ID_BYTES, PLACEMENTS, check_ids
 from abo_core.snapshot import Entry, Generations, Snapshot
 from abo_core.store_pb2 import Card
 from abo_core.stores import Readable
+
+if TYPE_CHECKING:
+    from abo_core.products import Products
 
 FIELDS = ("title", "category", "brand", "family_id", "colour", "size", "price", "url", "image_url")
 
@@ -23,11 +29,18 @@ class Result(TypedDict):
 
 class Answer(TypedDict):
     generation: str
+    variant: NotRequired[str]
     results: list[Result]
 
 
 class Layer:
     """What has changed since the generation was built: here, nothing."""
+
+    @cached_property
+    def products(self) -> "Products":
+        from abo_core.products import Products
+
+        return Products({})
 
     def lists(
         self, snapshot: Snapshot, ids: Collection[str], placement: str, family: bool
@@ -48,13 +61,18 @@ class Layer:
 class Reader:
     """Safe to share between threads."""
 
-    def __init__(self, store: Readable, retailer: str, layer: Layer | None = None) -> None:
+    def __init__(
+        self, store: Readable, retailer: str, layer: Layer | None = None, rules: Sequence[Rule] = ()
+    ) -> None:
         self.generations = Generations(store, retailer)
+        self.merchandiser = Merchandiser(store, retailer, rules)
         self.layer = layer or Layer()
 
     def generation(self) -> str:
-        """The one that lookups are answered from."""
-        return str(self.generations.live().id)
+        """The one that lookups are answered from. It readies what they need during an outage."""
+        live = self.generations.live()
+        self.merchandiser.overrides.get()
+        return str(live.id)
 
     def lookup(
         self,
@@ -65,27 +83,38 @@ class Reader:
         exclude: Iterable[str] = (),
         fields: Collection[str] = (),
         family: bool = False,
+        visitor: str | None = None,
     ) -> Answer:
         """One result per id, in order, all from one generation."""
-        check_query(ids, limit, fields)
+        check_query(ids, limit, fields, visitor)
         if placement not in PLACEMENTS:
             raise InputError(f"placement {placement!r:.60}: expected {', '.join(PLACEMENTS)}")
         excluded = frozenset(exclude)
 
         def answer(snapshot: Snapshot) -> Answer:
-            lists = self.layer.lists(snapshot, dict.fromkeys(ids), placement, family)
+            treatment = snapshot.treatment if placement == DEFAULT_PLACEMENT else None
+            shown = (treatment and treatment.placement) or placement
+            lists = self.layer.lists(snapshot, dict.fromkeys(ids), shown, family)
+            plan, whole = self.merchandiser.plan(snapshot), snapshot.generation.list_length
             results: list[Result] = []
-            length = min(limit or snapshot.generation.list_length, snapshot.generation.list_length)
             for asked in ids:
-                entries = lists.get(asked)
-                if entries is None and placement != "bought_together":  # which is never padded
-                    entries = [own for own in self.layer.fallback(snapshot) if own[0] != asked]
-                items = as_items(entries or (), excluded, length)
+                entries, fillers = lists.get(asked), None
+                if entries is None:
+                    # bought_together is never padded
+                    popular = () if shown == "bought_together" else self.layer.fallback(snapshot)
+                    entries, fillers = [own for own in popular if own[0] != asked], ()
+                if plan:
+                    given = snapshot, asked, entries, shown, whole, excluded, fillers
+                    entries = plan.arrange(self.layer.products, *given)
+                items = as_items(entries, excluded, min(limit or whole, whole))
                 results.append({"item_id": asked, "fallback": asked not in lists, "items": items})
             self.add_fields(snapshot, [item for own in results for item in own["items"]], fields)
-            return {"generation": str(snapshot.generation.id), "results": results}
+            found: Answer = {"generation": str(snapshot.generation.id), "results": results}
+            if snapshot.variant:
+                found["variant"] = snapshot.variant
+            return found
 
-        return self.generations.read(answer)
+        return self.generations.read(answer, visitor)
 
     def add_fields(self, snapshot: Snapshot, items: list[Item], fields: Collection[str]) -> None:
         if fields:
@@ -106,18 +135,20 @@ def as_items(entries: Iterable[Entry], excluded: Collection[str], length: int) -
     return list(islice(items, length))
 
 
-def check_query(ids: Sequence[str], limit: int | None, fields: Collection[str]) -> None:
+def check_query(
+    ids: Sequence[str], limit: int | None, fields: Collection[str], visitor: str | None
+) -> None:
     if limit is not None and limit < 1:
         raise InputError(f"limit {limit}: expected 1 or more")
     for field in fields:
         if field not in FIELDS:
             raise InputError(f"field {field!r:.60}: expected {', '.join(FIELDS)}")
-    if isinstance(ids, str):
-        raise InputError("expected a list of ids, not one id")
-    for asked in ids:
-        try:
-            valid = isinstance(asked, str) and 0 < len(asked.encode()) <= MAX_ID_BYTES
-        except UnicodeEncodeError:
-            valid = False
-        if not valid:
-            raise InputError(f"id {asked!r:.60}: expected text of 1 to {MAX_ID_BYTES:,} bytes")
+    check_ids(ids)
+    if visitor and len(visitor) > MAX_ID_BYTES:
+        raise InputError(f"visitor_id: is over {MAX_ID_BYTES:,} characters long")
+
+
+def only_result(answer: Answer) -> dict[str, Any]:
+    (only,) = answer["results"]
+    found = {name: own for name, own in answer.items() if name != "results"}
+    return found | {"fallback": only["fallback"], "items": only["items"]}

@@ -49,6 +49,10 @@ LIST_SCHEMA = pl.Schema(
 FILL_SCHEMA = pl.Schema({"category": pl.String(), "adult": pl.Boolean(), **_RANKED})
 
 
+def lists_table(placement: str, variant: str = "") -> str:
+    return f"variants/{variant}/{placement}" if variant else f"lists/{placement}"
+
+
 class Counts(BaseModel):
     products: int
     with_events: int

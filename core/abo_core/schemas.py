@@ -18,6 +18,7 @@ EVENT_SCHEMA = pl.Schema(
         "event": EVENT_TYPE,
         "quantity": pl.Float32(),
         "price": pl.Float64(),
+        "attribution_token": pl.String(),
         "retailer": pl.String(),
     }
 )
@@ -52,7 +53,11 @@ def folded(text: pl.Expr) -> pl.Expr:
 
 @lru_cache(maxsize=50_000)
 def folded_text(text: str) -> str:
-    return str(pl.select(folded(pl.lit(text))).item())
+    return (
+        " ".join(text.lower().split())
+        if text.isascii() and text.isprintable()
+        else str(pl.select(folded(pl.lit(text))).item())
+    )
 
 
 def comparable_users(ids: pl.Series) -> pl.Series:

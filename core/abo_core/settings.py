@@ -1,72 +1,26 @@
 """Settings: defaults, then `abo.toml`, then `ABO_*` variables, then arguments."""
 
 import os
-import re
 import tomllib
 from collections.abc import Iterator, Mapping, MutableMapping
 from copy import deepcopy
 from datetime import datetime, timedelta
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Any, Literal
 
 from pydantic import (
     BaseModel,
-    BeforeValidator,
-    ConfigDict,
     Field,
-    PlainSerializer,
-    PlainValidator,
-    ValidationError,
 )
 
 from abo_core.errors import InputError
-from abo_core.files import locate
+from abo_core.experiments.design import Experiment
+from abo_core.merchandising.rules import Rules
 from abo_core.names import DEFAULT_RETAILER, MAX_LIST_LENGTH, MAX_SUPPORT, Event, Placement
+from abo_core.sections import Duration, Location, Names, Section, Weight, validate
 
 DEFAULT_FILE = Path("abo.toml")
 _COMMON = {"home", "store", "retailer", "live", "serve", "bigtable"}  # to all retailers
-_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
-
-
-def _duration(value: object) -> object:
-    if isinstance(value, timedelta):
-        return value
-    if match := re.fullmatch(r"(\d{1,8}(?:\.\d+)?) ?([smhdw])", str(value).strip().lower()):
-        return timedelta(**{_UNITS[match[2]]: float(match[1])})
-    raise ValueError("expected a number and a unit, such as 90m, 36h or 2d")
-
-
-def _comma_separated(value: object) -> object:
-    return value.split(",") if isinstance(value, str) else value
-
-
-def _location(value: object) -> Path:
-    if not isinstance(value, str | os.PathLike) and not hasattr(value, "fs"):
-        raise ValueError("expected a folder, or gs://bucket/folder")
-    return locate(str(value))
-
-
-Location = Annotated[Path, PlainValidator(_location), PlainSerializer(str, when_used="json")]
-Duration = Annotated[
-    timedelta,
-    BeforeValidator(_duration),
-    PlainSerializer(
-        lambda duration: (
-            f"{duration.total_seconds():f}s"
-            if duration % timedelta(hours=1)
-            else f"{duration // timedelta(hours=1)}h"
-        ),
-        when_used="json",
-    ),
-]
-Names = Annotated[tuple[str, ...], BeforeValidator(_comma_separated)]
-Weight = Annotated[float, Field(ge=0, le=1000)]
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(
-        extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True
-    )
 
 
 EventColumn = Literal[
@@ -79,6 +33,7 @@ EventColumn = Literal[
     "quantity",
     "price",
     "status",
+    "attribution_token",
     "title",
     "retailer",
 ]
@@ -176,6 +131,9 @@ class RequestTime(BaseModel):
     rules: RuleSettings = RuleSettings()
     sessions: SessionSettings | None = None  # if it has a session index
     has_towers: bool = False
+    merchandising: Rules = ()
+    experiment: Experiment | None = None
+    ranked_at: datetime | None = None  # which decided the boosts and caps that were on
 
 
 class LiveSettings(Section):
@@ -203,6 +161,8 @@ class ServeSettings(Section):
     host: str = "127.0.0.1"
     port: int = Field(8000, ge=0, le=65535)
     workers: int | None = Field(None, ge=1, le=256)
+    open_reads: bool | None = None  # by default, only on a loopback address
+    cors_origins: Names = ()
     deadline_ms: float = Field(100, ge=1, le=10_000)  # this and the cache are for Bigtable
     cache_mb: float = Field(64, ge=0)
 
@@ -218,6 +178,8 @@ class Settings(Section):
     learning: LearningSettings = LearningSettings()
     factors: FactorSettings = FactorSettings()
     rules: RuleSettings = RuleSettings()
+    merchandising: Rules = ()
+    experiment: Experiment | None = None
     sessions: SessionSettings = SessionSettings()
     live: LiveSettings = LiveSettings()
     engine: EngineSettings = EngineSettings()
@@ -225,21 +187,6 @@ class Settings(Section):
     bigtable: BigtableSettings = BigtableSettings()
     publish: PublishSettings = PublishSettings()
     serve: ServeSettings = ServeSettings()
-
-
-S = TypeVar("S", bound=Section)
-
-
-def validate(section: type[S], values: Mapping[str, Any], prefix: str = "") -> S:
-    try:
-        return section.model_validate(values)
-    except ValidationError as error:
-        first = error.errors()[0]
-        name = prefix + ".".join(str(part) for part in first["loc"] if part != "[key]")
-        if first["type"] == "extra_forbidden":
-            raise InputError(f"unknown setting {name}") from None
-        reason = first["msg"].removeprefix("Value error, ")
-        raise InputError(f"setting {name} = {first['input']!r}: {reason}") from None
 
 
 def load_settings(

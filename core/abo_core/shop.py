@@ -30,16 +30,17 @@ def lookup_redis(live: LiveSettings) -> Any:
 
 class Shop:
     def __init__(
-        self, store: Readable, retailer: str, live: LiveSettings, redis: Any, scratch: Path
+        self, store: Readable, retailer: str, settings: Settings, redis: Any, scratch: Path
     ) -> None:
         self._store, self._retailer, self._scratch = store, retailer, scratch
         self.live: LiveLayer | None = None
         if redis is not None:
             from abo_core.live import layer
 
-            self.live = layer.LiveLayer(redis, live, retailer)
+            self.live = layer.LiveLayer(redis, settings.live, retailer)
             self.live.catch_up()
-        self.reader = Reader(store, retailer, self.live)
+        rules = settings.merchandising if retailer == settings.retailer else ()
+        self.reader = Reader(store, retailer, self.live, rules)
 
     @cached_property
     def sessions(self) -> "SessionRecommender":
@@ -53,6 +54,4 @@ class Shop:
 @contextmanager
 def open_shop(settings: Settings) -> Iterator[Shop]:
     with open_store(settings) as store, tempfile.TemporaryDirectory(prefix="abo-") as scratch:
-        yield Shop(
-            store, settings.retailer, settings.live, lookup_redis(settings.live), Path(scratch)
-        )
+        yield Shop(store, settings.retailer, settings, lookup_redis(settings.live), Path(scratch))

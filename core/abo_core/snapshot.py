@@ -3,11 +3,12 @@
 import logging
 import time
 from collections.abc import Callable, Collection, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TypeVar
 
 from abo_core.codec import CARDS, fill_kind, list_kind
 from abo_core.control import not_published, read_control, read_info
+from abo_core.experiments.design import Variant
 from abo_core.settings import RequestTime
 from abo_core.store_pb2 import Card, Ranking
 from abo_core.stores import Readable, Shelf, StoreError
@@ -40,16 +41,26 @@ class Snapshot:
     retailer: str
     generation: Generation
     store: Readable | None  # none while it is down
+    variant: str = ""  # of the generation's experiment
+    speakers: dict[str, str] = field(default_factory=dict)  # for families whose lists were read
     missed: bool = False  # a row that was looked for
+
+    @property
+    def treatment(self) -> Variant | None:
+        experiment = self.generation.ranking.experiment
+        return experiment.variants[self.variant] if experiment and self.variant else None
 
     def lists(self, ids: Collection[str], placement: str, family: bool) -> dict[str, list[Entry]]:
         """An id is tried as a product's, unless `family` is set, and then as a family's."""
-        rows = self._rows(list_kind(placement, family=family), ids)
+        variant = self.variant if (own := self.treatment) and own.has_own_lists else ""
+        rows = self._rows(list_kind(placement, family=family), ids, variant)
         if not family and (missing := [asked for asked in ids if asked not in rows]):
-            rows |= self._rows(list_kind(placement, family=True), missing)
+            rows |= self._rows(list_kind(placement, family=True), missing, variant)
         sources, lists = self.generation.sources, {}
         for asked, row in rows.items():
             ranking = Ranking.FromString(row)
+            if ranking.member:
+                self.speakers[asked] = ranking.member
             names = [sources[source] for source in ranking.sources]
             lists[asked] = list(zip(ranking.item_ids, ranking.scores, names, strict=True))
         return lists
@@ -62,10 +73,10 @@ class Snapshot:
         row = self._rows(fill_kind(adult=adult), [category]).get(category, b"")
         return list(Ranking.FromString(row).item_ids)
 
-    def _rows(self, kind: str, ids: Collection[str]) -> dict[str, bytes]:
+    def _rows(self, kind: str, ids: Collection[str], variant: str = "") -> dict[str, bytes]:
         if self.store is None or not ids:
             return {}
-        rows = self.store.read(Shelf(self.retailer, self.generation.id, kind), ids)
+        rows = self.store.read(Shelf(self.retailer, self.generation.id, kind, variant), ids)
         self.missed |= len(rows) < len(ids)
         return rows
 
@@ -79,22 +90,27 @@ class Generations:
         self._cached: tuple[Generation | None, float] = (None, 0.0)  # and when it expires
         self._quiet_until = 0.0
 
-    def read(self, work: Callable[[Snapshot], T]) -> T:
+    def read(self, work: Callable[[Snapshot], T], visitor: str | None = None) -> T:
+        def of(live: Generation, store: Readable | None) -> Snapshot:
+            experiment = live.ranking.experiment
+            variant = experiment.variant_of(visitor) if experiment and visitor else ""
+            return Snapshot(self._retailer, live, store, variant)
+
         live = self.live()
         try:
             while True:
-                result = work(snapshot := Snapshot(self._retailer, live, self._store))
+                result = work(snapshot := of(live, self._store))
                 # A missing row may have been pruned, but not from a generation that is still live.
                 if not snapshot.missed or (current := self._refresh()).id == live.id:
                     return result
                 live = current
         except StoreError as error:
             self._report_outage(error)
-            return work(Snapshot(self._retailer, live, None))
+            return work(of(live, None))
 
-    def live(self) -> Generation:
+    def live(self, fresh: bool = False) -> Generation:
         live, expires = self._cached
-        if live and time.monotonic() < expires:
+        if live and not fresh and time.monotonic() < expires:
             return live
         try:
             return self._refresh()
@@ -120,9 +136,9 @@ class Generations:
             if loaded == generation:
                 raise StoreError(f"generation {generation} is damaged: publish again or roll back")
             # The next turn confirms that it is still live, so was not pruned while being read.
-            live, loaded = self._load(generation), generation
+            live, loaded = self.load(generation), generation
 
-    def _load(self, generation: int) -> Generation | None:
+    def load(self, generation: int) -> Generation | None:
         def rows(kind: str, ids: Iterable[str]) -> dict[str, bytes]:
             return self._store.read(Shelf(self._retailer, generation, kind), ids)
 

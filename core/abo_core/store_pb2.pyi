@@ -23,8 +23,11 @@ class Ranking(google.protobuf.message.Message):
     ITEM_IDS_FIELD_NUMBER: builtins.int
     SCORES_FIELD_NUMBER: builtins.int
     SOURCES_FIELD_NUMBER: builtins.int
+    MEMBER_FIELD_NUMBER: builtins.int
     sources: builtins.bytes
     """One byte per product, a position in Info.sources. Empty in fill lists."""
+    member: builtins.str
+    """In a family's list, the member whose page it is."""
     @property
     def item_ids(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
     @property
@@ -35,8 +38,11 @@ class Ranking(google.protobuf.message.Message):
         item_ids: collections.abc.Iterable[builtins.str] | None = ...,
         scores: collections.abc.Iterable[builtins.float] | None = ...,
         sources: builtins.bytes = ...,
+        member: builtins.str | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["item_ids", b"item_ids", "scores", b"scores", "sources", b"sources"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_member", b"_member", "member", b"member"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_member", b"_member", "item_ids", b"item_ids", "member", b"member", "scores", b"scores", "sources", b"sources"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["_member", b"_member"]) -> typing.Literal["member"] | None: ...
 
 global___Ranking = Ranking
 

@@ -23,6 +23,9 @@ class CachedStore(Readable):
     def read_record(self, name: str) -> tuple[int, bytes] | None:
         return self._store.read_record(name)
 
+    def revision_of(self, name: str) -> int:
+        return self._store.revision_of(name)
+
     def record_names(self, topic: str) -> list[str]:
         return self._store.record_names(topic)
 

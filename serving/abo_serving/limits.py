@@ -4,6 +4,7 @@ MAX_HEAD_BYTES = 64 << 10  # the request line and all headers
 MAX_BODY_BYTES = 1 << 20
 MAX_BATCH = 500
 MAX_EXCLUDE = 1000
+MAX_HIDDEN_AT_ONCE = 10_000
 MAX_POSTED = 1000  # events or products
 
 REQUEST_SECONDS = 10  # to send a request, and again to take its answer

@@ -11,17 +11,17 @@ from typing import Any
 from gunicorn.app.base import BaseApplication
 from gunicorn.arbiter import Arbiter
 
-from abo_core.settings import Settings
 from abo_core.stores import is_bigtable
+from abo_serving.launch import Launch
 from abo_serving.limits import MAX_HEAD_BYTES, REQUEST_SECONDS
 
 _WAITING_THREADS = 32
 
 
 class _Application(BaseApplication):  # type: ignore[misc]
-    def __init__(self, settings: Settings, options: dict[str, Any], scratch: Path) -> None:
+    def __init__(self, launch: Launch, options: dict[str, Any], scratch: Path) -> None:
         self._scratch = scratch
-        self._settings = settings
+        self._launch = launch
         self._options = options
         super().__init__()
 
@@ -34,7 +34,7 @@ class _Application(BaseApplication):  # type: ignore[misc]
         # Imported late: prometheus_client looks for its folder when it is first imported.
         from abo_serving.app import create_app
 
-        return create_app(self._settings, self._scratch)
+        return create_app(self._launch.settings, self._scratch, self._launch.console)
 
 
 class _Master(Arbiter):  # type: ignore[misc]
@@ -52,7 +52,8 @@ class _Master(Arbiter):  # type: ignore[misc]
 
 
 def main(parent: int, listener: int, booted: int) -> None:
-    settings = Settings.model_validate_json(sys.stdin.buffer.read())
+    launch = Launch.model_validate_json(sys.stdin.buffer.read())
+    settings = launch.settings
     metrics = os.environ["PROMETHEUS_MULTIPROC_DIR"] = tempfile.mkdtemp(prefix="abo-server-")
     os.set_blocking(booted, False)
 
@@ -63,7 +64,9 @@ def main(parent: int, listener: int, booted: int) -> None:
     options = {
         "bind": f"fd://{listener}",
         "workers": settings.serve.workers,
-        "threads": _WAITING_THREADS if is_bigtable(settings) or settings.live.redis else 1,
+        "threads": _WAITING_THREADS
+        if is_bigtable(settings) or settings.live.redis or launch.console
+        else 1,
         "worker_class": "abo_serving.worker.LoopWorker",
         "graceful_timeout": 2 * REQUEST_SECONDS + 5,
         "limit_request_line": 0,  # the worker limits the whole head
@@ -74,7 +77,7 @@ def main(parent: int, listener: int, booted: int) -> None:
         "post_worker_init": report_boot,
         "on_exit": lambda master: shutil.rmtree(metrics, ignore_errors=True),
     }
-    _Master(_Application(settings, options, Path(metrics, "sessions")), parent).run()
+    _Master(_Application(launch, options, Path(metrics, "sessions")), parent).run()
 
 
 if __name__ == "__main__":

@@ -6,6 +6,7 @@ from abo_core.live.posted import PostedEvent, PostedItem
 from abo_core.names import DEFAULT_PLACEMENT, FACETS, MAX_ID_BYTES, PLACEMENTS
 from abo_core.reader import FIELDS
 from abo_serving.limits import MAX_BATCH, MAX_BODY_BYTES, MAX_EXCLUDE, MAX_POSTED
+from abo_serving.parameters import Hiding
 from abo_serving.problems import PROBLEM_TYPE
 
 Json = dict[str, Any]
@@ -26,15 +27,21 @@ _OPTIONS: dict[str, Json] = {
         "items": _TEXT | {"enum": FIELDS},
         "description": "Attributes to add to each item.",
     },
+    "visitor_id": _ID | {"description": "Enters the visitor into a running experiment."},
     "retailer": _TEXT | {"description": "The server's own by default."},
 }
 _PROBLEMS = {
     400: "A parameter is wrong.",
+    401: "The API key is missing or wrong.",
     404: "The retailer is unknown, or the live layer is off.",
     413: f"The body is over {MAX_BODY_BYTES:,} bytes.",
     503: "Nothing is published yet, or the store cannot be read.",
 }
-_WRITE_PROBLEMS = {401: "The API key is missing or wrong.", 429: "The queue is full."}
+_KEYED: Json = {
+    "security": [{"key": []}],
+    "parameters": [{"name": "retailer", "in": "query", "schema": _OPTIONS["retailer"]}],
+}
+_WRITE_PROBLEMS = {429: "The queue is full."}
 
 
 def openapi_document() -> Json:
@@ -42,6 +49,7 @@ def openapi_document() -> Json:
         "openapi": "3.1.0",
         "info": {"title": "abo", "description": "Product recommendations.", "version": "1"},
         "paths": _paths(),
+        "security": [{}, {"key": []}],
         "components": {
             "schemas": _schemas(),
             "securitySchemes": {"key": {"type": "http", "scheme": "bearer"}},
@@ -59,7 +67,9 @@ def _paths() -> Json:
             {"name": name, "in": "query", "schema": schema}
             for name, schema in (single | _OPTIONS).items()
         ],
-        **_operation("recommendations", "One list", _content("Recommendations"), 400, 404, 503),
+        **_operation(
+            "recommendations", "One list", _content("Recommendations"), 400, 401, 404, 503
+        ),
     }
     batch = {
         "requestBody": {"required": True, "content": _content("BatchRequest")},
@@ -75,6 +85,7 @@ def _paths() -> Json:
         "/v1/items": {"post": _write("items", "Product", "Applied within a second")},
         "/v1/recommendations": {"get": recommendations},
         "/v1/recommendations/batch": {"post": batch},
+        "/v1/hidden": _hidden(),
         "/healthz": {"get": _operation("health", "The process answers", _content("Ok"))},
         "/readyz": {"get": _operation("readiness", "Lookups work", _content("Ok"), 503)},
         "/metrics": {"get": _operation("metrics", "Prometheus metrics", {"text/plain": {}})},
@@ -91,15 +102,16 @@ def _schemas() -> Json:
     session_options["facets"] = _array(_TEXT | {"enum": FACETS}) | {
         "description": "Only products that share these with the newest one."
     }
+    tested = {"variant": _TEXT, "attribution_token": _TEXT}
     listed = {
         "fallback": {"type": "boolean", "description": "These are not the product's own items."},
         "items": _array(_reference("Item")),
     }
     return {
         "Item": _object({"item_id": _ID, "score": {"type": "number"}, "source": _TEXT}, attributes),
-        "Recommendations": _object({"generation": _TEXT, **listed}),
+        "Recommendations": _object({"generation": _TEXT, **listed}, tested),
         "Batch": _object(
-            {"generation": _TEXT, "results": _array(_object({"item_id": _ID, **listed}))}
+            {"generation": _TEXT, "results": _array(_object({"item_id": _ID, **listed}))}, tested
         ),
         "BatchRequest": {
             **_object({}, {"item_ids": ids, "family_ids": ids, **_OPTIONS}),
@@ -113,6 +125,9 @@ def _schemas() -> Json:
         },
         "Event": PostedEvent.model_json_schema(),
         "Product": PostedItem.model_json_schema(),
+        "Hiding": Hiding.model_json_schema(),
+        "HiddenCount": _object({"hidden": {"type": "integer"}}),
+        "Hidden": _object({"item_ids": _array(_ID)}),
         "Accepted": _object({"accepted": {"type": "integer"}}),
         "Ok": _object({"status": _TEXT}),
         "Problem": _object(
@@ -121,16 +136,28 @@ def _schemas() -> Json:
     }
 
 
+def _hidden() -> Json:
+    change = _operation("hide", "Applied within two seconds", _content("HiddenCount"), *_PROBLEMS)
+    return {
+        "get": _operation("hidden", "The hidden products", _content("Hidden"), *_PROBLEMS) | _KEYED,
+        "post": change
+        | _KEYED
+        | {"requestBody": {"required": True, "content": _content("Hiding")}},
+    }
+
+
 def _write(name: str, schema: str, summary: str) -> Json:
     many = _array(_reference(schema)) | {"maxItems": MAX_POSTED}
     body = {"oneOf": [_reference(schema), many, _object({name: many})]}
     operation = _operation(name, summary, _content("Accepted"), *_PROBLEMS, *_WRITE_PROBLEMS)
     operation["responses"]["202"] = operation["responses"].pop("200")
-    return operation | {
-        "security": [{"key": []}],
-        "parameters": [{"name": "retailer", "in": "query", "schema": _OPTIONS["retailer"]}],
-        "requestBody": {"required": True, "content": {"application/json": {"schema": body}}},
-    }
+    return (
+        operation
+        | _KEYED
+        | {
+            "requestBody": {"required": True, "content": {"application/json": {"schema": body}}},
+        }
+    )
 
 
 def _operation(name: str, summary: str, content: Json, *problems: int) -> Json:

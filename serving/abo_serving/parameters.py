@@ -7,8 +7,10 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from abo_core.errors import InputError
 from abo_core.names import DEFAULT_PLACEMENT, MAX_ID_BYTES
-from abo_serving.limits import MAX_BATCH, MAX_EXCLUDE
+from abo_core.placeholders import PLACEHOLDERS
+from abo_serving.limits import MAX_BATCH, MAX_EXCLUDE, MAX_HIDDEN_AT_ONCE
 
+_PLACEHOLDERS = frozenset(PLACEHOLDERS)
 Query = dict[str, list[str]]
 _Ids = Annotated[list[str], Field(max_length=MAX_BATCH)]
 
@@ -22,12 +24,14 @@ class Lookup(NamedTuple):
     exclude: set[str]
     fields: list[str]
     facets: list[str]
+    visitor: str | None
 
 
 class _Options(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True)
 
     retailer: str | None = None
+    visitor_id: str | None = None
     limit: int | None = None
     exclude: list[str] | str | None = None
     fields: list[str] | str | None = None
@@ -45,6 +49,14 @@ class _SessionBody(_Options):
     facets: list[str] | str | None = None
 
 
+class Hiding(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True)
+
+    hide: Annotated[list[str], Field(max_length=MAX_HIDDEN_AT_ONCE)] = []
+    unhide: Annotated[list[str], Field(max_length=MAX_HIDDEN_AT_ONCE)] = []
+
+
+M = TypeVar("M", bound=BaseModel)
 B = TypeVar("B", bound=_Options)
 
 
@@ -78,15 +90,18 @@ def named_retailer(query_string: bytes) -> str | None:
     return _one(_parse(query_string), "retailer")
 
 
-def _read_body(kind: type[B], query_string: bytes, body: bytes) -> tuple[B, Query]:
-    """Options may be in the query string or the body, which wins."""
+def parse_body(kind: type[M], body: bytes) -> M:
     try:
-        given = kind.model_validate_json(body)
+        return kind.model_validate_json(body)
     except ValidationError as error:
         first = error.errors()[0]
         name = first["loc"][0] if first["loc"] else "body"
         raise InputError(f"{name:.60}: {first['msg']}") from None
-    query = _parse(query_string)
+
+
+def _read_body(kind: type[B], query_string: bytes, body: bytes) -> tuple[B, Query]:
+    """Options may be in the query string or the body, which wins."""
+    given, query = parse_body(kind, body), _parse(query_string)
     for name in (*_Options.model_fields, "placement", "facets"):
         if (value := getattr(given, name, None)) is not None:
             query[name] = value if isinstance(value, list) else [str(value)]
@@ -111,6 +126,11 @@ def _parts(values: list[str]) -> list[str]:
     return [part for value in values for part in value.split(",") if part]
 
 
+def _visitor(given: str | None) -> str | None:
+    """A page that sends "undefined" must not make one visitor of everybody."""
+    return None if given in _PLACEHOLDERS else given
+
+
 def _lookup(ids: list[str], family: bool, query: Query) -> Lookup:
     limit = _one(query, "limit")
     if limit is not None and not (limit.isascii() and limit.isdigit() and len(limit) <= 20):
@@ -129,4 +149,5 @@ def _lookup(ids: list[str], family: bool, query: Query) -> Lookup:
         exclude={*whole, *parts},
         fields=_parts(query.get("fields", [])),
         facets=_parts(query.get("facets", [])),
+        visitor=_visitor(_one(query, "visitor_id")),
     )

@@ -18,7 +18,7 @@ class Retailers:
     def __init__(self, store: Readable, settings: Settings, scratch: Path) -> None:
         self._store, self._own = store, settings.retailer
         redis = lookup_redis(settings.live)
-        self._open = partial(Shop, store, live=settings.live, redis=redis, scratch=scratch)
+        self._open = partial(Shop, store, settings=settings, redis=redis, scratch=scratch)
         self._shops = {self._own: self._open(self._own)}
 
     def shop(self, retailer: str | None) -> Shop:

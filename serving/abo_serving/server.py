@@ -4,7 +4,9 @@ gunicorn forks and takes over signals, neither of which suits a caller that has 
 its own. So it runs in a fresh process, on a socket that is opened here.
 """
 
+import logging
 import os
+import secrets
 import socket
 import subprocess
 import sys
@@ -16,12 +18,26 @@ from abo_core.settings import Settings
 from abo_core.shop import lookup_redis
 from abo_core.signals import stopping_on_signals
 from abo_core.stores import open_store
+from abo_serving.launch import ConsoleSetup, Launch, reads_are_open
 
 MAX_DEFAULT_WORKERS = 4
 
+log = logging.getLogger(__name__)
 
-def serve(settings: Settings, on_ready: Callable[[str], None]) -> None:
-    """Block until SIGTERM or Ctrl-C, then finish the requests in flight and return."""
+
+def serve(
+    settings: Settings,
+    on_ready: Callable[[str], None],
+    workshop: str | None = None,
+    on_console: Callable[[str], None] = lambda link: None,
+) -> None:
+    """Block until SIGTERM or Ctrl-C, then finish the requests in flight and return.
+
+    `workshop` names the module that works for the console, and so switches that on.
+    """
+    console = (
+        ConsoleSetup(workshop=workshop, secret=secrets.token_urlsafe(24)) if workshop else None
+    )
     with open_store(settings, serving=True) as store:
         read_control(store, settings.retailer)  # a store that can never work fails here, in a line
     lookup_redis(settings.live)  # as does a missing extra
@@ -33,17 +49,23 @@ def serve(settings: Settings, on_ready: Callable[[str], None]) -> None:
         bigtable=settings.bigtable,
         sessions=settings.sessions,
         live=settings.live,
+        merchandising=settings.merchandising,
+        publish=settings.publish,
         serve=settings.serve.model_copy(update={"workers": workers}),
     )
     with _listen(settings.serve.host, settings.serve.port) as listener:
         url = f"http://{_address(settings.serve.host, listener.getsockname()[1])}"
-        master, booted = _start_master(needed, listener)
+        master, booted = _start_master(Launch(settings=needed, console=console), listener)
 
     with stopping_on_signals(master.terminate) as stopping:
         try:
             with os.fdopen(booted, "rb") as reports:
                 if len(reports.read(workers)) == workers and not stopping.is_set():
                     on_ready(url)
+                    if not reads_are_open(settings.serve):
+                        log.warning("lookups need a key: see abo keys create, or --open-reads")
+                    if console:
+                        on_console(f"{url}/console/login?secret={console.secret}")
             master.wait()
         finally:
             master.terminate()
@@ -70,9 +92,7 @@ def _listen(host: str, port: int) -> socket.socket:
     raise AboError(f"cannot listen on {_address(host, port)}: {reason}")
 
 
-def _start_master(
-    settings: Settings, listener: socket.socket
-) -> tuple[subprocess.Popen[bytes], int]:
+def _start_master(launch: Launch, listener: socket.socket) -> tuple[subprocess.Popen[bytes], int]:
     """The process, and a pipe that gets a byte for each worker that has booted."""
     booted, report = os.pipe()
     files = (listener.fileno(), report)
@@ -82,5 +102,5 @@ def _start_master(
     os.close(report)
     assert master.stdin
     with master.stdin:
-        master.stdin.write(settings.model_dump_json(exclude_defaults=True).encode())
+        master.stdin.write(launch.model_dump_json(exclude_defaults=True).encode())
     return master, booted

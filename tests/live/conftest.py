@@ -1,25 +1,11 @@
-import shutil
 from uuid import uuid4
 
 import pytest
 
 import abo
-from abo.local_redis import local_redis
 from abo_core.live.connection import connect
 from abo_core.settings import Settings
 from abo_serving.app import create_app
-from tests.support.services import require
-
-
-@pytest.fixture(scope="session")
-def has_redis():
-    require(shutil.which("redis-server"), "redis-server")
-
-
-@pytest.fixture(scope="session")
-def redis_url(has_redis, tmp_path_factory):
-    with local_redis(tmp_path_factory.mktemp("redis")) as (url, _):
-        yield url
 
 
 @pytest.fixture

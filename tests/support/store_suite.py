@@ -38,6 +38,7 @@ class StoreSuite:
             assert store.swap_record(name, 1, b"one")
         store.delete_record("control/a")
         assert store.retailers() == ["b"]
+        assert [store.revision_of(name) for name in ("control/a", "control/b")] == [0, 1]
         assert store.swap_record("control/a", 1, b"again")
 
     def test_one_of_many_simultaneous_swaps_wins(self, connect, store):

@@ -140,7 +140,7 @@ def test_a_session_draws_on_the_towers(built, tmp_path):
     only = {"sessions": {"list_weight": 0, "neighbour_weight": 0, "repeat_weight": 0}}
     abo.build(*aisles(), home=tmp_path, config=FORCED | only)
     items = abo.recommend_for_session(["a2-1", "a2-2"], limit=8, home=tmp_path)["items"]
-    assert {own["source"] for own in items} == {"factors"}
+    assert {own["source"] for own in items} == {"session_factors"}
     assert {own["item_id"][:2] for own in items} <= {"a2", "a3"}
 
 

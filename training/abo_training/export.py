@@ -1,6 +1,6 @@
 """A run's lists, or one model's candidates, as plain rows."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from functools import partial
 from typing import BinaryIO
 
@@ -27,10 +27,15 @@ SCHEMA = pl.Schema(
 _FORMULA = r"^\s*(?:=|[-+@].*[(|!])"
 
 
-def export_rows(run: Run, placement: str, model: str | None) -> Iterator[pl.DataFrame]:
+def export_rows(
+    run: Run, placement: str, model: str | None, hidden: Collection[str] = ()
+) -> Iterator[pl.DataFrame]:
     yield SCHEMA.to_frame()
+    is_shown = ~pl.col("recommended_id").is_in(pl.Series(list(hidden), dtype=pl.String).implode())
+    rank = (pl.int_range(pl.len(), dtype=pl.Int32) + 1).over("item_id")
     for lists in model_lists(run, model) if model else placement_lists(run, placement):
-        yield _as_rows(run, lists)
+        rows = _as_rows(run, lists)
+        yield rows.filter(is_shown).with_columns(rank=rank) if hidden else rows
 
 
 def write_rows(batches: Iterator[pl.DataFrame], place: str, project: str | None) -> None:

@@ -6,6 +6,7 @@ from pydantic import BaseModel
 
 from abo_core import control
 from abo_core.errors import InputError
+from abo_core.experiments.exposures import forget_visitors
 from abo_core.files import remove
 from abo_core.home import Home
 from abo_core.run import finished_runs
@@ -35,6 +36,7 @@ def forget_user(user_id: str, settings: Settings) -> Forgotten:
         add_tombstone(home, user_id)
         remove(home.stages)
         remove(home.factors)
+        forget_visitors(home, Shoppers.of(home).forgotten)
         days = rewrite_days(
             home.days, partial(without_forgotten, forgotten=Shoppers.of(home).forgotten)
         )

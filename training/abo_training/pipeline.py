@@ -3,13 +3,10 @@
 from datetime import UTC, datetime
 from pathlib import Path
 
-import polars as pl
-
 from abo_core.errors import InputError
 from abo_core.home import Home
-from abo_core.names import DEFAULT_PLACEMENT, PLACEMENTS
 from abo_core.progress import Progress, part_of, silent
-from abo_core.run import Counts, Manifest, Quality, Run
+from abo_core.run import Manifest, Quality, Run
 from abo_core.sessions.towers import TOWERS
 from abo_core.settings import Settings
 from abo_training import run_files
@@ -18,9 +15,9 @@ from abo_training.ensemble.cut import FILL_SOURCES
 from abo_training.ensemble.fills import build_fills
 from abo_training.ensemble.learning import learn
 from abo_training.ensemble.lessons import Lesson, asked_products, choose_periods, gains_of
-from abo_training.ensemble.ranking import lists_of, rank, with_family_pages
 from abo_training.evaluation.gate import judge
 from abo_training.factor_plan import FIRST, FactorPlan
+from abo_training.final_lists import write_lists
 from abo_training.job import Inputs, job_name, open_engine
 from abo_training.models import FACTOR_MODELS, Builder, configured_models, left_out
 from abo_training.models.factors.model import FactorModel
@@ -31,7 +28,7 @@ from abo_training.preparation.shop import shop_on
 from abo_training.preparation.timeline import Window, as_date
 from abo_training.session_index import session_tables
 from abo_training.sources.id_matching import read_id_tables
-from abo_training.summary import Plan, Summary, most_recommended
+from abo_training.summary import Plan, Summary
 from abo_training.workspace import workspace
 
 # Above either, the costliest signals and the reranker are off by default.
@@ -127,8 +124,8 @@ def write_run(
     candidates = builder.build(shop, shop.products, part_of(progress, 0.5, 0.7, "Building "))
     progress("Ranking", 0.7)
     fills = build_fills(shop)
-    pages = with_family_pages(shop)
-    ranked = rank(shop, pages, candidates, fills, learnt.rankers, settings.list_length)
+    now = datetime.now(UTC)
+    counts, favourites = write_lists(folder, shop, candidates, fills, learnt.rankers, settings, now)
 
     progress("Writing the run", 0.9)
     run_files.write_tables(folder, shop, candidates, fills, learnt.rankers)
@@ -141,17 +138,16 @@ def write_run(
         engine.save({folder / name: table for name, table in tables.items()})
     del tables
     reports = factors.finish(shop, builder.models, days)
-    ranked = run_files.in_id_order(shop, ranked)
-    lists = {name: engine.apply(lists_of, ranked, placement=name) for name in PLACEMENTS}
-    engine.save({folder / "lists" / name: table for name, table in lists.items()})
-    counts = engine.gather(_counts, shop.products, lists[DEFAULT_PLACEMENT]).sum()
     manifest = Manifest(
         run_id=folder.name,
         retailer=settings.retailer,
-        created_at=datetime.now(UTC),
+        created_at=now,
+        ranked_at=now,
+        merchandising=settings.merchandising,
+        experiment=settings.experiment,
         newest_event=cleaned.newest_event,
         list_length=settings.list_length,
-        counts=Counts(**counts.row(0, named=True)),
+        counts=counts,
         sources=[*builder.models, *FILL_SOURCES],
         weights=learnt.shares,
         has_catalog=bool(inputs.catalog),
@@ -165,7 +161,7 @@ def write_run(
         **dict(plan),
         factors=reports,
         ranking=learnt.methods,
-        most_recommended=most_recommended(engine, lists[DEFAULT_PLACEMENT], pages, products.size),
+        most_recommended=favourites,
     )
     return run_files.finish(folder, manifest, summary, settings)
 
@@ -192,9 +188,3 @@ def _lessons(
         lesson(period, part_of(progress, 0.15 + n * step, 0.15 + (n + 1) * step, "Trying "))
         for n, period in enumerate(periods)
     ]
-
-
-def _counts(products: pl.DataFrame, lists: pl.DataFrame) -> pl.DataFrame:
-    listed = lists.select(((pl.col("others").list.len() > 0) & ~pl.col("for_family")).sum()).item()
-    counts = {"products": products.height, "with_events": products["seen"].sum()}
-    return pl.DataFrame(counts | {"with_lists": listed})

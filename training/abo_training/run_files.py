@@ -3,9 +3,12 @@
 import json
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any, NamedTuple
 
+import numpy as np
 import polars as pl
 
+from abo_core.arrays import frozen
 from abo_core.files import write_file
 from abo_core.names import Placement
 from abo_core.run import MANIFEST, PRODUCT_SCHEMA, Manifest, Run
@@ -13,12 +16,14 @@ from abo_core.settings import Settings
 from abo_training.engines.base import Dataset, select
 from abo_training.ensemble.fills import for_the_run
 from abo_training.ensemble.ranking import Ranker
-from abo_training.models.base import Candidates
+from abo_training.ensemble.reranker import Reranker
+from abo_training.models import MODELS
+from abo_training.models.base import Candidates, Model
 from abo_training.preparation.products import NAME_COLUMNS
 from abo_training.preparation.shop import ACTIVITY, Shop
 from abo_training.summary import Summary
 
-_SUMMARY = "summary.json"
+_SUMMARY, _RECIPE, _SETTINGS = "summary.json", "ranking.json", "settings.json"
 
 
 def write_tables(
@@ -35,15 +40,53 @@ def write_tables(
     tables = {"products": in_id_order(shop, products), "fills": engine.apply(for_the_run, fills)}
     tables |= {f"candidates/{name}": own.table for name, own in candidates.items()}
     engine.save({folder / name: table for name, table in tables.items()})
-    ranking = {
+    models = {name: own.model for name, own in candidates.items()}
+    write_recipe(folder, Recipe(models, dict(rankers), shop.inputs))
+
+
+class Recipe(NamedTuple):
+    """What ranking a run again takes, besides its tables."""
+
+    models: dict[str, Model]
+    rankers: dict[Placement, Ranker]
+    inputs: frozenset[str]
+
+
+def write_recipe(folder: Path, recipe: Recipe) -> None:
+    placements = {
         placement: {
             "weights": ranker.weights.tolist(),
             "reranker": ranker.reranker
             and {name: values.tolist() for name, values in vars(ranker.reranker).items()},
         }
-        for placement, ranker in rankers.items()
+        for placement, ranker in recipe.rankers.items()
     }
-    _write(folder / "ranking.json", json.dumps(ranking, allow_nan=False))
+    models = {name: own.model_dump() for name, own in recipe.models.items()}
+    content = {"placements": placements, "models": models, "inputs": sorted(recipe.inputs)}
+    _write(folder / _RECIPE, json.dumps(content, allow_nan=False))
+
+
+def read_recipe(run: Run) -> Recipe:
+    def ranker(weights: Any, reranker: Any) -> Ranker:
+        types = (
+            zip(reranker.values(), (np.uint8, np.float32, np.float32), strict=True)
+            if reranker
+            else ()
+        )
+        trees = [np.array(values, dtype) for values, dtype in types]
+        return Ranker(frozen(np.array(weights), np.float32), Reranker(*trees) if trees else None)
+
+    content = json.loads((run.folder / _RECIPE).read_bytes())
+    return Recipe(
+        {name: MODELS[name].model_validate(own) for name, own in content["models"].items()},
+        {placement: ranker(**own) for placement, own in content["placements"].items()},
+        frozenset(content["inputs"]),
+    )
+
+
+def read_weights(run: Run) -> dict[Placement, dict[str, float]]:
+    """Those that were configured."""
+    return dict(json.loads((run.folder / _SETTINGS).read_bytes())["weights"])
 
 
 def in_id_order(shop: Shop, table: Dataset) -> Dataset:
@@ -66,7 +109,7 @@ def _sorted(rows: pl.DataFrame) -> pl.DataFrame:
 def finish(folder: Path, manifest: Manifest, summary: Summary, settings: Settings) -> Run:
     _write(folder / _SUMMARY, summary.model_dump_json(indent=1))
     chosen = settings.model_dump_json(include={"models", "weights", "rules", "learning"}, indent=1)
-    _write(folder / "settings.json", chosen)
+    _write(folder / _SETTINGS, chosen)
     _write(folder / MANIFEST, manifest.model_dump_json(indent=1))
     return Run(folder)
 

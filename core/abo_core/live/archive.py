@@ -19,6 +19,7 @@ ARCHIVE_SCHEMA = pl.Schema(
         "timestamp": pl.Datetime("us"),
         "quantity": pl.Float32(),
         "price": pl.Float64(),
+        "token": pl.UInt64(),
     }
 )
 

@@ -5,14 +5,15 @@ import threading
 import time
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
+from itertools import islice
 from typing import Any
 
 from abo_core.errors import AboError
 from abo_core.live.messages import hash_of
-from abo_core.live.products import Product, Products, fits
 from abo_core.live.state import LiveState, Neighbour
 from abo_core.live.updates import Updates
-from abo_core.names import CATEGORY_SEPARATOR, DEFAULT_PLACEMENT
+from abo_core.names import DEFAULT_PLACEMENT
+from abo_core.products import ANY_PAGE, Product, Products, fits, unique
 from abo_core.reader import Layer
 from abo_core.rules import PLACEMENT_RULES
 from abo_core.sessions.blend import weighted_sum
@@ -37,7 +38,7 @@ class LiveLayer(Layer):
             LiveState(redis, settings, retailer),
             Updates(redis, settings, retailer),
         )
-        self._products = Products(self._updates)
+        self.products = Products(self._updates.fields)
         self._trending: list[tuple[str, float]] = []
         self._by_category: tuple[object, dict[object, list[tuple[str, float]]]] = None, {}
         self._syncing = threading.Lock()
@@ -60,7 +61,7 @@ class LiveLayer(Layer):
     ) -> dict[str, list[Entry]]:
         self._sync()
         lists, is_filled = snapshot.lists(ids, placement, family), PLACEMENT_RULES[placement].filled  # type: ignore[index]
-        pages = {} if family else self._products.get(snapshot, ids)
+        pages = {} if family else self.products.get(snapshot, ids)
         # Views say nothing of what is bought together, and that placement is never padded.
         neighbours = self._neighbours(list(pages)) if is_filled and snapshot.store else {}
         for asked in ids:
@@ -77,7 +78,7 @@ class LiveLayer(Layer):
 
     def cards(self, snapshot: Snapshot, ids: Collection[str]) -> dict[str, Card]:
         self._sync()
-        return {own: product.card for own, product in self._products.get(snapshot, ids).items()}
+        return self.products.cards(snapshot, ids)
 
     def fallback(self, snapshot: Snapshot) -> list[Entry]:
         daily = snapshot.generation.fallback
@@ -95,10 +96,10 @@ class LiveLayer(Layer):
         updated = self._updates.fields
         if page not in updated and not any(entry[0] in updated for entry in entries):
             return entries
-        viewed = self._products.get(snapshot, [page]).get(page)
-        if viewed is None and entries:  # a family's page, of the kind that its list is
+        viewed = self.products.of_page(snapshot, page)
+        if viewed is None and entries:  # a session's unknown page, of the kind that its list is
             first = snapshot.cards([entries[0][0]]).get(entries[0][0]) or Card()
-            viewed = _ANY_PAGE._replace(adult=first.adult)
+            viewed = ANY_PAGE._replace(adult=first.adult)
         return self._allowed(snapshot, viewed, entries, placement, everything=page in updated)
 
     def _allowed(
@@ -110,11 +111,9 @@ class LiveLayer(Layer):
         everything: bool = False,
     ) -> list[Entry]:
         doubtful = {own for own, *_ in entries if everything or own in self._updates.fields}
-        products = self._products.get(snapshot, doubtful)
+        products = self.products.get(snapshot, doubtful)
         barred = {
-            own
-            for own, other in products.items()
-            if not fits(viewed or _ANY_PAGE, other, placement)
+            own for own, other in products.items() if not fits(viewed or ANY_PAGE, other, placement)
         }
         return [entry for entry in entries if entry[0] not in barred]
 
@@ -128,7 +127,7 @@ class LiveLayer(Layer):
         placement: str,
     ) -> list[Entry]:
         """At most, a live signal is worth its weight times the daily list's best score."""
-        others = self._products.get(snapshot, [own.item_id for own in neighbours])
+        others = self.products.get(snapshot, [own.item_id for own in neighbours])
         needed = snapshot.generation.ranking.rules.cross_category_shoppers
         strengths = [
             (item_id, cosine * shoppers / (shoppers + _DOUBT), shoppers)
@@ -150,33 +149,18 @@ class LiveLayer(Layer):
         ]:
             weighted.append((top * self._settings.trending_weight, trends))
         entries = weighted_sum(weighted) if len(weighted) > 1 else daily
-        if len(entries) < snapshot.generation.list_length:
-            entries = self._refilled(snapshot, asked, viewed, entries, placement)
-        return entries
-
-    def _refilled(
-        self, snapshot: Snapshot, asked: str, viewed: Product, entries: list[Entry], placement: str
-    ) -> list[Entry]:
-        levels = str(viewed.category).split(CATEGORY_SEPARATOR) if viewed.category else []
-        stays = PLACEMENT_RULES[placement].same_category and viewed.category  # type: ignore[index]
-        shown, length = {asked, *(own for own, *_ in entries)}, snapshot.generation.list_length
-        for depth in [len(levels)] if stays else range(len(levels), -1, -1):
-            popular = snapshot.fill(CATEGORY_SEPARATOR.join(levels[:depth]), viewed.adult)
-            source = "category_fill" if depth else "shop_fill"
-            fresh = [(own, 0.0, source) for own in popular if own not in shown]
-            entries = entries + self._allowed(
-                snapshot, viewed, fresh, placement, everything=bool(stays)
+        if (missing := snapshot.generation.list_length - len(entries)) > 0:
+            offered = unique(
+                self.products.fillers(snapshot, viewed, placement), {own for own, *_ in entries}
             )
-            shown.update(popular)
-            if len(entries) >= length:
-                break
-        return entries[:length]
+            entries = [*entries, *islice(offered, missing)]
+        return entries
 
     def _trends(self, snapshot: Snapshot, category: str | int, adult: bool) -> list[Entry]:
         """The category's, or for 0 the shop's, with scores up to 1."""
         trending, (made_for, groups) = self._trending, self._by_category
         if made_for != (stamp := (id(trending), snapshot.generation.id, bool(snapshot.store))):
-            products, groups = self._products.get(snapshot, [own for own, _ in trending]), {}
+            products, groups = self.products.get(snapshot, [own for own, _ in trending]), {}
             for item_id, shoppers in trending:
                 if (product := products.get(item_id)) and product.recommendable and shoppers > 1:
                     for own in {product.category, 0}:
@@ -204,7 +188,7 @@ class LiveLayer(Layer):
         changed: list[str] = []
         try:
             with self._tolerating():
-                self._products.changed(changed := self._updates.catch_up())
+                self.products.changed(changed := self._updates.catch_up())
                 self._trending = self._state.trending(_TRENDING, time.time())
                 self._by_category = None, {}
                 self._sync_at = 0 if changed else time.monotonic() + _SYNC_SECONDS
@@ -224,6 +208,3 @@ class LiveLayer(Layer):
             if time.monotonic() >= self._quiet_until:
                 self._quiet_until = time.monotonic() + 10
                 log.warning("answering without live data: %s", error)
-
-
-_ANY_PAGE = Product(Card(), recommendable=True, adult=False, family="", category=0, department="")

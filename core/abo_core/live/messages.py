@@ -32,6 +32,7 @@ class Queued(NamedTuple):
     time: Annotated[int, Field(ge=0, lt=2**53)]  # microseconds
     quantity: Amount | None
     price: Amount | None
+    token: Hash | None = None
 
 
 class Message(BaseModel):
@@ -75,6 +76,7 @@ def as_messages(events: Sequence[PostedEvent], retailer: str, key: bytes) -> Ite
                 moment,
                 event.quantity,
                 event.price,
+                int(event.attribution_token, 16) if event.attribution_token else None,
             )
         )
     for start in range(0, count, EVENTS_PER_MESSAGE):

@@ -40,6 +40,7 @@ class PostedEvent(BaseModel):
     timestamp: datetime | None = None
     quantity: Annotated[Amount, Field(gt=0)] | None = None
     price: Amount | None = None
+    attribution_token: Annotated[str, Field(pattern="^[0-9a-f]{16}$")] | None = None
 
     @model_validator(mode="after")
     def _has_a_shopper(self) -> Self:

@@ -9,6 +9,7 @@ from uuid import uuid4
 from abo_core.live.connection import reaching_redis
 from abo_core.live.posted import PostedItem
 from abo_core.live.state import key_prefix
+from abo_core.products import Fields
 from abo_core.settings import LiveSettings
 
 MOST_UPDATES = 500_000  # products; past that, the longest unchanged are dropped
@@ -37,8 +38,6 @@ for at = 1, #found, 2 do
 end
 return {redis.call('GET', KEYS[1] .. 'epoch') or '', rows}
 """
-
-Fields = dict[str, tuple[Any, str]]  # each with its value, and the milliseconds at which it was set
 
 
 class Updates:

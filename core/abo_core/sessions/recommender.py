@@ -1,8 +1,8 @@
 """Answering for a session from the live generation."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import lru_cache
-from typing import TypedDict
+from typing import NotRequired, TypedDict
 
 import numpy as np
 import polars as pl
@@ -27,6 +27,7 @@ _neighbours = lru_cache(maxsize=8)(Neighbours)
 
 class SessionAnswer(TypedDict):
     generation: str
+    variant: NotRequired[str]
     fallback: bool
     items: list[Item]
 
@@ -52,9 +53,10 @@ class SessionRecommender:
         exclude: Iterable[str] = (),
         fields: Collection[str] = (),
         facets: Collection[str] = (),
+        visitor: str | None = None,
     ) -> SessionAnswer:
         """`clicks` are oldest first. The newest is the page, and is never returned."""
-        check_query(clicks, limit, fields)
+        check_query(clicks, limit, fields, visitor)
         if unknown := set(facets) - set(FACETS):
             raise InputError(f"facet {min(unknown)!r:.60}: expected {', '.join(FACETS)}")
         excluded = {*exclude, *clicks[-1:]}
@@ -65,21 +67,31 @@ class SessionRecommender:
             is_known = bool(entries)
             if facets and is_known:
                 entries = self._alike(snapshot, clicks[-1], entries, facets)
-            items = as_items(entries, excluded, length)
-            if len(items) < length and not is_adult and not (facets and is_known):
-                popular = (
-                    (own, 0.0, source) for own, _, source in self._reader.layer.fallback(snapshot)
-                )
+            layer, page = self._reader.layer, clicks[-1] if clicks else None
+            is_filled = not is_adult and not (facets and is_known)
+
+            def popular() -> Iterator[Entry]:
+                for own, _, source in layer.fallback(snapshot) if is_filled else ():
+                    yield own, 0.0, source
+
+            if plan := self._reader.merchandiser.plan(snapshot):
+                given = snapshot, page, entries, DEFAULT_PLACEMENT, length, excluded, popular()
+                items = as_items(plan.arrange(layer.products, *given), excluded, length)
+            elif len(items := as_items(entries, excluded, length)) < length:
                 shown = {*excluded, *(item["item_id"] for item in items)}
-                items += as_items(popular, shown, length - len(items))
+                items += as_items(popular(), shown, length - len(items))
             self._reader.add_fields(snapshot, items, fields)
-            return {
-                "generation": str(snapshot.generation.id),
+            generation = str(snapshot.generation.id)
+            found: SessionAnswer = {
+                "generation": generation,
                 "fallback": not is_known,
                 "items": items,
             }
+            if snapshot.variant:
+                found["variant"] = snapshot.variant
+            return found
 
-        return self._reader.generations.read(answer)
+        return self._reader.generations.read(answer, visitor)
 
     def _alike(
         self, snapshot: Snapshot, page: str, entries: list[Entry], facets: Collection[str]
@@ -160,7 +172,7 @@ def nearest_products(
         ],
         bool,
     )
-    return _entries(index, items[fits], scores[fits], "factors")
+    return _entries(index, items[fits], scores[fits], "session_factors")
 
 
 def _entries(index: SessionIndex, items: Array, scores: Array, source: str) -> list[Entry]:

@@ -64,6 +64,10 @@ class Readable(ABC):
         """The revision and content that the latest successful swap left."""
 
     @abstractmethod
+    def revision_of(self, name: str) -> int:
+        """Without the content, which may be large. 0 if there is no such record."""
+
+    @abstractmethod
     def record_names(self, topic: str) -> list[str]:
         """Those that start with the topic and a slash."""
 

@@ -36,6 +36,10 @@ class SqliteStore(Store):
         rows = self._select("SELECT revision, record FROM records WHERE name = ?", name)
         return rows[0] if rows else None
 
+    def revision_of(self, name: str) -> int:
+        rows = self._select("SELECT revision FROM records WHERE name = ?", name)
+        return int(rows[0][0]) if rows else 0
+
     def swap_record(self, name: str, revision: int, record: bytes) -> bool:
         with self._transaction(durable=True) as db:
             stored = db.execute("SELECT revision FROM records WHERE name = ?", [name])

@@ -87,6 +87,10 @@ class LocalEngine(Engine):
         rows = pl.select(partition=pl.int_range(self.partitions, dtype=pl.Int32))
         return _LocalDataset(rows.clear(), [[row] for row in rows.iter_slices(1)])
 
+    def holding(self, table: pl.DataFrame) -> Dataset:
+        """For one partition."""
+        return self._store([table], None)
+
     def collect(self, dataset: Dataset) -> pl.DataFrame:
         return pl.concat(_part(dataset, number) for number in range(self.partitions))
 

@@ -14,6 +14,7 @@ from abo_training.engines.base import Dataset, Shared
 from abo_training.ensemble.blend import blend
 from abo_training.ensemble.cut import Pages, cut_lists
 from abo_training.ensemble.fills import fill_rows, groups_of
+from abo_training.ensemble.merchandising import Reordering
 from abo_training.ensemble.pool import Pool, over_pools
 from abo_training.ensemble.reranker import Reranker
 from abo_training.models.base import Candidates, Model, over_candidates
@@ -37,6 +38,7 @@ def rank(
     fills: Dataset,
     rankers: Mapping[Placement, Ranker],
     length: int,
+    reordering: Reordering | None = None,
 ) -> Dataset:
     """`pages` are products, with `speaks_for_family` set where the family needs a list too.
 
@@ -51,6 +53,7 @@ def rank(
         facts=shop.facts,
         rankers=dict(rankers),
         length=length,
+        reordering=reordering,
         demote_dormant="available" not in shop.inputs,
     )
 
@@ -100,6 +103,7 @@ def _rank(
     facts: Shared,
     rankers: dict[Placement, Ranker],
     length: int,
+    reordering: Reordering | None,
     demote_dormant: bool,
 ) -> pl.DataFrame:
     products, records = products.sort("item"), facts.records
@@ -119,7 +123,15 @@ def _rank(
                 ranker.reranker.correct(scores, pool, records)
             if any_dormant:
                 scores[dormant[pool.others["item"]]] *= DORMANT_FACTOR
-            columns += cut_lists(pool, scores, sources, pages, records, rules, length)
+            if reordering:
+                reordering.boost(
+                    scores, pool.items, pool.offsets, pool.others["item"], records, placement
+                )
+            depth = reordering.depth(length) if reordering else length
+            cut = cut_lists(pool, scores, sources, pages, records, rules, depth)
+            if reordering and depth > length:
+                cut = reordering.cap(cut, columns[0], records, placement, length)
+            columns += cut
         return columns
 
     columns = map(

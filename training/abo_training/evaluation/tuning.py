@@ -17,7 +17,8 @@ from abo_core.errors import InputError
 from abo_core.files import is_remote, replacing
 from abo_core.home import Home
 from abo_core.progress import Progress
-from abo_core.settings import Duration, Section, Settings, assign, validate
+from abo_core.sections import Duration, Section, validate
+from abo_core.settings import Settings, assign
 from abo_training.evaluation.backtest import Backtest, backtest
 from abo_training.factor_plan import is_wanted
 from abo_training.job import Inputs

@@ -1,6 +1,7 @@
 """Where a fleet's tasks run: in a process for each core, or on Spark."""
 
 import heapq
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, ThreadPoolExecutor, as_completed
 from contextlib import ExitStack, contextmanager
@@ -49,6 +50,8 @@ class LocalWorkers:
     ) -> Iterator[T]:
         from joblib.externals.loky import ProcessPoolExecutor
 
+        # It replaces a process that has grown, and says so as if that were a fault.
+        warnings.filterwarnings("ignore", "A worker stopped while some jobs", UserWarning)
         idle: SimpleQueue[Any] = SimpleQueue()
         with ExitStack() as stack:
             threads = stack.enter_context(ThreadPoolExecutor(self.count))

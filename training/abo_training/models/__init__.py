@@ -4,7 +4,8 @@ from collections.abc import Collection, Mapping
 
 from abo_core.errors import InputError
 from abo_core.progress import Progress
-from abo_core.settings import Settings, validate
+from abo_core.sections import validate
+from abo_core.settings import Settings
 from abo_training.engines.base import Dataset
 from abo_training.models import cooccurrence, family, groups, histories, walks
 from abo_training.models.base import Candidates, Model
@@ -41,6 +42,8 @@ FACTOR_MODELS = "factors", "basket_factors"
 
 def configured_models(settings: Settings, *, large: bool = False) -> dict[str, Model]:
     tables = {"models": settings.models} | {f"weights.{p}": w for p, w in settings.weights.items()}
+    for name, variant in settings.experiment.variants.items() if settings.experiment else ():
+        tables |= {f"experiment.variants.{name}.weights.{p}": w for p, w in variant.weights.items()}
     for table, names in tables.items():
         for name in names:
             if name not in MODELS:

@@ -11,7 +11,7 @@ from pydantic import Field
 
 from abo_core.arrays import frozen
 from abo_core.jit import Array
-from abo_core.settings import Section
+from abo_core.sections import Section
 from abo_training.engines.base import Dataset, Engine, Stage, select
 from abo_training.preparation.shop import Shop
 

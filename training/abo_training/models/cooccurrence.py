@@ -18,7 +18,7 @@ from pydantic import Field
 from abo_core.arrays import frozen
 from abo_core.jit import Array
 from abo_core.names import EVENTS, MAX_SUPPORT, Event
-from abo_core.settings import Section, Weight
+from abo_core.sections import Section, Weight
 from abo_training.engines.base import Dataset, Shared, concatenate
 from abo_training.models.base import OFF, Candidates, Model
 from abo_training.models.pairs.crowded import merge_sums

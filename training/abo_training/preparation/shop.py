@@ -61,6 +61,14 @@ def shop_on(
     )
 
 
+def stored_shop(engine: Engine, products: Dataset, size: int, inputs: frozenset[str]) -> Shop:
+    """Of a run's products: enough to rank, as it has no visits."""
+    facts, nothing = engine.share(engine.apply(_facts, products), size), Dataset()
+    return Shop(
+        engine, products, Spread(nothing, nothing, []), facts, size, 0, inputs, RuleSettings()
+    )
+
+
 def _activity(visits: pl.DataFrame, today: int, size: int) -> pl.DataFrame:
     ages = frozen(today - frozen(visits["day"]))
     every_age = np.arange(ages.max(initial=0) + 1)[:, None]

@@ -44,6 +44,7 @@ EVENT_COLUMNS = Vocabulary(
             "event": "event_type event_name action type interaction",
             "quantity": "qty item_quantity",
             "price": "unit_price item_price",
+            "attribution_token": "",
             "retailer": "",
         }
     ),

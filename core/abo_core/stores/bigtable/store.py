@@ -37,6 +37,13 @@ class BigtableStore(Store):
         cells = self._connection.read(request)
         return (cells[0].timestamp // _TICK, cells[0].value) if cells else None
 
+    def revision_of(self, name: str) -> int:
+        wanted = _chain(_NEWEST, _NO_VALUES)
+        cells = self._connection.read(
+            ReadRequest(rows={"row_keys": [b"#" + name.encode()]}, filter=wanted)
+        )
+        return cells[0].timestamp // _TICK if cells else 0
+
     def swap_record(self, name: str, revision: int, record: bytes) -> bool:
         self._prepare(DEFAULT_RETAILER)
         cell = {"family_name": RECORDS, "column_qualifier": _RECORD, "value": record}

@@ -1,0 +1,101 @@
+"""The Python API for rules, hidden products and experiments."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Unpack
+
+from abo.fleet import publish_run
+from abo.where import Where, settings_for
+from abo_core.progress import Progress, silent
+
+if TYPE_CHECKING:
+    from abo_core.settings import Settings
+    from abo_training.experiments.report import Report
+    from abo_training.sources import Source
+
+
+def hide(item_ids: Iterable[str], **where: Unpack[Where]) -> list[str]:
+    """Take products out of every answer. Returns the ids that the live generation does not know."""
+    from abo_core.codec import CARDS
+    from abo_core.control import not_published, read_control
+    from abo_core.merchandising.overrides import change_hidden
+    from abo_core.stores import Shelf, open_store
+
+    settings, ids = settings_for(where), _listed(item_ids)
+    with open_store(settings) as store:
+        if not (live := read_control(store, settings.retailer).live.id):
+            raise not_published(settings.retailer)  # probably the wrong home or retailer
+        change_hidden(store, settings.retailer, hide=ids)
+        known = store.read(Shelf(settings.retailer, live, CARDS), ids)
+    return [own for own in ids if own not in known]
+
+
+def unhide(item_ids: Iterable[str], **where: Unpack[Where]) -> list[str]:
+    """Returns the ids that were not hidden."""
+    from abo_core.merchandising.overrides import change_hidden
+    from abo_core.stores import open_store
+
+    settings, ids, before = settings_for(where), _listed(item_ids), set(hidden_ids(**where))
+    if before.intersection(ids):
+        with open_store(settings) as store:
+            change_hidden(store, settings.retailer, unhide=ids)
+    return [own for own in ids if own not in before]
+
+
+def hidden_ids(**where: Unpack[Where]) -> list[str]:
+    from abo_core.merchandising.overrides import Overrides
+    from abo_core.stores import open_store
+
+    settings = settings_for(where)
+    with open_store(settings) as store:
+        return sorted(Overrides.read(store, settings.retailer).hidden)
+
+
+def rerank(
+    *,
+    engine: str | None = None,
+    force: bool = False,
+    progress: Progress = silent,
+    **where: Unpack[Where],
+) -> str:
+    """Publish the live run under the present rules, weights and experiment, without training."""
+    return rerank_live(settings_for(where, engine__name=engine), force, progress)
+
+
+def rerank_live(settings: Settings, force: bool = False, progress: Progress = silent) -> str:
+    from abo_core.control import not_published
+    from abo_core.errors import HeldError
+    from abo_core.home import Home, taking_turns
+    from abo_core.merchandising.overrides import with_stored_rules
+    from abo_core.run_finder import live_run
+    from abo_training import rerank as reranking
+
+    # Or one with older rules could be published last.
+    with taking_turns(Home(settings.home, settings.retailer).folder / "rerank.lock"):
+        if (live := live_run(settings, required=True)) is None:
+            raise not_published(settings.retailer)
+        progress("Ranking", 0)
+        run = reranking.rerank(live, with_stored_rules(settings))
+        if (now := live_run(settings)) is None or now.folder != live.folder:
+            raise HeldError("not published: another run went live meanwhile; try again")
+        return publish_run(settings, run.manifest.run_id, force, progress)
+
+
+def experiment_report(
+    name: str | None = None, events: Source | None = None, **where: Unpack[Where]
+) -> Report:
+    """By default, of the live generation's experiment, from the archive of live events."""
+    from abo_core.run_finder import live_run
+    from abo_training.experiments.report import report
+    from abo_training.fleet.folders import Given
+    from abo_training.fleet.members import inputs_of_one
+
+    settings = settings_for(where)
+    if not name and (live := live_run(settings)) and live.manifest.experiment:
+        name = live.manifest.experiment.name
+    return report(name, inputs_of_one(Given.of(events, None, None), settings).events, settings)
+
+
+def _listed(item_ids: Iterable[str]) -> list[str]:
+    return [item_ids] if isinstance(item_ids, str) else list(dict.fromkeys(item_ids))

@@ -1,0 +1,1 @@
+"""A/B tests. `docs/experiments.md` describes them."""

@@ -1,0 +1,200 @@
+"""The rules at request time. A generation's lists already reflect its boosts and caps."""
+
+import time
+from collections.abc import Callable, Collection, Iterable, Sequence
+from datetime import UTC, datetime
+from itertools import compress, islice
+from operator import itemgetter
+
+import numpy as np
+
+from abo_core.merchandising.matching import Matcher, apply_caps, set_bits
+from abo_core.merchandising.rules import Rule
+from abo_core.names import PLACEMENTS
+from abo_core.products import ANY_PAGE, Product, Products, may_stand, unique
+from abo_core.snapshot import Entry, Snapshot
+
+# What is scored at request time, so has met no boost yet.
+FRESH_SOURCES = frozenset(
+    {"live_together", "live_trending", "similar_sessions", "seen_in_session", "session_factors"}
+)
+_ID = itemgetter(0)
+_SPARE = 12  # fillers beyond the missing ones, for caps to choose from
+
+
+class Plan:
+    """The rules from now until `expires`, as bits. `ranked_at` is when the lists met theirs."""
+
+    def __init__(self, rules: Sequence[Rule], hidden: Collection[str], ranked_at: datetime) -> None:
+        now = datetime.now(UTC)
+        self.rules, self._hidden = rules, hidden
+        changes = (own for rule in rules for own in (rule.starts, rule.ends) if own and own > now)
+        self.expires = min((own.timestamp() for own in changes), default=float("inf"))
+        self._pages, self._products = (
+            Matcher([getattr(own, side) for own in rules]) for side in ("pages", "products")
+        )
+
+        def bits(holds: Callable[[Rule], bool]) -> int:
+            return sum(holds(own) << number for number, own in enumerate(rules))
+
+        self._on = bits(lambda own: own.is_on(now))
+        self._changed = self._on ^ bits(lambda own: own.is_on(ranked_at))
+        self._relative = bits(lambda own: own.products.is_relative)
+        self._placements: dict[str, int] = {
+            name: bits(lambda own: own.covers(name)) for name in PLACEMENTS
+        }
+        self._boosts = bits(lambda own: own.multiplier != 1)
+        self._pins, self._blocks, self._caps = (
+            self._on & bits(lambda own: own.action == name)  # noqa: B023
+            for name in ("pin", "block", "cap")
+        )
+        self._known: dict[str, tuple[Product, int]] = {}
+
+    @property
+    def is_current(self) -> bool:
+        return time.time() < self.expires
+
+    def fired(self, viewed: Product, other: Product, placement: str) -> list[Rule]:
+        bits = self._placements[placement] & self._pages.bits(viewed) & self._on
+        return [self.rules[number] for number in set_bits(self._matched(bits, viewed, other))]
+
+    def arrange(
+        self,
+        products: Products,
+        snapshot: Snapshot,
+        page: str | None,
+        entries: list[Entry],
+        placement: str,
+        length: int,
+        excluded: Collection[str] = (),
+        fillers: Iterable[Entry] | None = None,
+    ) -> list[Entry]:
+        """By default, what is taken out is made up for as the placement allows."""
+        hidden = self._hidden
+        kept = [own for own in entries if own[0] not in hidden] if hidden else entries
+        if not self.rules and len(kept) == len(entries) and fillers is None:
+            return entries
+        viewed = products.of_page(snapshot, page) or ANY_PAGE
+        here = self._placements[placement] & self._pages.bits(viewed)
+        blocks, caps = here & self._blocks, here & self._caps
+        is_fresh = not FRESH_SOURCES.isdisjoint(map(itemgetter(2), kept))
+        boosts = here & self._boosts & (self._changed | (self._on if is_fresh else 0))
+        if blocks:
+            kept = self._unblocked(blocks, viewed, kept, products, snapshot)
+        if boosts:
+            kept = self._boosted(boosts, viewed, kept, products.get(snapshot, map(_ID, kept)))
+        if excluded and fillers is not None:
+            kept = [own for own in kept if own[0] not in excluded]
+        must_cap = caps and (is_fresh or fillers is not None or caps & self._changed)
+        if must_cap:
+            kept = self._capped(caps, viewed, kept, length, products, snapshot)
+
+        wanted = length if fillers is not None else min(length, len(entries))
+        if (missing := wanted - len(kept)) > 0:
+            shown = {*map(_ID, entries), *excluded}
+            if fillers is None:
+                fillers = products.fillers(snapshot, viewed, placement)
+            offered = unique((own for own in fillers if own[0] not in hidden), shown)
+            while missing > 0 and (more := list(islice(offered, missing + _SPARE * bool(caps)))):
+                kept = kept + self._unblocked(blocks, viewed, more, products, snapshot)
+                if caps:
+                    kept = self._capped(caps, viewed, kept, wanted, products, snapshot)
+                missing = wanted - len(kept)
+        if pins := here & self._pins:
+            kept = self._pinned(pins, blocks, viewed, kept, products, snapshot)
+        return kept
+
+    def _matched(self, bits: int, viewed: Product, other: Product) -> int:
+        known = self._known.get(other.item_id)
+        if known is None or known[0] is not other:
+            if len(self._known) > Products.MOST_CACHED:
+                self._known = {}
+            known = self._known[other.item_id] = other, self._products.bits(other)
+        if doubtful := (bits := bits & known[1]) & self._relative:
+            for number in set_bits(doubtful):
+                bits ^= (not self.rules[number].products.relates(viewed, other)) << number
+        return bits
+
+    def _unblocked(
+        self,
+        blocks: int,
+        viewed: Product,
+        entries: list[Entry],
+        products: Products,
+        snapshot: Snapshot,
+    ) -> list[Entry]:
+        if not blocks:
+            return entries
+        found, matched = products.get(snapshot, map(_ID, entries)), self._matched
+        barred = [own for own, other in found.items() if matched(blocks, viewed, other)]
+        return [own for own in entries if own[0] not in barred] if barred else entries
+
+    def _boosted(
+        self, boosts: int, viewed: Product, entries: list[Entry], found: dict[str, Product]
+    ) -> list[Entry]:
+        def rescored(item_id: str, score: float, source: str) -> Entry:
+            due = boosts & (self._on if source in FRESH_SOURCES else self._changed)
+            for number in set_bits(
+                self._matched(due, viewed, found[item_id]) if item_id in found else 0
+            ):
+                score *= self.rules[number].multiplier ** (1 if self._on >> number & 1 else -1)
+            return item_id, score, source
+
+        return sorted((rescored(*own) for own in entries), key=itemgetter(1), reverse=True)
+
+    def _capped(
+        self,
+        caps: int,
+        viewed: Product,
+        entries: list[Entry],
+        length: int,
+        products: Products,
+        snapshot: Snapshot,
+    ) -> list[Entry]:
+        found = products.get(snapshot, map(_ID, entries))
+        others = [found.get(own[0], ANY_PAGE) for own in entries]
+        matched = [self._matched(caps, viewed, other) for other in others]
+        groups, most = [], []
+        for number in set_bits(caps):
+            rule, bit = self.rules[number], 1 << number
+            group = itemgetter(Product._fields.index(rule.per))
+            groups.append(
+                [bits & bit and hash(group(own)) for own, bits in zip(others, matched, strict=True)]
+            )
+            most.append(rule.most)
+        kept = np.empty(len(entries), bool)
+        apply_caps(
+            np.array([0, len(entries)]), np.array(groups, np.int64), np.array(most), length, kept
+        )
+        return list(compress(entries, kept.tolist()))
+
+    def _pinned(
+        self,
+        pins: int,
+        blocks: int,
+        viewed: Product,
+        entries: list[Entry],
+        products: Products,
+        snapshot: Snapshot,
+    ) -> list[Entry]:
+        """Of two pins for one position, the earlier rule's comes first."""
+        places: dict[str, int] = {}
+        for number in sorted(set_bits(pins), key=lambda own: self.rules[own].position):
+            rule, bit = self.rules[number], 1 << number
+            found = products.get(snapshot, rule.products.item_ids)
+            for item_id in rule.products.item_ids:
+                if (
+                    (other := found.get(item_id))
+                    and item_id not in self._hidden
+                    and item_id != viewed.item_id
+                    and may_stand(viewed, other)
+                    and self._matched(blocks | bit, viewed, other) == bit
+                ):
+                    places.setdefault(
+                        item_id, max(rule.position - 1, max(places.values(), default=-1) + 1)
+                    )
+        arranged = [own for own in entries if own[0] not in places]
+        for item_id, place in places.items():
+            score = arranged[min(place, len(arranged) - 1)][1] if arranged else 1.0
+            arranged.insert(place, (item_id, score, "pin"))
+        return arranged

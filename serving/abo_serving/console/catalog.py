@@ -1,0 +1,40 @@
+"""Finding products in the live run."""
+
+from functools import lru_cache
+from pathlib import Path
+
+import polars as pl
+
+from abo_core.run import Run
+from abo_core.schemas import folded, folded_text
+
+_SEARCHED = "item_id", "title", "brand", "category", "colour"
+_MOST_WORDS = 12
+
+
+class Catalog:
+    """Most popular first."""
+
+    def __init__(self, run: Run) -> None:
+        rows = run.table("products", [*_SEARCHED, "popularity", "recommendable", "adult"])
+        text = folded(pl.concat_str(_SEARCHED, separator=" ", ignore_nulls=True))
+        self._rows = rows.sort("popularity", "item_id", descending=[True, False]).select(
+            "item_id", text=text, shown=pl.col("recommendable") & ~pl.col("adult")
+        )
+        self.recommendable = int(rows["recommendable"].sum())
+
+    def popular(self, count: int) -> list[str]:
+        return self._rows.filter("shown")["item_id"].head(count).to_list()
+
+    def search(self, query: str, count: int) -> tuple[list[str], int]:
+        """And how many match in all. An exact id comes first."""
+        words = folded_text(query[:200]).split()[:_MOST_WORDS]
+        holds = (pl.col("text").str.contains(word, literal=True) for word in words)
+        found = self._rows.filter(pl.all_horizontal(True, *holds))["item_id"]
+        exact = found.filter(found == query.strip())
+        return list(dict.fromkeys([*exact, *found.head(count)]))[:count], len(found)
+
+
+@lru_cache(maxsize=4)
+def catalog_of(run: Path) -> Catalog:
+    return Catalog(Run(run))

@@ -1,0 +1,61 @@
+"""Products as the pages show them."""
+
+import zlib
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+
+from abo_core.snapshot import Snapshot
+from abo_core.store_pb2 import Card
+from abo_serving.console.desk import desk
+
+_HUES = 8  # in the style sheet
+
+
+@dataclass
+class Tile:
+    item_id: str
+    card: Card
+    is_known: bool
+    is_hidden: bool
+    source: str = ""
+    shares: Mapping[str, float] = field(default_factory=dict)
+    rules: list[str] = field(default_factory=list)
+    change: str = ""  # beside another list
+
+    @property
+    def title(self) -> str:
+        return self.card.title or self.item_id
+
+    @property
+    def image(self) -> str | None:
+        return (
+            self.card.image_url if self.card.image_url.startswith(("http://", "https://")) else None
+        )
+
+    @property
+    def kind(self) -> str:
+        return self.card.category.rpartition(" > ")[2]
+
+    @property
+    def hue(self) -> int:
+        return zlib.crc32((self.card.category or self.item_id).encode()) % _HUES
+
+
+def tiles_of(ids: Iterable[str], snapshot: Snapshot | None = None) -> list[Tile]:
+    ids = list(ids)
+    cards = desk.shop.reader.layer.cards(snapshot or desk.snapshot, ids)
+    return [
+        Tile(own, cards.get(own) or Card(), own in cards, own in desk.overrides.hidden)
+        for own in ids
+    ]
+
+
+def side_by_side(before: list[Tile], after: list[Tile]) -> tuple[list[Tile], list[Tile]]:
+    """Marks what came, went or moved."""
+    old, new = ({own.item_id: place for place, own in enumerate(side)} for side in (before, after))
+    for tile in before:
+        tile.change = "" if tile.item_id in new else "gone"
+    for place, tile in enumerate(after):
+        moved = old.get(tile.item_id, place) - place
+        tile.change = "new" if tile.item_id not in old else f"{moved:+}" if moved else ""
+    return before, after

@@ -1,0 +1,52 @@
+"""Noting who saw which variant, and writing that down behind the lookups' backs."""
+
+import atexit
+import logging
+import threading
+import time
+from collections import deque
+from itertools import groupby
+from pathlib import Path
+from typing import Any
+
+from abo_core.home import Home
+
+_FIRST_PAUSE, _LONGEST_PAUSE = 1.0, 60.0  # it doubles, so that results begin to show at once
+_MOST_WAITING = 1_000_000
+
+log = logging.getLogger(__name__)
+
+
+class ExposureLog:
+    def __init__(self, home: Path) -> None:
+        self._home = home
+        self._waiting: deque[tuple[tuple[str, str, bytes], Any]] = deque(maxlen=_MOST_WAITING)
+        self._started, self._writing = threading.Lock(), threading.Lock()
+
+    def add(
+        self, retailer: str, experiment: str, user_key: bytes, exposure: tuple[Any, ...]
+    ) -> None:
+        self._waiting.append(((retailer, experiment, user_key), exposure))
+        if self._started.acquire(blocking=False):
+            atexit.register(self.flush)
+            threading.Thread(target=self._keep_flushing, daemon=True).start()
+
+    def flush(self) -> None:
+        from abo_core.experiments.exposures import write_exposures
+
+        with self._writing:
+            taken = [self._waiting.popleft() for _ in range(len(self._waiting))]
+            for key, own in groupby(sorted(taken, key=lambda own: own[0]), lambda own: own[0]):
+                (retailer, name, user_key), rows = key, [row for _, row in own]
+                try:
+                    write_exposures(Home(self._home, retailer), name, user_key, rows)
+                except Exception as error:  # of a disk or of Cloud Storage
+                    log.warning("will try again to record an experiment's visitors: %s", error)
+                    self._waiting.extend((key, row) for row in rows)
+
+    def _keep_flushing(self) -> None:
+        pause = _FIRST_PAUSE
+        while True:
+            time.sleep(pause)
+            self.flush()
+            pause = min(2 * pause, _LONGEST_PAUSE)

@@ -1,0 +1,92 @@
+"""The console's door."""
+
+import re
+
+import pytest
+
+import abo
+from abo_core.settings import Settings
+from abo_serving.app import create_app
+from abo_serving.launch import ConsoleSetup
+from tests.support.shops import visits_of
+
+
+@pytest.fixture(scope="module")
+def home(tmp_path_factory):
+    home = tmp_path_factory.mktemp("home")
+    for name in ("default", "other"):
+        abo.build(visits_of("a b"), home=home, retailer=name)
+    return home
+
+
+@pytest.fixture
+def client(home):
+    setup = ConsoleSetup(workshop="abo.workshop", secret="long and random")
+    return create_app(Settings(home=home), console=setup).test_client()
+
+
+def routes(client, method):
+    rules = client.application.url_map.iter_rules()
+    return [
+        own.rule
+        for own in rules
+        if method in own.methods and re.match("/console/(?!login|static)", own.rule)
+    ]
+
+
+def test_there_is_no_console_unless_asked_for(home):
+    assert create_app(Settings(home=home)).test_client().get("/console/").status_code == 404
+
+
+def test_every_page_and_form_needs_a_login_and_every_form_its_token(client):
+    assert {client.get(own).location for own in routes(client, "GET")} == {"/console/login"}
+    assert {client.post(own).status_code for own in routes(client, "POST")} == {401}
+    assert client.get("/console/login?secret=guess").location is None
+    client.get("/console/login?secret=long and random")
+    assert {client.get(own).status_code for own in routes(client, "GET")} == {200}
+    assert {
+        client.post(own, data={"token": "é"}).status_code for own in routes(client, "POST")
+    } == {403}
+
+
+def test_a_key_opens_its_own_retailer_until_it_is_revoked(client, home, monkeypatch):
+    monkeypatch.setattr("abo_core.documents.FRESH_SECONDS", 0)
+    weak, key = (
+        abo.create_key(role, role=role, home=home, retailer="other")
+        for role in ("write", "console")
+    )
+    for given, retailer, status in ((weak, "other", 401), (key, "", 401), (key, "other", 303)):
+        assert (
+            client.post("/console/login", data={"key": given, "retailer": retailer}).status_code
+            == status
+        )
+    page = client.get("/console/rules").text
+    assert "default" not in page
+    form = {
+        "token": re.search(r'name="token" value="(\w+)"', page)[1],
+        "hide": "a",
+        "back": "//x.org",
+    }
+    assert client.post("/console/hide?retailer=default", data=form).status_code == 401
+    assert client.post("/console/hide", data=form).location == "/console/?retailer=other"
+    assert [abo.hidden_ids(home=home, retailer=own) for own in ("default", "other")] == [[], ["a"]]
+    abo.revoke_key("console", home=home, retailer="other")
+    assert client.get("/console/").status_code == 302
+
+
+@pytest.mark.parametrize(
+    "path",
+    [
+        "product?id=nothing",
+        "search?q=(%00",
+        "rules?action=pin",
+        "rules?action=cap&page=nothing",
+        "rules?action=cap&ends=9999-12-31",
+        "compare?placement=x",
+        "experiment?name=../x",
+    ],
+)
+def test_odd_queries_get_a_page(client, path):
+    client.get("/console/login?secret=long and random")
+    response = client.get(f"/console/{path}")
+    assert (response.status_code < 500, response.mimetype) == (True, "text/html")

@@ -1,0 +1,162 @@
+"""From assigning a visitor to the verdict."""
+
+from collections import Counter
+from datetime import UTC, datetime, timedelta
+
+import numpy as np
+import polars as pl
+import pytest
+from scipy.stats import chi2_contingency
+
+import abo
+from abo_core.experiments.design import Experiment
+from abo_core.settings import Settings
+from abo_serving.app import create_app
+from abo_training.experiments import statistics
+from abo_training.experiments.report import judge
+from tests.support.shops import catalog_of, visits_of
+
+VARIANTS = {
+    "control": {},
+    "text": {"weights": {"also_viewed": {"similar": 1}}},
+    "pinned": {"merchandising": [{"action": "pin", "products": {"item_ids": ["d"]}}]},
+    "basket": {"placement": "bought_together", "share": 2},
+}
+DESIGN = Experiment(name="test", variants=VARIANTS)
+VISITORS = {DESIGN.variant_of(f"v{number}@x.org"): f"v{number}@x.org" for number in range(50)}
+TWO = Experiment(name="two", variants={"a": {}, "b": {}})
+NO_TIMES = pl.DataFrame(schema={"variant": str, "ms": float, "len": int})
+
+
+@pytest.fixture
+def app(tmp_path):
+    titles = {"a": "red cup", "b": "lamp", "c": "red mug", "d": "desk", "e": "saucer"}
+    events = [visits_of(*["a b"] * 9), visits_of("a e", event="purchase", user="b")]
+    abo.build(events, catalog_of(**{k: {"title": own} for k, own in titles.items()}), home=tmp_path)
+    abo.rerank(home=tmp_path, config={"experiment": DESIGN.model_dump()})
+    return create_app(Settings(home=tmp_path))
+
+
+def ask(app, visitor):
+    return (
+        app.test_client()
+        .get("/v1/recommendations", query_string={"item_id": "a", "visitor_id": visitor})
+        .json
+    )
+
+
+def test_assignment_is_stable_follows_the_shares_and_differs_between_experiments():
+    ids = [str(number) for number in range(20_000)]
+    counts = Counter(map(DESIGN.variant_of, ids))
+    assert [counts[name] for name in VARIANTS] == pytest.approx([4000, 4000, 4000, 8000], rel=0.04)
+    renamed = TWO.model_copy(update={"name": "next"})
+    assert np.mean(
+        [TWO.variant_of(own) == renamed.variant_of(own) for own in ids]
+    ) == pytest.approx(0.5, abs=0.02)
+    assert {TWO.variant_of(own) for own in ("Ann@x.org", "ann@x.org ")} == {
+        TWO.variant_of("ann@x.org")
+    }
+
+
+def test_one_generation_answers_for_every_variant(app):
+    answers = {name: ask(app, visitor) for name, visitor in VISITORS.items()}
+    first = {own["variant"]: own["items"][0]["item_id"] for own in answers.values()}
+    assert first == {"control": "b", "text": "c", "pinned": "d", "basket": "e"}
+    assert len({own["generation"] for own in answers.values()}) == 1
+    assert ask(app, "undefined").keys() == {"generation", "fallback", "items"}
+    body = {"item_ids": ["a"], "visitor_id": VISITORS["pinned"]}
+    session = app.test_client().post("/v1/recommendations/session", json=body).json
+    assert session["attribution_token"] == answers["pinned"]["attribution_token"]
+    assert session["items"][0]["item_id"] == "d"
+
+
+def test_the_report_follows_visitors_by_their_ids_and_tokens(app, tmp_path):
+    tokens = {name: ask(app, visitor)["attribution_token"] for name, visitor in VISITORS.items()}
+    ask(app, VISITORS["text"])
+    app.extensions["abo"].exposures.flush()
+    soon, earlier = (datetime.now(UTC) + timedelta(hours=own) for own in (1, -1))
+    rows = [
+        (VISITORS["control"].upper(), "o1", "a", soon, "purchase", 2, 5, None),
+        (VISITORS["control"], "o1", "a", soon + timedelta(1), "purchase", 2, 5, None),  # sent again
+        (VISITORS["control"], "o1", "b", soon, "purchase", 1, 1, None),
+        (VISITORS["pinned"], "o2", "a", earlier, "purchase", 1, 9, None),
+        ("logged in", None, "c", soon, "view", 1, 0, tokens["text"]),
+        ("logged in", "o3", "c", soon, "purchase", 1, 7, None),
+        ("stranger", "o4", "c", soon, "purchase", 1, 7, "no token"),
+    ]
+    names = "user_id order_id item_id timestamp event quantity price attribution_token"
+    events = pl.DataFrame(rows, names.split(), orient="row")
+    report = abo.experiment_report(events=events, home=tmp_path)
+    found = {own.name: [m.mean.value for m in own.metrics.values()] for own in report.variants}
+    assert list(report.variants[0].metrics) == ["conversion", "click_through", "orders", "revenue"]
+    assert found == {
+        "control": [1, 0, 1, 11],
+        "text": [1, 1, 1, 7],
+        "pinned": [0] * 4,
+        "basket": [0] * 4,
+    }
+    assert [own.answers for own in report.variants] == [1, 2, 1, 1]
+    assert report.state == "too early"
+    assert all(0 < own.median_ms <= own.p99_ms for own in report.variants)
+    assert not any(b"x.org" in file.read_bytes() for file in tmp_path.rglob("*") if file.is_file())
+    abo.forget_user(VISITORS["text"], home=tmp_path)
+    assert [own.visitors for own in abo.experiment_report(home=tmp_path).variants] == [1, 0, 1, 1]
+
+
+def orders(rng, count, lift=0.0, whales=False):
+    """With whales, one visitor in 300 makes most orders."""
+    found = (rng.random(count) < 0.05 * (1 + lift)) * rng.geometric(0.7, count)
+    return found + whales * (rng.random(count) < 1 / 300) * np.ceil(
+        30 * rng.pareto(1.2, count) + 10
+    )
+
+
+def as_goals(rng, counts):
+    return counts > 0, counts * 1.0, counts * rng.lognormal(3, 1, len(counts))
+
+
+@pytest.mark.parametrize("whales", [False, True])
+def test_one_in_twenty_a_a_tests_is_significant(whales):
+    rng, significant = np.random.default_rng(whales), np.zeros(3)
+    for _ in range(1000):
+        pairs = zip(*(as_goals(rng, orders(rng, 4000, whales=whales)) for _ in "ab"), strict=True)
+        significant += [statistics.p_value(*statistics.tamed(own)) < 0.05 for own in pairs]
+    print(significant)
+    assert significant == pytest.approx([50] * 3, abs=20)
+
+
+def test_a_real_lift_is_found_at_the_predicted_size():
+    rng = np.random.default_rng(0)
+    needed = statistics.visitors_needed(orders(rng, 200_000) > 0, 0.2)
+    found = [
+        statistics.p_value(orders(rng, needed) > 0, orders(rng, needed, 0.2) > 0) < 0.05
+        for _ in range(1000)
+    ]
+    print(needed, np.mean(found))
+    assert np.mean(found) == pytest.approx(0.8, abs=0.04)
+
+
+def test_the_chi_squared_test_equals_scipys():
+    ours = statistics.p_value(np.arange(900) < 40, np.arange(1100) < 70)
+    assert ours == pytest.approx(chi2_contingency([[40, 860], [70, 1030]], correction=False).pvalue)
+
+
+@pytest.mark.parametrize(
+    ("sizes", "lift", "days", "state"),
+    [
+        ((60_000, 60_000), 0.2, 8, "better"),
+        ((60_000, 60_000), -0.2, 8, "worse"),
+        ((60_000, 60_000), 0, 8, "no difference"),
+        ((60_000, 60_000), 0.2, 2, "too early"),
+        ((2000, 2000), 1, 8, "too early"),
+        ((0, 0), 0, 0, "too early"),
+        ((60_000, 57_000), 0.2, 8, "mismatch"),
+    ],
+)
+def test_the_verdict(sizes, lift, days, state):
+    rng, start = np.random.default_rng(1), datetime(2025, 1, 1)
+    visitors = pl.concat(
+        pl.DataFrame({"orders": orders(rng, size, own)}).with_columns(variant=pl.lit(name))
+        for name, size, own in zip("ab", sizes, (0, lift), strict=True)
+    ).with_columns(clicks=0, revenue="orders", answers=1, first=start, last=start + timedelta(days))
+    assert judge(TWO, visitors, NO_TIMES).state == state

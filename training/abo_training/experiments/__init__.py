@@ -1,0 +1,1 @@
+"""Judging A/B tests."""

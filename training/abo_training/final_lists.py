@@ -1,0 +1,79 @@
+"""The last step of a run: the shop's lists, and those of each variant that has its own."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from datetime import datetime
+from pathlib import Path
+
+import polars as pl
+
+from abo_core.arrays import frozen
+from abo_core.merchandising.rules import Rule
+from abo_core.names import DEFAULT_PLACEMENT, PLACEMENTS, Placement
+from abo_core.run import Counts, lists_table
+from abo_core.settings import Settings
+from abo_training.engines.base import Dataset
+from abo_training.ensemble.blend import uniform_weights
+from abo_training.ensemble.merchandising import Reordering
+from abo_training.ensemble.ranking import Ranker, lists_of, rank, with_family_pages
+from abo_training.models.base import Candidates
+from abo_training.preparation.shop import Shop
+from abo_training.run_files import in_id_order
+from abo_training.summary import Favourite, most_recommended
+
+Weights = Mapping[Placement, Mapping[str, float]]
+
+
+def reweighted(
+    rankers: Mapping[Placement, Ranker], weights: Weights, models: Sequence[str]
+) -> dict[Placement, Ranker]:
+    """A table is the whole ensemble, unless it only sets models to 0."""
+    changed = dict(rankers)
+    for placement, table in weights.items():
+        if any(table.values()):
+            changed[placement] = Ranker(uniform_weights(table, models))
+        elif table:
+            stays = uniform_weights({name: name not in table for name in models}, models)
+            changed[placement] = replace(
+                rankers[placement], weights=frozen(rankers[placement].weights * stays)
+            )
+    return changed
+
+
+def reordering_at(rules: Sequence[Rule], moment: datetime) -> list[Rule]:
+    return [own for own in rules if own.reorders and own.is_on(moment)]
+
+
+def write_lists(
+    folder: Path,
+    shop: Shop,
+    candidates: Mapping[str, Candidates],
+    fills: Dataset,
+    rankers: Mapping[Placement, Ranker],
+    settings: Settings,
+    now: datetime,
+) -> tuple[Counts, list[Favourite]]:
+    engine, pages = shop.engine, with_family_pages(shop)
+
+    def write(variant: str, weights: Weights, rules: Sequence[Rule]) -> Dataset:
+        reordering = Reordering.of(shop, reordering_at([*settings.merchandising, *rules], now))
+        own = reweighted(rankers, weights, list(candidates))
+        ranked = in_id_order(
+            shop, rank(shop, pages, candidates, fills, own, settings.list_length, reordering)
+        )
+        lists = {name: engine.apply(lists_of, ranked, placement=name) for name in PLACEMENTS}
+        engine.save({folder / lists_table(name, variant): table for name, table in lists.items()})
+        return lists[DEFAULT_PLACEMENT]
+
+    for name, variant in settings.experiment.variants.items() if settings.experiment else ():
+        if variant.has_own_lists:
+            write(name, variant.weights, variant.merchandising)
+    lists = write("", {}, ())
+    counts = engine.gather(_counts, shop.products, lists).sum().row(0, named=True)
+    return Counts(**counts), most_recommended(engine, lists, pages, shop.size)
+
+
+def _counts(products: pl.DataFrame, lists: pl.DataFrame) -> pl.DataFrame:
+    listed = lists.select(((pl.col("others").list.len() > 0) & ~pl.col("for_family")).sum()).item()
+    counts = {"products": products.height, "with_events": (products["events"] > 0).sum()}
+    return pl.DataFrame(counts | {"with_lists": listed})

@@ -1,0 +1,102 @@
+"""A new run from a stored one's candidates, under the present rules, weights and experiment."""
+
+import os
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from datetime import UTC, datetime
+from pathlib import Path
+
+import polars as pl
+
+from abo_core.files import is_remote, replacing
+from abo_core.home import Home
+from abo_core.parquet import read_table
+from abo_core.run import Run, Verdict
+from abo_core.sessions.loading import session_tables
+from abo_core.settings import Settings
+from abo_training import run_files
+from abo_training.engines.base import Dataset, Engine
+from abo_training.ensemble.fills import build_fills
+from abo_training.final_lists import reweighted, write_lists
+from abo_training.job import Inputs, open_engine
+from abo_training.models import configured_models
+from abo_training.models.base import Candidates
+from abo_training.preparation.shop import stored_shop
+from abo_training.workspace import workspace
+
+
+def rerank(run: Run, settings: Settings) -> Run:
+    configured_models(settings)  # which checks the names in weights
+    recipe, now = run_files.read_recipe(run), datetime.now(UTC)
+    parts = settings.engine.model_copy(update={"partitions": len(run.parts("products"))})
+    length = (
+        settings.list_length
+        if "list_length" in settings.model_fields_set
+        else run.manifest.list_length
+    )
+    settings = settings.model_copy(
+        update={"home": settings.home.absolute(), "engine": parts, "list_length": length}
+    )
+    home = Home(settings.home, settings.retailer)
+    with (
+        home.turn(),
+        workspace(home, f"rerank-{run.manifest.run_id}") as folders,
+        open_engine(Inputs([], []), settings, folders) as engine,
+    ):
+        products = _load(engine, run.parts("products"), "item")
+        shop = stored_shop(engine, products, run.manifest.counts.products, recipe.inputs)
+        tables = {name: f"candidates/{name}" for name in recipe.models}
+        candidates = {
+            name: Candidates(model, _load(engine, run.parts(tables[name]), "key"))
+            for name, model in recipe.models.items()
+        }
+        rankers = reweighted(recipe.rankers, settings.weights, list(candidates))
+        counts, favourites = write_lists(
+            folders.run, shop, candidates, build_fills(shop), rankers, settings, now
+        )
+        for table in ("products", "fills", *tables.values(), *session_tables(run.manifest)):
+            for file in run.parts(table):
+                _share(file, folders.run / table / file.name)
+        run_files.write_recipe(folders.run, recipe)
+        shares = {
+            placement: {name: own / sum(table.values()) for name, own in table.items() if own}
+            for placement, table in settings.weights.items()
+            if any(table.values())
+        }
+        changes = {
+            "run_id": folders.run.name,
+            "created_at": now,
+            "ranked_at": now,
+            "counts": counts,
+        }
+        changes |= {"merchandising": settings.merchandising, "experiment": settings.experiment}
+        changes |= {
+            "list_length": length,
+            "verdict": Verdict(),
+            "weights": run.manifest.weights | shares,
+        }
+        summary = run_files.read_summary(run).model_copy(update={"most_recommended": favourites})
+        return run_files.finish(
+            folders.run, run.manifest.model_copy(update=changes), summary, settings
+        )
+
+
+def _load(engine: Engine, files: Sequence[Path], key: str) -> Dataset:
+    files = [file.absolute() for file in files]
+    return engine.load(_read, files, read_table(files[0]).clear(), key)[0]
+
+
+def _read(file: Path) -> Iterator[tuple[pl.DataFrame, None]]:
+    yield read_table(file), None
+
+
+def _share(file: Path, copy: Path) -> None:
+    """A run's files never change, so on disk two runs can have one."""
+    if not is_remote(file):
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        with suppress(OSError):  # not every file system has links
+            os.link(file, copy)
+            return
+    with file.open("rb") as source, replacing(copy) as target:
+        shutil.copyfileobj(source, target)
