@@ -47,7 +47,7 @@ def shop(tmp_path_factory, console_of):
 def page(browser, shop):
     with browser.new_context() as context:
         page = context.new_page()
-        page.set_default_timeout(60_000)
+        page.set_default_timeout(30_000)
         page.goto(shop["link"])
         yield page
 

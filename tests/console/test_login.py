@@ -43,7 +43,7 @@ def test_every_page_and_form_needs_a_login_and_every_form_its_token(client):
     assert {client.post(own).status_code for own in routes(client, "POST")} == {401}
     assert client.get("/console/login?secret=guess").location is None
     client.get("/console/login?secret=long and random")
-    assert {client.get(own).status_code for own in routes(client, "GET")} == {200}
+    assert {client.get(f"{own}?id=a").status_code for own in routes(client, "GET")} == {200}
     assert {
         client.post(own, data={"token": "é"}).status_code for own in routes(client, "POST")
     } == {403}

@@ -113,7 +113,7 @@ def test_a_sold_out_product_leaves_every_answer(shop, client):
 
 def test_an_update_gives_way_to_a_build_that_has_seen_a_day_more(shop, client, monkeypatch):
     update(client, {"item_id": "toy1", "available": False})
-    monkeypatch.setattr("abo_core.live.products._SUPERSEDED_AFTER_MS", -(10**13))
+    monkeypatch.setattr("abo_core.products._SUPERSEDED_AFTER_MS", -(10**13))
     assert "toy1" in listed(client, "toy0")
 
 
@@ -162,7 +162,7 @@ def test_small_archive_files_are_merged_without_repeats(post, settings):
 
 @pytest.mark.parametrize("path", ["/v1/events", "/v1/items"])
 def test_writes_need_the_retailers_key(client, settings, path, monkeypatch):
-    monkeypatch.setattr("abo_serving.keys._CACHE_SECONDS", 0)
+    monkeypatch.setattr("abo_core.documents.FRESH_SECONDS", 0)
     other = abo.create_key("test", home=settings.home, retailer="other")
     for wrong in ("", "Bearer ", "Bearer é", f"Bearer {other}"):
         response = client.post(path, json=[], headers={"Authorization": wrong})

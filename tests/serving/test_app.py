@@ -118,7 +118,7 @@ def test_other_errors_are_problems_too(client, monkeypatch):
     wrong_method = client.get(BATCH)
     assert_problem(wrong_method, 405)
     assert "POST" in wrong_method.headers["Allow"]
-    monkeypatch.setattr("abo_serving.app.single_lookup", lambda query: 1 / 0)
+    monkeypatch.setattr("abo_serving.lookups.single_lookup", lambda query: 1 / 0)
     assert_problem(client.get(ONE), 500)
 
 

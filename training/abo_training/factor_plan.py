@@ -23,7 +23,8 @@ from abo_training.summary import FactorReport
 
 FIRST = FACTOR_MODELS[0]
 ENOUGH_VISITS = 3000  # to judge by
-LEAST_LIFT, _NOISE = 0.01, 0.3  # the second over the root of the visits
+# A trial overstates the gain, as the reranker finds part of it anyway.
+LEAST_LIFT, _NOISE = 0.02, 0.3  # the second over the root of the visits
 _TOO_LITTLE = "too little data to tell whether they would help"
 _VERDICT = "verdict.json"
 

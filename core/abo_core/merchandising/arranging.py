@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Collection, Iterable, Sequence
 from datetime import UTC, datetime
+from functools import partial
 from itertools import compress, islice
 from operator import itemgetter
 
@@ -41,13 +42,12 @@ class Plan:
         self._changed = self._on ^ bits(lambda own: own.is_on(ranked_at))
         self._relative = bits(lambda own: own.products.is_relative)
         self._placements: dict[str, int] = {
-            name: bits(lambda own: own.covers(name)) for name in PLACEMENTS
+            name: bits(partial(Rule.covers, placement=name)) for name in PLACEMENTS
         }
         self._boosts = bits(lambda own: own.multiplier != 1)
-        self._pins, self._blocks, self._caps = (
-            self._on & bits(lambda own: own.action == name)  # noqa: B023
-            for name in ("pin", "block", "cap")
-        )
+        self._pins = self._on & bits(lambda own: own.action == "pin")
+        self._blocks = self._on & bits(lambda own: own.action == "block")
+        self._caps = self._on & bits(lambda own: own.action == "cap")
         self._known: dict[str, tuple[Product, int]] = {}
 
     @property

@@ -78,7 +78,7 @@ class Desk:
     def explainer(self) -> Explainer:
         return self.workshop.explainer(self.run.folder)
 
-    def link(self, page: str, **query: Any) -> str:
+    def link(self, page: str, /, **query: Any) -> str:
         if self.retailer != self.context.settings.retailer:
             query["retailer"] = self.retailer
         return url_for(f"console.{page}", **{name: own for name, own in query.items() if own})

@@ -68,5 +68,9 @@ def _explained(page: str, items: Sequence[Item], placement: str) -> list[Tile]:
     for tile, item in zip(tiles, items, strict=True):
         tile.source = item["source"]
         if plan and viewed and (other := found.get(tile.item_id)):
-            tile.rules = [own.name or describe(own) for own in plan.fired(viewed, other, placement)]
+            tile.rules = [
+                own.name or describe(own)
+                for own in plan.fired(viewed, other, placement)
+                if own.action != "cap"
+            ]
     return tiles

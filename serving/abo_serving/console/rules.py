@@ -96,12 +96,15 @@ def _preview(rule: Rule, page: str) -> Preview:
 
     def shown(page: str, entries: list[Entry], with_draft: bool) -> list[str]:
         length = snapshot.generation.list_length
+        fillers = () if rule.action == "cap" else None  # which applies caps to a stored list too
         if plan := plans[with_draft]:
-            entries = plan.arrange(products, snapshot, page, entries, placement, length)
+            entries = plan.arrange(
+                products, snapshot, page, entries, placement, length, (), fillers
+            )
         return [own for own, *_ in entries[:length]]
 
     def is_touched(page: str) -> bool:
-        if not rule.reorders:
+        if rule.multiplier == 1:
             return shown(page, stored[page], False) != shown(page, stored[page], True)
         viewed, others = (
             products.of_page(snapshot, page),

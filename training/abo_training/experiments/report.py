@@ -65,7 +65,8 @@ class Report(BaseModel):
                 f"{_ranged(own.lift, '+.1%')}, p = {own.p_value:.3f}" if own.lift else ""
                 for own in metrics
             )
-            rows.append(["  lift", *lifts])
+            if any(own.lift for own in metrics):
+                rows.append(["  lift", *lifts])
         times = (f"{own.median_ms:g} ms, p99 {own.p99_ms:g}" for own in self.variants)
         return [*rows, ["latency", *times]]
 
@@ -136,8 +137,8 @@ def _verdict(found: Report, design: Experiment) -> tuple[State, str]:
         )
     if control.visitors < needed:
         return "too early", (
-            f"Too early: finding a lift of {design.least_lift:.0%} in {goal} takes about {needed:,} "
-            f"visitors in {control.name}, which has {control.visitors:,}."
+            f"Too early: finding a lift of {design.least_lift:.0%} in {goal} takes "
+            f"about {needed:,} visitors in {control.name}, which has {control.visitors:,}."
         )
     if found.days < design.least_days:
         return "too early", f"Too early: it has run {found.days:.1f} of {design.least_days:g} days."

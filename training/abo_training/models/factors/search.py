@@ -14,7 +14,7 @@ from abo_training.models.factors.training import Course, Embeddings, Recipe
 T = TypeVar("T")
 
 KEPT = 3
-FIRST_EPOCHS, MOST_EPOCHS = 2, 16
+FIRST_EPOCHS, MOST_EPOCHS = 2, 32
 WARM_EPOCHS, WARM_RATE = 2, 0.25
 _FACTORS, _PENALTIES = (32, 64, 128), (0.002, 0.02)
 _SWITCHES: tuple[tuple[Feature, ...], ...] = (
@@ -22,6 +22,7 @@ _SWITCHES: tuple[tuple[Feature, ...], ...] = (
     ("category", "family"),
     ("category", "family", "brand", "price"),
 )
+_MANY_TRIES = 16
 _FAR = 0.7  # the `near_share` that is tried besides 1
 
 
@@ -50,6 +51,7 @@ def all_recipes(course: Course) -> list[Recipe]:
     ]
     usual = usual_recipe(course)
     recipes.append(usual.model_copy(update={"context_penalty": max(_PENALTIES)}))
+    recipes.append(usual.model_copy(update={"factors": max(_FACTORS), "tries": _MANY_TRIES}))
     return recipes + [usual.model_copy(update={"near_share": _FAR})] * (
         "category" in usual.features
     )
