@@ -88,7 +88,7 @@ def _seconds_to(target: float, course: Course, threads: int) -> str:
     """With the usual recipe, scoring included."""
     Embeddings.new(usual_recipe(course), course).trained(course, 0)  # loads the kernels
     start, model = time.perf_counter(), Embeddings.new(usual_recipe(course), course)
-    while model.score < target and model.epochs < 2 * MOST_EPOCHS:
+    while model.score < target and model.epochs < MOST_EPOCHS:
         model = model.trained(course, 1, threads)
     return f"{time.perf_counter() - start:.2f}" if model.score >= target else "never"
 

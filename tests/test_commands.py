@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import subprocess
 import sys
 import urllib.request
@@ -14,7 +15,7 @@ from polars.testing import assert_frame_equal
 import abo
 from abo import cli
 from abo.sample import SHOWCASE_ITEM
-from abo_training.models import MODELS
+from abo_training.models import FACTOR_MODELS, MODELS
 from tests.support.shops import catalog_of, random_shop, visits_of
 
 BUILD = ("build", "--events", "events.csv", "--catalog", "catalog.csv")
@@ -211,12 +212,18 @@ def test_the_demo_exercises_every_model_and_serves_what_it_suggests(tmp_path):
                 lines.append(line.strip())
                 if line.startswith("Serving"):
                     break
-            urls = [line.split("'")[1] for line in lines if line.startswith("curl")]
-            answers = [json.load(urllib.request.urlopen(url, timeout=10)) for url in urls]
+            calls = [shlex.split(line)[1::2] for line in lines if line.startswith("curl")]
+            urls = [url for url, *_ in calls]
+            answers = [
+                json.load(urllib.request.urlopen(url, *map(str.encode, body), timeout=10))
+                for url, *body in calls
+            ]
+            assert "/console/login?secret=" in demo.stdout.readline()
         finally:
             demo.terminate()
     assert demo.returncode == 0
-    assert f"Models: {', '.join(MODELS)}" in lines
+    assert f"Models: {', '.join(own for own in MODELS if own not in FACTOR_MODELS)}" in lines
+    assert len(answers[2]["items"]) == 5
     assert SHOWCASE_ITEM in urls[0]
     assert "Tent" in answers[0]["items"][0]["title"]
     assert "pegs" in answers[1]["items"][0]["item_id"]

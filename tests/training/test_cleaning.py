@@ -114,7 +114,7 @@ def test_now_and_window_cut_both_ends(tmp_path):
 def test_events_of_several_retailers_are_never_mixed(tmp_path):
     events = visits_of("a b", "a c").with_columns(retailer=pl.Series(["nl", "nl", "be", "be"]))
     with pytest.raises(abo.InputError, match="'be' and 'nl'; choose one with --retailer"):
-        abo.train(events, home=tmp_path)
+        abo.check(events, home=tmp_path)
     abo.build(events, home=tmp_path, retailer="nl")
     assert [item["item_id"] for item in abo.show("a", home=tmp_path, retailer="nl")["items"]] == [
         "b"

@@ -245,7 +245,7 @@ def test_lock_free_training_learns_as_much(built, tmp_path):
 def test_a_trial_decides_whether_they_are_used(tmp_path, monkeypatch, lift, used):
     monkeypatch.setattr("abo_training.factor_plan.lift_from", lambda *_: lift)
     monkeypatch.setattr(search, "MOST_EPOCHS", 4)
-    summary = abo.train(*random_shop(1, visits=900, days=6), home=tmp_path).summary
+    summary = abo.train(*random_shop(1, products=700, visits=900, days=6), home=tmp_path).summary
     assert ("factors" in summary.models) == used
     assert used or "+0.5%" in summary.models_left_out["basket_factors"]
 

@@ -58,7 +58,12 @@ def test_a_large_shop_gets_leaner_defaults_that_settings_override(tmp_path, monk
     monkeypatch.setattr(pipeline, "LARGE_PRODUCTS", 50)
     config = {"models": {"same_shopper": {"enabled": True}}}
     summary = abo.train(*random_shop(5, visits=5000), home=tmp_path, config=config).summary
-    assert summary.models_left_out.keys() == {"lately_together", "similar_title"}
+    assert summary.models_left_out.keys() == {
+        "lately_together",
+        "similar_title",
+        "factors",
+        "basket_factors",
+    }
     assert "this large" in summary.models_left_out["similar_title"]
     assert re.fullmatch(r"weights learnt from \d,\d{3} visits", summary.ranking["also_viewed"])
     assert max(map(len, exported(tmp_path, model="similar").values())) == 24

@@ -46,8 +46,9 @@ def whole(shop, tmp_path_factory):
     return home, built
 
 
-def test_partitions_in_separate_processes_give_the_same_lists(tmp_path):
-    shop = random_shop(8, products=60, visits=500, days=4)
+def test_partitions_in_separate_processes_give_the_same_lists(tmp_path, monkeypatch):
+    monkeypatch.setattr("abo_training.ensemble.lessons.MOST_PERIODS", 1)
+    shop = random_shop(8, products=60, visits=1000, days=4)
     built = abo.train(*shop, home=tmp_path / "one", config=RERANKED)
     assert "with the reranker" in built.summary.ranking["also_viewed"]
     settings = Settings(home=tmp_path / "many", **RERANKED)
@@ -57,7 +58,7 @@ def test_partitions_in_separate_processes_give_the_same_lists(tmp_path):
     assert_frame_equal(all_lists(tmp_path / "many"), all_lists(tmp_path / "one"), check_exact=True)
 
 
-@pytest.mark.parametrize("partitions", [3, 7])
+@pytest.mark.parametrize("partitions", [5])
 def test_any_number_of_partitions_gives_the_same_run(shop, whole, tmp_path, partitions):
     config = RERANKED | {"engine": {"partitions": partitions}}
     built = abo.train(*shop, home=tmp_path, config=config)

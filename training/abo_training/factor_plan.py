@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+import polars as pl
 from pydantic import BaseModel
 
 from abo_core.files import children, remove, write_file
@@ -25,6 +26,7 @@ FIRST = FACTOR_MODELS[0]
 ENOUGH_VISITS = 3000  # to judge by
 # A trial overstates the gain, as the reranker finds part of it anyway.
 LEAST_LIFT, _NOISE = 0.02, 0.3  # the second over the root of the visits
+LEAST_TAIL, _RARE = 0.25, 5  # of the products with events, those with at most so many
 _TOO_LITTLE = "too little data to tell whether they would help"
 _VERDICT = "verdict.json"
 
@@ -111,6 +113,10 @@ class FactorPlan:
                 visits += lesson.visits[DEFAULT_PLACEMENT].item()
         if visits < LEAST_VISITS:
             return _TOO_LITTLE
+        shop = lessons[0].shop
+        seen, rare = shop.engine.gather(_count_rare, shop.products).sum().row(0)
+        if rare < LEAST_TAIL * seen:
+            return "of little use, as few products are in the long tail"
         model = builder.models[FIRST]
         assert isinstance(model, Substitutes)
         trial = Builder({FIRST: model.remembering(replace(self._memory, on_trial=True))})
@@ -118,6 +124,11 @@ class FactorPlan:
         if lift >= LEAST_LIFT + _NOISE / visits**0.5:
             return None
         return f"not worth their time, as a trial changed NDCG by {lift:+.1%}"
+
+
+def _count_rare(products: pl.DataFrame) -> pl.DataFrame:
+    events = pl.col("events")
+    return products.select(seen=(events > 0).sum(), rare=events.is_between(1, _RARE).sum())
 
 
 def is_wanted(settings: Settings) -> bool:
