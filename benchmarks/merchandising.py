@@ -46,11 +46,12 @@ def some_rules(catalog: pl.DataFrame) -> list[dict[str, Any]]:
     return rules[:100]
 
 
-def throughput(home: Path, ids: list[str]) -> float:
-    """Of one worker that always has requests waiting, once it has met as many before."""
+def throughput(home: Path, ids: list[str]) -> tuple[float, float]:
+    """Of one worker that always has requests waiting, on its first requests and after 180,000."""
     settings = Settings.model_validate({"home": home, "serve": {"port": 0, "workers": 1}})
+    rates = []
     with running_server(settings) as address:
-        for _ in range(3):
+        for _ in range(4):
             queries = (
                 urlencode({"item_id": own, "visitor_id": random.getrandbits(60)})
                 for own in random.choices(ids, k=_REQUESTS)
@@ -61,7 +62,8 @@ def throughput(home: Path, ids: list[str]) -> float:
             ]
             seconds, trial = timed(lambda own=requests: send_at(address, own, 10**9))
             assert not trial.failed
-    return _REQUESTS / seconds
+            rates.append(_REQUESTS / seconds)
+    return rates[0], rates[-1]
 
 
 def search_ms(home: Path, titles: list[str]) -> list[float]:
@@ -78,7 +80,15 @@ def search_ms(home: Path, titles: list[str]) -> list[float]:
 
 def main() -> None:
     rows = [
-        ["Lookups a second", "Plain", "With all", "Kept", "abo rerank, s", "Slowest search, ms"]
+        [
+            "Lookups a second",
+            "Plain",
+            "With all",
+            "Kept",
+            "At first",
+            "abo rerank, s",
+            "Slowest search, ms",
+        ]
     ]
     for files in filter(None, (real_shop("hm_fashion"), generated_shop(*TEN_MILLION))):
         catalog = pl.read_parquet(files.catalog or "")
@@ -103,9 +113,10 @@ def main() -> None:
         rows.append(
             [
                 files.name,
-                f"{plain:,.0f}",
-                f"{ruled:,.0f}",
-                f"{ruled / plain:.0%}",
+                f"{plain[1]:,.0f}",
+                f"{ruled[1]:,.0f}",
+                f"{ruled[1] / plain[1]:.0%}",
+                f"{ruled[0] / plain[0]:.0%}",
                 f"{seconds:.0f}",
                 f"{slowest:.0f}",
             ]

@@ -36,6 +36,8 @@ class Answer(TypedDict):
 class Layer:
     """What has changed since the generation was built: here, nothing."""
 
+    is_fixed = True
+
     @cached_property
     def products(self) -> "Products":
         from abo_core.products import Products
@@ -103,7 +105,11 @@ class Reader:
                     # bought_together is never padded
                     popular = () if shown == "bought_together" else self.layer.fallback(snapshot)
                     entries, fillers = [own for own in popular if own[0] != asked], ()
-                if plan:
+                if plan and fillers is None and self.layer.is_fixed:
+                    entries = plan.arrange_stored(
+                        self.layer.products, snapshot, asked, entries, shown
+                    )
+                elif plan:
                     given = snapshot, asked, entries, shown, whole, excluded, fillers
                     entries = plan.arrange(self.layer.products, *given)
                 items = as_items(entries, excluded, min(limit or whole, whole))

@@ -90,7 +90,9 @@ def test_a_server_follows_hiding_within_two_seconds(home):
         "hidden": 2
     }
     time.sleep(1.05)
-    assert "toy1" not in client.get("/v1/recommendations?item_id=toy0").text
+    first, again = (client.get("/v1/recommendations?item_id=toy0").json for _ in range(2))
+    assert [own["item_id"] for own in first["items"]] == TOYS[3:7]
+    assert again == first
     assert client.get("/v1/hidden", headers=key).json == {"item_ids": ["toy1", "toy2"]}
     assert client.post("/v1/hidden", json={"hide": ["a"] * 10_001}, headers=key).status_code == 400
 

@@ -32,6 +32,8 @@ log = logging.getLogger(__name__)
 class LiveLayer(Layer):
     """Safe to share between threads. While Redis is down, updates that it has seen still hold."""
 
+    is_fixed = False
+
     def __init__(self, redis: Any, settings: LiveSettings, retailer: str) -> None:
         self._settings = settings
         self._state, self._updates = (

@@ -3,9 +3,9 @@
 import time
 from collections.abc import Callable, Collection, Iterable, Sequence
 from datetime import UTC, datetime
-from functools import partial
+from functools import partial, reduce
 from itertools import compress, islice
-from operator import itemgetter
+from operator import itemgetter, or_
 
 import numpy as np
 
@@ -20,7 +20,8 @@ FRESH_SOURCES = frozenset(
     {"live_together", "live_trending", "similar_sessions", "seen_in_session", "session_factors"}
 )
 _ID = itemgetter(0)
-_SPARE = 12  # fillers beyond the missing ones, for caps to choose from
+_MOST_REMEMBERED = 200_000  # lists, of some 300 bytes each
+_SPARE = 2  # fillers beyond the missing ones, for caps to choose from
 
 
 class Plan:
@@ -49,6 +50,7 @@ class Plan:
         self._blocks = self._on & bits(lambda own: own.action == "block")
         self._caps = self._on & bits(lambda own: own.action == "cap")
         self._known: dict[str, tuple[Product, int]] = {}
+        self._edits: dict[tuple[str, str, bool], tuple[bytes, tuple[Entry, ...]]] = {}
 
     @property
     def is_current(self) -> bool:
@@ -104,16 +106,48 @@ class Plan:
             kept = self._pinned(pins, blocks, viewed, kept, products, snapshot)
         return kept
 
+    def arrange_stored(
+        self,
+        products: Products,
+        snapshot: Snapshot,
+        page: str,
+        entries: list[Entry],
+        placement: str,
+    ) -> list[Entry]:
+        """For a generation's own list, of which the outcome is remembered as a few edits."""
+        key = page, placement, page in snapshot.speakers
+        if edits := self._edits.get(key):
+            order, added = edits
+            return [*map([*entries, *added].__getitem__, order)]
+        length = snapshot.generation.list_length
+        arranged = self.arrange(products, snapshot, page, entries, placement, length)[:length]
+        if snapshot.store and not snapshot.missed:
+            if len(self._edits) >= _MOST_REMEMBERED:
+                self._edits = {}
+            places = {own: place for place, own in enumerate(entries)}
+            added = tuple(own for own in arranged if own not in places)
+            places.update((own, place) for place, own in enumerate(added, len(entries)))
+            self._edits[key] = bytes(map(places.__getitem__, arranged)), added
+        return arranged
+
     def _matched(self, bits: int, viewed: Product, other: Product) -> int:
-        known = self._known.get(other.item_id)
-        if known is None or known[0] is not other:
-            if len(self._known) > Products.MOST_CACHED:
-                self._known = {}
-            known = self._known[other.item_id] = other, self._products.bits(other)
-        if doubtful := (bits := bits & known[1]) & self._relative:
-            for number in set_bits(doubtful):
-                bits ^= (not self.rules[number].products.relates(viewed, other)) << number
-        return bits
+        return self._all_matched(bits, viewed, [other])[0]
+
+    def _all_matched(self, bits: int, viewed: Product, others: Sequence[Product]) -> list[int]:
+        if len(known := self._known) > Products.MOST_CACHED:
+            known = self._known = {}
+        found = []
+        for other in others:
+            if (own := known.get(other.item_id)) is None or own[0] is not other:
+                own = known[other.item_id] = other, self._products.bits(other)
+            found.append(bits & own[1])
+        for number in set_bits(bits & self._relative & reduce(or_, found, 0)):
+            bit, relates = 1 << number, self.rules[number].products.relates
+            found = [
+                own ^ bit if own & bit and not relates(viewed, other) else own
+                for own, other in zip(found, others, strict=True)
+            ]
+        return found
 
     def _unblocked(
         self,
@@ -125,8 +159,8 @@ class Plan:
     ) -> list[Entry]:
         if not blocks:
             return entries
-        found, matched = products.get(snapshot, map(_ID, entries)), self._matched
-        barred = [own for own, other in found.items() if matched(blocks, viewed, other)]
+        found = products.get(snapshot, map(_ID, entries))
+        barred = set(compress(found, self._all_matched(blocks, viewed, list(found.values()))))
         return [own for own in entries if own[0] not in barred] if barred else entries
 
     def _boosted(
@@ -153,7 +187,7 @@ class Plan:
     ) -> list[Entry]:
         found = products.get(snapshot, map(_ID, entries))
         others = [found.get(own[0], ANY_PAGE) for own in entries]
-        matched = [self._matched(caps, viewed, other) for other in others]
+        matched = self._all_matched(caps, viewed, others)
         groups, most = [], []
         for number in set_bits(caps):
             rule, bit = self.rules[number], 1 << number

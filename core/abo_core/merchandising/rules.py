@@ -45,8 +45,8 @@ class Match(Section):
 class RelativeMatch(Match):
     same_category: bool | None = None
     same_brand: bool | None = None
-    min_price_ratio: Amount | None = None
-    max_price_ratio: Amount | None = None
+    min_price_ratio: float | None = Field(None, gt=0)
+    max_price_ratio: float | None = Field(None, gt=0)
 
     @property
     def is_relative(self) -> bool:
@@ -56,15 +56,23 @@ class RelativeMatch(Match):
     def relates(self, viewed: Any, other: Any) -> Any:
         """For two products, or two arrays of them. A value that either lacks is 0, and fails."""
         holds: Any = True
-        for name, wanted in (("category", self.same_category), ("brand", self.same_brand)):
-            if wanted is not None:
-                ours, theirs = getattr(viewed, name), getattr(other, name)
-                holds = holds & (ours != 0) & (theirs != 0) & ((ours == theirs) == wanted)
-        for sign, ratio in ((1, self.min_price_ratio), (-1, self.max_price_ratio)):
-            if ratio is not None:  # with room for prices that were stored in 32 bits
-                gap = sign * (other.price - ratio * viewed.price) + 1e-6 * other.price
-                holds = holds & (viewed.price > 0) & (other.price > 0) & (gap >= 0)
+        if self.same_category is not None:
+            holds &= _alike(viewed.category, other.category, self.same_category)
+        if self.same_brand is not None:
+            holds &= _alike(viewed.brand, other.brand, self.same_brand)
+        if self.min_price_ratio is not None:
+            holds &= _ordered(self.min_price_ratio * viewed.price, other.price)
+        if self.max_price_ratio is not None:
+            holds &= _ordered(other.price, self.max_price_ratio * viewed.price)
         return holds
+
+
+def _alike(ours: Any, theirs: Any, wanted: bool) -> Any:
+    return (ours != 0) & (theirs != 0) & ((ours == theirs) == wanted)
+
+
+def _ordered(low: Any, high: Any) -> Any:
+    return (low > 0) & (low <= high * 1.000001)  # with room for prices that were stored in 32 bits
 
 
 class Rule(Section):
