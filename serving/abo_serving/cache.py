@@ -1,13 +1,13 @@
 """Recently read rows of a remote store. A generation never changes, so none goes stale."""
 
 import threading
+from collections import OrderedDict
 from collections.abc import Iterable
-
-from cachetools import LRUCache
 
 from abo_core.codec import SESSIONS
 from abo_core.stores import Readable, Shelf
 
+_Key = tuple[Shelf, str]
 _ENTRY_BYTES = 400  # what Python needs to hold one, besides its id and value
 
 
@@ -15,10 +15,10 @@ class CachedStore(Readable):
     def __init__(self, store: Readable, megabytes: float) -> None:
         self._store = store
         self._lock = threading.Lock()
-        # Each row with its size. An absent row is None.
-        self._rows: LRUCache[tuple[Shelf, str], tuple[bytes | None, int]] = LRUCache(
-            megabytes * 2**20, getsizeof=lambda entry: entry[1]
-        )
+        # The least recently used come first. An absent row is None.
+        self._rows: OrderedDict[_Key, bytes | None] = OrderedDict()
+        self._room = megabytes * 2**20
+        self._current: dict[str, int] = {}  # the generation that each retailer last read
 
     def read_record(self, name: str) -> tuple[int, bytes] | None:
         return self._store.read_record(name)
@@ -32,14 +32,37 @@ class CachedStore(Readable):
     def read(self, shelf: Shelf, ids: Iterable[str]) -> dict[str, bytes]:
         if shelf.kind == SESSIONS:  # read once, and far too large
             return self._store.read(shelf, ids)
+        rows, unknown = dict[str, bytes](), []
         with self._lock:
-            entries = {row_id: self._rows.get((shelf, row_id)) for row_id in ids}
-        found = {row_id: own[0] for row_id, own in entries.items() if own and own[0] is not None}
-        if unknown := [row_id for row_id, entry in entries.items() if entry is None]:
-            found |= self._store.read(shelf, unknown)
+            for row_id in ids:
+                if (key := (shelf, row_id)) not in self._rows:
+                    unknown.append(row_id)
+                    continue
+                self._rows.move_to_end(key)
+                if (row := self._rows[key]) is not None:
+                    rows[row_id] = row
+        if unknown:
+            rows |= self._store.read(shelf, unknown)
             with self._lock:
+                self._current[shelf.retailer] = shelf.generation
                 for row_id in unknown:
-                    size = _ENTRY_BYTES + len(row_id) + len(found.get(row_id, b""))
-                    if size <= self._rows.maxsize:
-                        self._rows[shelf, row_id] = found.get(row_id), size
-        return found
+                    self._keep((shelf, row_id), rows.get(row_id))
+        return rows
+
+    def _keep(self, key: _Key, row: bytes | None) -> None:
+        """A new row pushes out two of an earlier generation, so that those do not fill the room."""
+        if key not in self._rows:
+            self._rows[key] = row
+            self._room -= _size(key, row)
+        dropped = 0
+        while self._rows:
+            oldest, _ = next(iter(self._rows))
+            is_past = dropped < 2 and oldest.generation != self._current[oldest.retailer]
+            if self._room >= 0 and not is_past:
+                return
+            self._room += _size(*self._rows.popitem(last=False))
+            dropped += 1
+
+
+def _size(key: _Key, row: bytes | None) -> int:
+    return _ENTRY_BYTES + len(key[1]) + len(row or b"")

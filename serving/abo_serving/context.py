@@ -8,6 +8,7 @@ from pydantic_core import to_json
 
 from abo_core.settings import Settings
 from abo_core.stores import Readable, Store, is_bigtable, open_store
+from abo_serving.cache import CachedStore
 from abo_serving.exposures import ExposureLog
 from abo_serving.keys import Keys
 from abo_serving.metrics import Metrics
@@ -36,8 +37,4 @@ def as_json(content: object) -> Response:
 
 def _open(settings: Settings) -> Readable:
     store = open_store(settings, serving=True)
-    if not is_bigtable(settings):
-        return store
-    from abo_serving.cache import CachedStore
-
-    return CachedStore(store, settings.serve.cache_mb)
+    return CachedStore(store, settings.serve.cache_mb) if is_bigtable(settings) else store
