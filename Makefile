@@ -2,7 +2,7 @@ PYTHON ?= python3
 UV := .tools/bin/uv
 BIN := .venv/bin
 
-.PHONY: demo demo-live test lint bench services install extras
+.PHONY: demo demo-live test lint bench drill proto services install extras
 
 demo: install
 	$(BIN)/abo demo
@@ -24,8 +24,17 @@ bench: extras
 	$(UV) sync --quiet --locked --inexact --group bench
 	$(BIN)/python -m benchmarks $(PARTS)
 
+drill: services
+	$(BIN)/python -m benchmarks.drill
+
+# These versions write code that loads on protobuf 5.29 to 7.
+proto: $(UV)
+	$(UV) tool run --from grpcio-tools==1.71.0 --with mypy-protobuf==3.6.0 python -m grpc_tools.protoc \
+	    -Iproto --python_out=core --mypy_out=core proto/abo_core/store.proto
+
 services: extras
 	tests/services/install
+	tests/services/install-linters
 
 extras: install
 	$(UV) sync --quiet --locked --inexact --compile-bytecode --all-extras

@@ -24,7 +24,7 @@ from abo_core.shop import lookup_redis
 
 def run_demo(
     home: Path,
-    config: Path | None,
+    config: str | None,
     retailer: str | None,
     address: tuple[str | None, int | None] | None,
     with_live: bool = False,

@@ -1,7 +1,6 @@
 """The options that commands share."""
 
 from enum import StrEnum
-from pathlib import Path
 from typing import Annotated
 
 from typer import Option
@@ -19,7 +18,7 @@ Home = Annotated[str | None, Option(help="Folder or gs:// place for runs.  [defa
 Store = Annotated[
     str | None, Option(help="bigtable://project/instance/table  [default: in the home]")
 ]
-Config = Annotated[Path | None, Option(help="Settings file.  [default: abo.toml, if there]")]
+Config = Annotated[str | None, Option(help="Settings file.  [default: abo.toml, if there]")]
 Retailer = Annotated[str | None, Option(help="Which shop, if the home holds several.")]
 _EVENTS = Option(metavar="PATH", help="A file, folder, glob or bq:// table.")
 Events = Annotated[list[str], _EVENTS]
@@ -42,7 +41,7 @@ AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 
 def where_from(
     home: str | None,
-    config: Path | None,
+    config: str | None,
     retailer: str | None,
     store: str | None,
     overrides: list[str] | None = None,

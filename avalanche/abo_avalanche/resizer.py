@@ -16,6 +16,7 @@ from abo_avalanche.rate.controllers import BLIND_AFTER, CPU_LIMIT, Reading
 from abo_avalanche.rate.monitoring import Monitor, open_monitor
 from abo_core.errors import AboError, InputError, cloud_errors
 from abo_core.settings import BigtableSettings
+from abo_core.signals import stopping_on_signals
 from abo_core.stores.bigtable import BigtableStore
 from abo_core.stores.bigtable.admin import google_client
 from abo_core.stores.bigtable.connection import emulator
@@ -51,10 +52,9 @@ def keep_resizing(
         raise InputError("an emulated table has no CPU load to resize by")
     with cloud_errors(str(store.table)):
         client = google_client(BigtableInstanceAdminClient, emulator())
-    with closing(monitor), client:
+    with closing(monitor), client, stopping_on_signals() as stopping:
         _resize(store, monitor, client, limits, say)  # a wrong set-up fails here
-        while not once:
-            time.sleep(limits.reading_seconds)
+        while not once and not stopping.wait(limits.reading_seconds):
             try:
                 _resize(store, monitor, client, limits, say)
             except AboError as error:

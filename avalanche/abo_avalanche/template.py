@@ -15,18 +15,18 @@ from abo_core.stores import open_store
 
 def main(arguments: list[str]) -> None:
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
-    for name in ("home", "store", "retailer", "run", "max_data_age", "load_profile", "controller"):
+    for name in ("home", "store", "retailer", "run", "max_data_age", "load_profile", "config"):
         parser.add_argument(f"--{name}")
     parser.add_argument("--force", choices=["true", "false"])  # a template passes only values
     parser.add_argument("--runner", default="DataflowRunner")
     given, for_beam = parser.parse_known_args(arguments)
     settings = load_settings(
+        given.config,
         home=given.home,
         store=given.store,
         retailer=given.retailer,
         input__max_data_age=given.max_data_age,
         bigtable__load_profile=given.load_profile,
-        bigtable__controller=given.controller,
         publish__runner=given.runner,
         publish__beam_options=for_beam,
     )

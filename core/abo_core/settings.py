@@ -15,6 +15,7 @@ from pydantic import (
 
 from abo_core.errors import InputError
 from abo_core.experiments.design import Experiment
+from abo_core.files import locate
 from abo_core.merchandising.rules import Rules
 from abo_core.names import DEFAULT_RETAILER, MAX_LIST_LENGTH, MAX_SUPPORT, Event, Placement
 from abo_core.sections import Duration, Location, Names, Section, Weight, validate
@@ -242,11 +243,11 @@ def _path(name: str) -> list[str]:
 def _read_file(config: str | Path | None) -> dict[str, Any]:
     if config is None and not DEFAULT_FILE.exists():
         return {}
-    path = Path(config or DEFAULT_FILE)
+    path = locate(config or DEFAULT_FILE)
     try:
         return tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from None
+        raise InputError(f"{path}: {error.strerror or 'not found'}") from None
     except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
         raise InputError(f"{path}: {error}") from None
 

@@ -7,53 +7,18 @@ import sys
 from pathlib import Path
 
 import polars as pl
-import pyspark
 import pytest
 from polars.testing import assert_frame_equal
 
 import abo
-from abo_core.files import children, locate
 from abo_training.engines.base import concatenate, select
 from abo_training.engines.spark import SparkEngine, spark_context
-from tests.support.servers import running_server, wait_until
+from tests.support.servers import wait_until
+from tests.support.services import spark_submit
 from tests.support.shops import all_lists, by_day, random_shop, visits_of
 
 RERANKED = {"learning": {"reranker": True}}
 ROOT = Path(__file__).parents[2]
-
-
-def spark_submit(package, master, *words):
-    """The command and its environment. `package` is the folder of a pyspark."""
-    loopback = ["spark.driver.host=127.0.0.1", "spark.driver.bindAddress=127.0.0.1"]
-    command = [package / "bin/spark-submit", "--master", master]
-    command += [f"--conf={own}" for own in (*loopback, "spark.ui.enabled=false")]
-    variables = {"SPARK_HOME": str(package), "SPARK_LOCAL_IP": "127.0.0.1"}
-    variables |= {"PYSPARK_PYTHON": sys.executable, "PYTHONPATH": str(package.parent)}
-    program = Path(abo.__file__).with_name("__main__.py")
-    return {"args": [*command, program, *words, "--engine", "spark"], "env": os.environ | variables}
-
-
-def test_from_bigquery_through_spark_beam_and_bigtable_to_http(
-    java, upload, bucket_url, table_url, tmp_path
-):
-    events, catalog = random_shop(5, visits=300, days=4)
-    offers = catalog.select("item_id", price=pl.col("price") + 1)[5:]
-    tables = {"events": events, "catalog": catalog, "offers": offers}
-    inputs = [f"--{name}={upload(name, table)}" for name, table in tables.items()]
-    places = [f"--home={bucket_url}", f"--store={table_url}"]
-    cluster = "local-cluster[2,1,1024]"
-    train = spark_submit(Path(pyspark.__file__).parent, cluster, "train", *inputs, *places)
-    subprocess.run(**train, check=True, cwd=tmp_path, timeout=900)
-    load = [sys.executable, "-m", "abo_avalanche.template", *places, "--runner=FnApiRunner"]
-    subprocess.run(load, check=True, timeout=300)
-
-    abo.build(events, catalog, offers=offers, home=tmp_path / "local")
-    with running_server(tmp_path / "none", store=table_url, deadline_ms=9000) as server:
-        body = {"item_ids": catalog["item_id"].to_list(), "fields": ["price"]}
-        for result in server.request("/v1/recommendations/batch", body)[1]["results"]:
-            expected = abo.show(result["item_id"], fields=["price"], home=tmp_path / "local")
-            assert (result["fallback"], result["items"]) == (False, expected["items"])
-    assert children(locate(bucket_url) / "retailers/default/stages") == []
 
 
 def test_a_killed_job_resumes_on_spark_3(spark3, tmp_path):
@@ -67,7 +32,12 @@ def test_a_killed_job_resumes_on_spark_3(spark3, tmp_path):
     catalog.write_parquet(tmp_path / "catalog.parquet")
     (tmp_path / "abo.toml").write_text("learning.reranker = true\nengine.partitions = 3")
     words = "build", "--events=events", "--catalog=catalog.parquet", "--home=h"
-    job = spark_submit(spark3 / "pyspark", "local[2]", *words) | {"cwd": tmp_path}
+    program = Path(abo.__file__).with_name("__main__.py")
+    command, variables = spark_submit(spark3 / "pyspark", "local[2]")
+    job = {"args": [*command, program, *words, "--engine=spark"], "cwd": tmp_path}
+    job["env"] = (
+        os.environ | variables | {"PYSPARK_PYTHON": sys.executable, "PYTHONPATH": str(spark3)}
+    )
     with subprocess.Popen(**job, start_new_session=True) as first:
         try:
             wait_until(lambda: first.poll() is not None or len(stages()) >= 28, 600)

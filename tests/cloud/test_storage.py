@@ -52,6 +52,11 @@ def test_missing_input_is_named(bucket_url, tmp_path):
         abo.train(f"{bucket_url}/events.csv", home=tmp_path)
 
 
+def test_missing_settings_are_named(bucket_url):
+    with pytest.raises(abo.InputError, match=f"{bucket_url}/abo.toml: not found"):
+        abo.status(config=f"{bucket_url}/abo.toml")
+
+
 def test_a_failed_write_leaves_the_old_file(bucket_url):
     path = locate(bucket_url) / "file"
     write_file(path, b"old")

@@ -33,9 +33,9 @@ class Server:
     def connection(self):
         return closing(HTTPConnection(self.host, self.port, timeout=20))
 
-    def request(self, path, body=None):
+    def request(self, path, body=None, key=None):
         with self.connection() as connection:
-            return request(connection, path, body)
+            return request(connection, path, body, key)
 
     def workers(self):
         (master,) = _children(self.process.pid)
@@ -49,9 +49,10 @@ def _children(parent):
     return [int(pid) for pid in subprocess.check_output(["pgrep", "-P", str(parent)]).split()]
 
 
-def request(connection, path, body=None):
+def request(connection, path, body=None, key=None):
     """The status and the content, parsed if it is JSON. A body makes it a POST."""
-    connection.request("GET" if body is None else "POST", path, body and json.dumps(body))
+    headers = {"Authorization": f"Bearer {key}"} if key else {}
+    connection.request("GET" if body is None else "POST", path, body and json.dumps(body), headers)
     response = connection.getresponse()
     content = response.read().decode()
     is_json = "json" in response.getheader("Content-Type")

@@ -49,7 +49,7 @@ def _answers(port):
         return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
-def _free_ports(count):
+def free_ports(count):
     listeners = [socket.create_server(("127.0.0.1", 0)) for _ in range(count)]
     ports = [listener.getsockname()[1] for listener in listeners]
     for listener in listeners:
@@ -65,7 +65,7 @@ def bigtable_emulator():
 
 @contextmanager
 def bigquery_emulator():
-    rest, grpc = ports = _free_ports(2)
+    rest, grpc = ports = free_ports(2)
     command = [SERVICES / "emulators/bin/bqemulator", "start"]
     command += ["--rest-port", str(rest), "--grpc-port", str(grpc)]
     offline = {"HOME": str(SERVICES / "home"), "BQEMU_ENABLE_FORMAT_EXTENSIONS": "false"}
@@ -76,8 +76,16 @@ def bigquery_emulator():
 
 @contextmanager
 def storage_emulator(bucket):
-    (port,) = ports = _free_ports(1)
+    (port,) = ports = free_ports(1)
     command = [SERVICES / "emulators/bin/gcp-storage-emulator", "start", "--in-memory"]
     command += ["--host", "127.0.0.1", "--port", str(port), "--default-bucket", bucket]
     with _listening(command, ports) as process:
         yield Service(process, {"STORAGE_EMULATOR_HOST": f"http://127.0.0.1:{port}"})
+
+
+def spark_submit(package, master):
+    """The start of a command, and its variables. `package` is the folder of a pyspark."""
+    loopback = ["spark.driver.host=127.0.0.1", "spark.driver.bindAddress=127.0.0.1"]
+    command = [package / "bin/spark-submit", "--master", master]
+    command += [f"--conf={own}" for own in (*loopback, "spark.ui.enabled=false")]
+    return command, {"SPARK_HOME": str(package), "SPARK_LOCAL_IP": "127.0.0.1"}

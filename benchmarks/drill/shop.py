@@ -1,0 +1,90 @@
+"""The drill's shop: its daily files, its builds, and a record of what was live when."""
+
+import resource
+import shutil
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import polars as pl
+
+import abo
+from abo.where import Where
+from benchmarks.common import Files
+from benchmarks.drill.verdicts import Edition, Reign
+
+
+class Shop:
+    def __init__(self, files: Files, folder: Path, store: str | None, days_to_come: int) -> None:
+        self.home, self.store = folder / "home", store
+        self.events, self.catalog_file = folder / "events", folder / "catalog.csv"
+        self.catalog = pl.read_parquet(files.catalog or "")
+        self.editions: dict[str, Edition] = {}
+        self.reigns: list[Reign] = []
+        self._where: Where = {"home": self.home, "store": store}
+        self._days = sorted(files.events.iterdir(), reverse=True)
+        self.events.mkdir()
+        while len(self._days) > days_to_come:
+            self.export("start")
+
+    def export(self, edition: str) -> Path:
+        """Another day's events, which it returns, and the catalog."""
+        self._edition = edition
+        self.write_catalog()
+        return Path(shutil.copy(self._days.pop(), self.events))
+
+    def write_catalog(self) -> None:
+        titles = pl.concat_str(pl.lit(self._edition), "title", separator=" ", ignore_nulls=True)
+        self.catalog.with_columns(title=titles).write_csv(self.catalog_file)
+
+    def build(self, expected: int = 0, room: int = resource.RLIM_INFINITY) -> None:
+        """No file can grow past `room` bytes, which is how a full disk looks to a writer."""
+        with self._changing(expected == 0), self._building() as process:
+            resource.prlimit(process.pid, resource.RLIMIT_FSIZE, (room, room))
+            said = process.communicate()[1].strip().rpartition("\n")[2]
+        if process.returncode != expected or (expected and not said.startswith("abo: ")):
+            sys.exit(f"the build ended with {process.returncode}, not {expected}: {said}")
+
+    def kill_a_load(self) -> None:
+        with self._changing(False), self._building() as process:
+            while process.poll() is None and not abo.status(**self._where).loading:
+                time.sleep(0.02)
+            time.sleep(0.03)  # for some rows to be written
+            process.kill()
+
+    def roll_back(self) -> None:
+        with self._changing(True):
+            abo.rollback(**self._where)
+
+    def _building(self) -> "subprocess.Popen[str]":
+        words = ["--events", self.events, "--catalog", self.catalog_file, "--home", self.home]
+        words += ["--store", self.store] if self.store else []
+        command = ["nice", sys.executable, "-m", "abo", "build", *words]
+        return subprocess.Popen(
+            command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True
+        )
+
+    @contextmanager
+    def _changing(self, should_change: bool) -> Iterator[None]:
+        start, before = time.monotonic(), [own.generation for own in self.reigns[-1:]]
+        yield
+        live = abo.status(**self._where).live
+        if live is None or ([live.generation] != before) != should_change:
+            sys.exit(f"the live generation went from {before} to {live}")
+        if not should_change:
+            return
+        for reign in self.reigns[-1:]:
+            reign.end = time.monotonic()
+        self.reigns.append(Reign(live.generation, start))
+        if live.generation not in self.editions:
+            rows = abo.export(run=live.run_id, **self._where)
+            assert rows is not None
+            lists = rows.sort("rank").group_by("item_id").agg("recommended_id").iter_rows()
+            self.editions[live.generation] = Edition(
+                self._edition,
+                frozenset(self.catalog["item_id"]),
+                {item_id: tuple(others) for item_id, others in lists},
+            )

@@ -1,0 +1,100 @@
+"""Lookups at a fixed arrival rate, sent as a load balancer would, and what came back."""
+
+import asyncio
+import json
+import random
+import threading
+import time
+from collections.abc import Sequence
+from itertools import accumulate, count
+from typing import NamedTuple
+
+from benchmarks.lookups import Address, get, post
+
+_CONNECTIONS = 64
+_BATCH = 10  # every tenth request is a batch of ten
+
+
+class Answer(NamedTuple):
+    generation: str
+    item_id: str
+    fallback: bool
+    recommended: tuple[str, ...]
+    editions: frozenset[str]  # the first word of all titles in the response, which names a build
+
+
+class Lookup(NamedTuple):
+    due: float
+    answered: float
+    answer: Answer | None  # none if it failed
+
+
+class Traffic(threading.Thread):
+    """New connections go to `address`, and old ones stay until closed. Nothing is retried."""
+
+    def __init__(self, address: Address, ids: Sequence[str], rate: float) -> None:
+        super().__init__(daemon=True)
+        self.address, self.stopping = address, threading.Event()
+        self.lookups: list[Lookup] = []
+        self._ids, self._rate, self._random = ids, rate, random.Random(0)
+        self._popularity = list(accumulate(1 / rank for rank in range(10, 10 + len(ids))))
+        self._distinct: dict[Answer, Answer] = {}
+
+    def run(self) -> None:
+        async def all_clients() -> None:
+            start, turns = time.monotonic(), count()
+            await asyncio.gather(*(self._client(start, turns) for _ in range(_CONNECTIONS)))
+
+        asyncio.run(all_clients())
+
+    async def _client(self, start: float, turns: "count[int]") -> None:
+        streams = None
+        while not self.stopping.is_set():
+            turn = next(turns)
+            await asyncio.sleep((due := start + turn / self._rate) - time.monotonic())
+            size = 1 if turn % _BATCH else _BATCH
+            asked = self._random.choices(self._ids, cum_weights=self._popularity, k=size)
+            answers: Sequence[Answer | None] = [None] * size
+            stays_open = False
+            try:
+                async with asyncio.timeout(10):
+                    streams = streams or await asyncio.open_connection(*self.address)
+                    head, body = await _exchange(*streams, asked)
+                stays_open = b"connection: close" not in head
+                if head.startswith(b"http/1.1 200"):
+                    answers = self._answers(asked, body)
+            except (OSError, EOFError):
+                pass
+            now = time.monotonic()
+            self.lookups += (Lookup(due, now, own) for own in answers)
+            if streams and not stays_open:
+                streams[1].close()
+                streams = None
+
+    def _answers(self, asked: list[str], body: bytes) -> list[Answer]:
+        results = (content := json.loads(body)).get("results", [content])
+        editions = frozenset(
+            str(item["title"]).partition(" ")[0] for own in results for item in own["items"]
+        )
+        answers = (
+            Answer(
+                content["generation"],
+                item_id,
+                own["fallback"],
+                tuple(item["item_id"] for item in own["items"]),
+                editions,
+            )
+            for item_id, own in zip(asked, results, strict=True)
+        )
+        return [self._distinct.setdefault(own, own) for own in answers]
+
+
+async def _exchange(
+    reader: asyncio.StreamReader, writer: asyncio.StreamWriter, asked: list[str]
+) -> tuple[bytes, bytes]:
+    if len(asked) == 1:
+        writer.write(get(asked[0], "title"))
+    else:
+        writer.write(post("recommendations/batch", {"item_ids": asked, "fields": ["title"]}))
+    head = (await reader.readuntil(b"\r\n\r\n")).lower()
+    return head, await reader.readexactly(int(head.partition(b"content-length:")[2].split()[0]))

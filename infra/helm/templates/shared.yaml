@@ -1,0 +1,44 @@
+{{- $store := get .Values.settings "store" }}
+{{- $home := get .Values.settings "home" }}
+{{- if and (or $store $home) (not (and (hasPrefix "bigtable://" $store) (hasPrefix "gs://" $home))) }}
+{{- fail "set both settings.store to bigtable://... and settings.home to gs://..., or neither" }}
+{{- end }}
+{{- if and .Values.resizer.enabled (not $store) }}
+{{- fail "the resizer needs settings.store to be bigtable://..." }}
+{{- end }}
+{{- if gt (int .Values.server.minReplicas) (int .Values.server.maxReplicas) }}
+{{- fail "server.minReplicas is above server.maxReplicas" }}
+{{- end }}
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  {{- include "abo.metadata" (list . "settings") | nindent 2 }}
+data:
+  abo.toml: |
+    {{- include "abo.settings" . | nindent 4 }}
+{{- range $role := list "server" "resizer" "stream" "build" }}
+{{- if or (eq $role "server") (get $.Values $role).enabled }}
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  {{- include "abo.metadata" (list $ $role) | nindent 2 }}
+{{- end }}
+{{- end }}
+{{- if not $store }}
+---
+apiVersion: v1
+kind: PersistentVolumeClaim
+metadata:
+  {{- include "abo.metadata" (list . "data") | nindent 2 }}
+  annotations:
+    helm.sh/resource-policy: keep # it holds keys, rules and archived events
+spec:
+  accessModes: [ReadWriteOnce]
+  {{- with .Values.volume.storageClass }}
+  storageClassName: {{ . | quote }}
+  {{- end }}
+  resources:
+    requests:
+      storage: {{ .Values.volume.size }}
+{{- end }}

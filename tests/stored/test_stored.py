@@ -1,0 +1,58 @@
+"""A home that an earlier release wrote opens whole. `write.py` says what each holds."""
+
+import json
+import shutil
+from pathlib import Path
+from urllib.parse import urlencode
+
+import pytest
+
+import abo
+from tests.support.servers import running_server
+from tests.support.shops import visits_of
+
+FORMATS = sorted(Path(__file__).parent.glob("format-*"))
+assert FORMATS
+
+
+@pytest.fixture(params=FORMATS, ids=lambda folder: folder.name)
+def answers(request, tmp_path):
+    shutil.unpack_archive(request.param / "home.tar.xz", tmp_path, filter="data")
+    return json.loads((request.param / "answers.json").read_text())
+
+
+def ids_of(answer):
+    return [item["item_id"] for item in answer["items"]]
+
+
+def test_it_serves_what_it_did(answers, tmp_path):
+    with running_server(tmp_path, open_reads=False) as server:
+        for item_id, expected in answers["lists"].items():
+            query = urlencode({"item_id": item_id, "fields": "title,price"})
+            assert server.request(f"/v1/recommendations?{query}", key=answers["key"]) == (
+                200,
+                expected,
+            )
+    clicks = list(answers["lists"])[:2]
+    assert ids_of(abo.recommend_for_session(clicks, home=tmp_path)) == ids_of(answers["session"])
+
+
+def test_it_rolls_back(answers, tmp_path):
+    abo.unhide(abo.hidden_ids(home=tmp_path), home=tmp_path)
+    abo.rollback(home=tmp_path)
+    assert {own: abo.show(own, home=tmp_path) for own in answers["previous"]} == answers["previous"]
+
+
+def test_its_run_is_published_and_ranked_again(answers, tmp_path):
+    for renew in (abo.publish, abo.rerank):
+        renew(home=tmp_path)
+        for item_id, expected in answers["lists"].items():
+            assert ids_of(abo.show(item_id, home=tmp_path)) == ids_of(expected)
+
+
+def test_its_archive_tombstones_and_experiment_still_count(answers, tmp_path):
+    report = abo.experiment_report("first", home=tmp_path)
+    assert [own.visitors for own in report.variants] == [0, 1]
+    built = abo.train(visits_of("a b", "a b c d", day=2), home=tmp_path)  # u1 is forgotten
+    exported = abo.export(home=tmp_path, run=built.run_id)
+    assert set(exported["item_id"]) == {"a", "b", *list(answers["lists"])[:3]}
