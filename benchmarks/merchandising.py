@@ -46,15 +46,15 @@ def some_rules(catalog: pl.DataFrame) -> list[dict[str, Any]]:
     return rules[:100]
 
 
-def throughput(home: Path, ids: list[str]) -> tuple[float, float]:
-    """Of one worker that always has requests waiting, on its first requests and after 180,000."""
+def throughput(home: Path, viewed: list[str], ids: list[str]) -> list[float]:
+    """Of one worker that always has requests waiting. The first round only warms it up."""
     settings = Settings.model_validate({"home": home, "serve": {"port": 0, "workers": 1}})
     rates = []
     with running_server(settings) as address:
-        for _ in range(4):
+        for pool in (viewed, viewed, ids):
             queries = (
                 urlencode({"item_id": own, "visitor_id": random.getrandbits(60)})
-                for own in random.choices(ids, k=_REQUESTS)
+                for own in random.choices(pool, k=_REQUESTS)
             )
             requests = [
                 f"GET /v1/recommendations?{own} HTTP/1.1\r\nHost: a\r\n\r\n".encode()
@@ -63,7 +63,7 @@ def throughput(home: Path, ids: list[str]) -> tuple[float, float]:
             seconds, trial = timed(lambda own=requests: send_at(address, own, 10**9))
             assert not trial.failed
             rates.append(_REQUESTS / seconds)
-    return rates[0], rates[-1]
+    return rates[1:]
 
 
 def search_ms(home: Path, titles: list[str]) -> list[float]:
@@ -85,7 +85,7 @@ def main() -> None:
             "Plain",
             "With all",
             "Kept",
-            "At first",
+            "Kept, any id alike",
             "abo rerank, s",
             "Slowest search, ms",
         ]
@@ -93,9 +93,11 @@ def main() -> None:
     for files in filter(None, (real_shop("hm_fashion"), generated_shop(*TEN_MILLION))):
         catalog = pl.read_parquet(files.catalog or "")
         ids = catalog["item_id"].to_list()
+        events = pl.read_parquet(files.events, columns=["item_id"])
+        viewed = events["item_id"].sample(500_000, with_replacement=True, seed=0).to_list()
         with scratch() as home:
             abo.build(files.events, files.catalog, home=home)
-            plain, start = throughput(home, ids), time.perf_counter()
+            plain, start = throughput(home, viewed, ids), time.perf_counter()
             variants = {"a": {}, "b": {"weights": {"also_viewed": {"similar": 1, "together": 2}}}}
             abo.rerank(
                 home=home,
@@ -107,16 +109,15 @@ def main() -> None:
             seconds = time.perf_counter() - start
             abo.hide(random.sample(ids, 10_000), home=home)
             ruled, slowest = (
-                throughput(home, ids),
+                throughput(home, viewed, ids),
                 search_ms(home, catalog["title"].drop_nulls().to_list())[-1],
             )
         rows.append(
             [
                 files.name,
-                f"{plain[1]:,.0f}",
-                f"{ruled[1]:,.0f}",
-                f"{ruled[1] / plain[1]:.0%}",
-                f"{ruled[0] / plain[0]:.0%}",
+                f"{plain[0]:,.0f}",
+                f"{ruled[0]:,.0f}",
+                *(f"{ours / theirs:.0%}" for ours, theirs in zip(ruled, plain, strict=True)),
                 f"{seconds:.0f}",
                 f"{slowest:.0f}",
             ]

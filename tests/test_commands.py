@@ -273,3 +273,10 @@ def test_any_title_can_be_printed_in_an_ascii_locale(run):
         [sys.executable, "-m", "abo", "show", "靴"], capture_output=True, env=plain
     )
     assert (done.returncode, rb"\u9774" in done.stdout) == (0, True)
+
+
+def test_a_catalog_that_is_cut_short_is_held_back(tmp_path):
+    events, catalog = random_shop(4)
+    abo.build(events, catalog, home=tmp_path)
+    with pytest.raises(abo.HeldError, match="products that can be recommended"):
+        abo.build(events, catalog.head(30), home=tmp_path, config={"learning": {"enabled": False}})

@@ -37,6 +37,8 @@ def _objection(run: Run, store: Store, record: Control) -> str | None:
         return verdict.reason or "the run failed its quality check"
     for what, new, old in (
         ("products", counts.products, live.products),
+        # A catalog that is cut short changes only this, as its lost products still have events.
+        ("products that can be recommended", counts.recommendable, live.recommendable),
         ("products with lists", counts.with_lists, live.with_lists),
         ("products with events", counts.with_events, live.with_events),
     ):

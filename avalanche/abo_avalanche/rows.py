@@ -49,7 +49,7 @@ def summarise(manifest: Manifest) -> RunSummary:
     return RunSummary(
         run_id=manifest.run_id,
         newest_event=to_milliseconds(manifest.newest_event),
-        **manifest.counts.model_dump(include={"products", "with_events", "with_lists"}),
+        **manifest.counts.model_dump(),
     )
 
 

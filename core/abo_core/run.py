@@ -55,6 +55,7 @@ def lists_table(placement: str, variant: str = "") -> str:
 
 class Counts(BaseModel):
     products: int
+    recommendable: int
     with_events: int
     with_lists: int  # products whose default placement is not empty
 

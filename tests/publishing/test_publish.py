@@ -87,11 +87,20 @@ def test_a_hold_lasts_until_lifted(settings, store, lifted_by):
     ("options", "reason"),
     [
         ({"ids": []}, "the run is empty"),
-        ({"counts": Counts(products=40, with_events=40, with_lists=0)}, "the run is empty"),
+        (
+            {"counts": Counts(products=40, recommendable=40, with_events=40, with_lists=0)},
+            "the run is empty",
+        ),
         ({"verdict": Verdict(passed=False, reason="quality fell")}, "quality fell"),
         ({"ids": numbered(19)}, "19 products and the live one 40"),
-        ({"counts": Counts(products=40, with_events=40, with_lists=3)}, "3 products with lists"),
-        ({"counts": Counts(products=40, with_events=3, with_lists=40)}, "3 products with events"),
+        (
+            {"counts": Counts(products=40, recommendable=40, with_events=40, with_lists=3)},
+            "3 products with lists",
+        ),
+        (
+            {"counts": Counts(products=40, recommendable=40, with_events=3, with_lists=40)},
+            "3 products with events",
+        ),
         ({"ids": numbered(10) + numbered(30, "other")}, "about 25% of the live one's product ids"),
     ],
 )

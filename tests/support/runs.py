@@ -95,7 +95,7 @@ def make_run(settings, name, ids=None, *, length=5, parts=1, shift=0, **manifest
         "created_at": datetime.now(UTC),
         "newest_event": NEWEST_EVENT,
         "list_length": length,
-        "counts": Counts(products=count, with_events=count, with_lists=count),
+        "counts": Counts(products=count, recommendable=count, with_events=count, with_lists=count),
         "sources": [f"{name} {placement}" for placement in PLACEMENTS],
         "weights": {},
     }

@@ -76,4 +76,6 @@ def write_lists(
 def _counts(products: pl.DataFrame, lists: pl.DataFrame) -> pl.DataFrame:
     listed = lists.select(((pl.col("others").list.len() > 0) & ~pl.col("for_family")).sum()).item()
     counts = {"products": products.height, "with_events": (products["events"] > 0).sum()}
-    return pl.DataFrame(counts | {"with_lists": listed})
+    return pl.DataFrame(
+        counts | {"recommendable": products["recommendable"].sum(), "with_lists": listed}
+    )
