@@ -141,7 +141,7 @@ def report(week: Week, shop: Shop) -> bool:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--lookups", type=int, default=1_000_000)
-    parser.add_argument("--rate", type=int, default=1000, help="requests a second")
+    parser.add_argument("--rate", type=int, default=700, help="requests a second")
     parser.add_argument("--embedded", action="store_true", help="on SQLite, without the outage")
     options = parser.parse_args()
     gc.disable()  # a pause here would be charged to the server

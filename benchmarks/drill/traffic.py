@@ -70,6 +70,8 @@ class Traffic(threading.Thread):
             if streams and not stays_open:
                 streams[1].close()
                 streams = None
+        if streams:
+            streams[1].close()
 
     def _answers(self, asked: list[str], body: bytes) -> list[Answer]:
         results = (content := json.loads(body)).get("results", [content])

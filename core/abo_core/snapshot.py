@@ -1,13 +1,16 @@
 """Reading one generation, and starting over if it is pruned meanwhile."""
 
 import logging
+import threading
 import time
 from collections.abc import Callable, Collection, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import TypeVar
 
 from abo_core.codec import CARDS, fill_kind, list_kind
 from abo_core.control import not_published, read_control, read_info
+from abo_core.errors import AboError
 from abo_core.experiments.design import Variant
 from abo_core.settings import RequestTime
 from abo_core.store_pb2 import Card, Ranking
@@ -89,6 +92,7 @@ class Generations:
         self._retailer = retailer
         self._cached: tuple[Generation | None, float] = (None, 0.0)  # and when it expires
         self._quiet_until = 0.0
+        self._catching_up = threading.Lock()
 
     def read(self, work: Callable[[Snapshot], T], visitor: str | None = None) -> T:
         def of(live: Generation, store: Readable | None) -> Snapshot:
@@ -112,14 +116,25 @@ class Generations:
         live, expires = self._cached
         if live and not fresh and time.monotonic() < expires:
             return live
+        if live:  # other threads go on with it meanwhile
+            self._cached = (live, time.monotonic() + CONTROL_CACHE_SECONDS)
         try:
             return self._refresh()
         except StoreError as error:
             if live is None:
                 raise
             self._report_outage(error)
-            self._cached = (live, time.monotonic() + CONTROL_CACHE_SECONDS)
+            if self._catching_up.acquire(blocking=False):
+                threading.Thread(target=self._catch_up, daemon=True).start()
             return live
+
+    def _catch_up(self) -> None:
+        """Without a lookup's deadline, which on a slow store no change of generation would meet."""
+        try:
+            with suppress(AboError):
+                self._refresh()
+        finally:
+            self._catching_up.release()
 
     def _refresh(self) -> Generation:
         live, _ = self._cached

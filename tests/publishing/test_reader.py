@@ -4,7 +4,9 @@ from abo_core import snapshot
 from abo_core.errors import InputError, NotPublishedError
 from abo_core.reader import Reader
 from abo_core.stores import Dead, StoreError
+from abo_core.stores.base import DEADLINE, until
 from tests.support.runs import numbered, publish_run
+from tests.support.servers import wait_until
 
 P = numbered(40)
 
@@ -131,6 +133,20 @@ def test_an_outage_is_answered_from_memory(store, reader, monkeypatch):
         with pytest.raises(StoreError):
             Reader(store, "default").lookup([P[1]])
     assert listed(reader, P[1]) == (False, P[2:7])
+
+
+def test_a_store_too_slow_for_any_deadline_is_still_followed(settings, store, reader, monkeypatch):
+    def slowly(shelf, ids, read=store.read):
+        if DEADLINE.get():
+            raise StoreError("deadline exceeded")
+        return read(shelf, ids)
+
+    monkeypatch.setattr(snapshot, "CONTROL_CACHE_SECONDS", 0)
+    reader.generation()
+    generation = publish_run(settings, "b")
+    monkeypatch.setattr(store, "read", slowly)
+    with until(1):
+        wait_until(lambda: reader.lookup([P[1]])["generation"] == generation)
 
 
 def test_a_live_generation_without_rows_is_an_error(store, reader):

@@ -43,6 +43,7 @@ _CHANNEL_OPTIONS = [
     ("grpc.keepalive_timeout_ms", 10_000),
     ("grpc.max_reconnect_backoff_ms", 1000),  # or an outage would outlast itself by minutes
     ("grpc.use_local_subchannel_pool", 1),
+    ("SingleThreadedUnaryStream", 1),  # or every row would pass between two threads
 ]
 
 
