@@ -13,6 +13,7 @@ from benchmarks import (
     kernels,
     live,
     merchandising,
+    servers,
     sessions,
     signals,
     simulation,
@@ -117,6 +118,7 @@ def bigtable() -> None:
 USUAL = {part.__name__: part for part in (small, reading, cooccurrence, real, large, lookups)}
 SLOW = {
     "huge": huge,
+    "servers": servers.main,
     "sessions": sessions.main,
     "live": live.main,
     **{part.__name__: part for part in (factors.bpr, factors.warm, factors.factor_gains)},

@@ -124,7 +124,7 @@ def send_at(address: Address, requests: list[bytes], rate: int) -> Trial:
                 raise SystemExit("the server closed a connection")
             response += data
             head, _, body = response.partition(b"\r\n\r\n")
-            if body and len(body) == int(head.partition(b"Content-Length: ")[2].split()[0]):
+            if body and len(body) == int(head.lower().partition(b"content-length: ")[2].split()[0]):
                 latencies.append((time.perf_counter() - due) * 1000)
                 failed += not head.startswith(b"HTTP/1.1 20")
                 fallbacks += b'"fallback":true' in body

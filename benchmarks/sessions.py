@@ -32,7 +32,7 @@ def main() -> None:
 
 def measure(home: Path, day: Path, title: str) -> None:
     """Each request is a session of the day, up to one of its clicks."""
-    settings = Settings.model_validate({"home": home, "serve": {"port": 0, "workers": 1}})
+    settings = Settings.model_validate({"home": home, "serve": {"port": 0}})
     sessions = pl.read_parquet(day).group_by("session_id", maintain_order=True).agg("item_id")
     asked = [
         clicks[max(0, shown - 100) : shown]
@@ -70,7 +70,7 @@ def measure(home: Path, day: Path, title: str) -> None:
         held = highest_rate(
             lambda rate: send_at(address, random.sample(requests, 10 * rate), rate), 1000, 3.5
         )
-    print(f"Highest rate that one worker held with p90 under 3.5 ms: {held:,}/s")
+    print(f"Highest rate that the default server held with p90 under 3.5 ms: {held:,}/s")
     gc.enable()
 
 

@@ -24,9 +24,10 @@ ELSEWHERE = ("docker", "gcloud", "helm", "kubectl", "spark-submit", "sudo", "ter
 def commands(page):
     found = []
     for language, text in re.findall(r"```(sh|console)\n(.*?)```", page.read_text(), re.DOTALL):
-        lines = text.replace("\\\n", "").splitlines()
-        found += lines if language == "sh" else [own[2:] for own in lines if own.startswith("$ ")]
-    return [own for own in found if own and not set(re.split(r"[\s(]", own)) & set(ELSEWHERE)]
+        if set(re.split(r"[\s(]", text)).isdisjoint(ELSEWHERE):
+            lines = text.replace("\\\n", "").splitlines()
+            found += lines if language == "sh" else [own[2:] for own in lines if own[:2] == "$ "]
+    return found
 
 
 def write_shop():
@@ -67,6 +68,7 @@ def test_commands_succeed(page, tmp_path, monkeypatch, request):
     if "curl" in script and "abo serve" not in script:
         script = f"abo serve\n{script}"
     script = re.sub(r"^abo serve$", "abo serve &", script, flags=re.M)
+    script = re.sub(r"^granian", "kill $!; wait; granian", script, flags=re.M)  # for the same port
     script = re.sub(r"--budget \w+", "--trials 1", script)
     preamble = f"""
         set -eo pipefail
@@ -77,6 +79,7 @@ def test_commands_succeed(page, tmp_path, monkeypatch, request):
     """
     path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
     variables = os.environ | {"PATH": path, "ABO_SERVE__PORT": str(port), "ABO_SERVE__WORKERS": "1"}
+    variables["GRANIAN_PORT"] = str(port)
     done = subprocess.run(
         ["bash", "-c", preamble + script], env=variables, capture_output=True, text=True
     )

@@ -20,17 +20,14 @@ locals {
     kafka     = ["managedkafka.client"]
   }
   # A server writes only to hide products, and the resizer to note when it last made a change.
-  table_roles = { training = "reader", loader = "user", server = "user", resizer = "user" }
+  table_roles = merge(
+    { training = "reader", loader = "user", server = "user", resizer = "user" },
+    local.has_redis ? { stream = "reader" } : {}, # for `abo forget-user`
+  )
   bucket_roles = concat(
-    [
-      for name in ["training", "loader"] : { who = name, bucket = "home", role = "objectUser" }
-    ],
-    [
-      for name in ["training", "loader"] : { who = name, bucket = "scratch", role = "objectUser" }
-    ],
-    [
-      for name in ["training", "loader", "workflow"] : { who = name, bucket = "config", role = "objectViewer" }
-    ],
+    [for name in ["training", "loader"] : { who = name, bucket = "home", role = "objectUser" }],
+    [for name in ["training", "loader"] : { who = name, bucket = "scratch", role = "objectUser" }],
+    [for name in ["training", "loader", "workflow"] : { who = name, bucket = "config", role = "objectViewer" }],
     local.has_redis ? [{ who = "stream", bucket = "home", role = "objectUser" }] : [],
   )
   datasets = toset([for table in values(local.input) : regex("^bq://([^.]+\\.[^.]+)", table)[0]])

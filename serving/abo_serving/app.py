@@ -9,7 +9,7 @@ from flask import Flask, Response, g, request
 from werkzeug.exceptions import HTTPException
 
 from abo_core.errors import AboError, InputError, LiveError, QueueFullError
-from abo_core.settings import Settings
+from abo_core.settings import Settings, load_settings
 from abo_core.stores import StoreError
 from abo_core.stores.base import until
 from abo_serving.context import PATIENT_SECONDS, Context, as_json
@@ -26,9 +26,12 @@ _PROBE_SECONDS = 0.5  # Kubernetes waits for one
 
 
 def create_app(
-    settings: Settings, scratch: Path | None = None, console: ConsoleSetup | None = None
+    settings: Settings | None = None,
+    scratch: Path | None = None,
+    console: ConsoleSetup | None = None,
 ) -> Flask:
     """Processes that share a `scratch` folder share their copies of session indexes."""
+    settings = settings or load_settings()
     app = Flask(__name__, static_folder=None)
     app.config["MAX_CONTENT_LENGTH"] = MAX_BODY_BYTES
     app.url_map.merge_slashes = False  # which would answer with a redirect in HTML

@@ -3,9 +3,12 @@
 import threading
 from collections import OrderedDict
 from collections.abc import Iterable
+from contextlib import nullcontext
 
 from abo_core.codec import SESSIONS
 from abo_core.stores import Readable, Shelf
+from abo_core.stores.base import DEADLINE
+from abo_serving.admission import Admission
 
 _Key = tuple[Shelf, str]
 _ENTRY_BYTES = 400  # what Python needs to hold one, besides its id and value
@@ -13,7 +16,7 @@ _ENTRY_BYTES = 400  # what Python needs to hold one, besides its id and value
 
 class CachedStore(Readable):
     def __init__(self, store: Readable, megabytes: float) -> None:
-        self._store = store
+        self._store, self._admission = store, Admission()
         self._lock = threading.Lock()
         # The least recently used come first. An absent row is None.
         self._rows: OrderedDict[_Key, bytes | None] = OrderedDict()
@@ -42,7 +45,8 @@ class CachedStore(Readable):
                 if (row := self._rows[key]) is not None:
                     rows[row_id] = row
         if unknown:
-            rows |= self._store.read(shelf, unknown)
+            with self._admission.turn() if DEADLINE.get() else nullcontext():
+                rows |= self._store.read(shelf, unknown)
             with self._lock:
                 self._current[shelf.retailer] = shelf.generation
                 for row_id in unknown:

@@ -12,10 +12,9 @@ from gunicorn.app.base import BaseApplication
 from gunicorn.arbiter import Arbiter
 
 from abo_core.stores import is_bigtable
+from abo_serving.admission import MOST_WAITING
 from abo_serving.launch import Launch
 from abo_serving.limits import MAX_HEAD_BYTES, REQUEST_SECONDS
-
-_WAITING_THREADS = 32
 
 
 class _Application(BaseApplication):  # type: ignore[misc]
@@ -64,7 +63,7 @@ def main(parent: int, listener: int, booted: int) -> None:
     options = {
         "bind": f"fd://{listener}",
         "workers": settings.serve.workers,
-        "threads": _WAITING_THREADS
+        "threads": MOST_WAITING
         if is_bigtable(settings) or settings.live.redis or launch.console
         else 1,
         "worker_class": "abo_serving.worker.LoopWorker",

@@ -81,8 +81,18 @@ def plan(demand: Demand, costs: Costs, expiry: timedelta, cores: int) -> Capacit
         servers=_at_least_one(max(serving / BUSY, demand.clients * lookup / latency)),
         meets_latency=lookup <= latency,
         bigtable_nodes=_at_least_one(rows / _ROWS_PER_NODE),
-        highest_rate=min(1 / costs.redis, cores / (costs.intake + costs.worker + costs.redis)),
+        highest_rate=_highest_rate(costs, cores),
     )
+
+
+def _highest_rate(costs: Costs, cores: int) -> float:
+    """Each core's process works, then queues for the one Redis. Mean value analysis of that."""
+    rate = at_redis = 0.0
+    for processes in range(1, cores + 1):
+        waiting = costs.redis * (1 + at_redis)
+        rate = processes / (costs.intake + costs.worker + waiting)
+        at_redis = rate * waiting
+    return rate
 
 
 def _at_least_one(needed: float) -> int:

@@ -127,6 +127,8 @@ def test_from_bigquery_through_spark_beam_and_bigtable_to_pods(
             assert (result["fallback"], result["items"]) == (False, expected["items"])
         assert http.request("/v1/events", {"session_id": "s", "item_id": "a"}, key)[0] == 202
         wait_until(lambda: children(shop / "archive"), 60)
+        stream.run("abo", "forget-user", "u1")
+    assert children(shop / "forgotten")
 
     google.clusters = {"a": {"serve_nodes": 3}}
     google.points = {"a": [(round(time.time()) - 180, 0.9, 3)]}

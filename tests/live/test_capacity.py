@@ -23,7 +23,8 @@ def test_the_model_by_hand():
     assert (found.queue_bytes, found.buffer_bytes, found.redis_bytes) == (3e6, 12e6, 21.6e9)
     assert found.seconds_per_period == pytest.approx(3.9)
     assert (found.keeps_up, found.workers, found.servers, found.bigtable_nodes) == (True, 2, 4, 13)
-    assert found.highest_rate == pytest.approx(10_000)
+    # Alone, a process waits for Redis two thirds of its time, so the second finds that queue.
+    assert found.highest_rate == pytest.approx(2 / (5e-5 + 1e-4 * (1 + 2 / 3)))
 
 
 def test_what_no_number_of_workers_or_servers_can_do():

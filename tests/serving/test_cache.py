@@ -1,6 +1,9 @@
 """The cache in front of a remote store."""
 
-from abo_core.stores import Shelf
+import pytest
+
+from abo_core.stores import Shelf, StoreError
+from abo_serving.admission import Admission
 from abo_serving.cache import CachedStore
 
 IDS = [str(number) for number in range(100)]
@@ -45,3 +48,14 @@ def test_a_new_generation_replaces_the_old_and_spares_other_retailers():
     assert remote.asked == []
     cache.read(shelf(1), IDS)
     assert remote.asked == IDS
+
+
+def test_after_failures_one_lookup_waits_and_its_success_admits_more():
+    admission = Admission()
+    for _ in range(5):
+        with pytest.raises(TimeoutError), admission.turn():
+            raise TimeoutError
+    with admission.turn(), pytest.raises(StoreError, match="already wait"), admission.turn():
+        pass
+    with admission.turn(), admission.turn(), pytest.raises(StoreError), admission.turn():
+        pass

@@ -35,7 +35,7 @@ def _started(command, **options):
 
 
 @contextmanager
-def _listening(command, ports, **options):
+def listening(command, ports, **options):
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
     with _started(command, **quiet, **options) as process:
         for port in ports:
@@ -69,7 +69,7 @@ def bigquery_emulator():
     command = [SERVICES / "emulators/bin/bqemulator", "start"]
     command += ["--rest-port", str(rest), "--grpc-port", str(grpc)]
     offline = {"HOME": str(SERVICES / "home"), "BQEMU_ENABLE_FORMAT_EXTENSIONS": "false"}
-    with _listening(command, ports, env=os.environ | offline) as process:
+    with listening(command, ports, env=os.environ | offline) as process:
         addresses = {"BIGQUERY_EMULATOR_HOST": f"http://127.0.0.1:{rest}"}
         yield Service(process, addresses | {"BIGQUERY_STORAGE_EMULATOR_HOST": f"127.0.0.1:{grpc}"})
 
@@ -79,7 +79,7 @@ def storage_emulator(bucket):
     (port,) = ports = free_ports(1)
     command = [SERVICES / "emulators/bin/gcp-storage-emulator", "start", "--in-memory"]
     command += ["--host", "127.0.0.1", "--port", str(port), "--default-bucket", bucket]
-    with _listening(command, ports) as process:
+    with listening(command, ports) as process:
         yield Service(process, {"STORAGE_EMULATOR_HOST": f"http://127.0.0.1:{port}"})
 
 
