@@ -15,7 +15,7 @@ T = TypeVar("T")
 
 KEPT = 3
 FIRST_EPOCHS, MOST_EPOCHS = 2, 32
-WARM_EPOCHS, WARM_RATE = 2, 0.15
+WARM_EPOCHS, WARM_RATE = 2, 0.08
 _FACTORS, _PENALTIES = (32, 64, 128), (0.002, 0.02)
 _SWITCHES: tuple[tuple[Feature, ...], ...] = (
     (),
