@@ -3,6 +3,7 @@
 import json
 import re
 import threading
+import time
 from functools import partial
 from http.server import HTTPServer, SimpleHTTPRequestHandler
 from pathlib import Path
@@ -78,9 +79,10 @@ def test_search_pin_hide_boost_and_roll_back(page, shop):
     wait_until(lambda: served(shop)[:2] == [first[5], first[0]])
 
     press(cards.nth(1), "Hide")
+    hidden_at = time.monotonic()
     expect(page.locator("#also_viewed")).to_contain_text("(hidden)")
-    wait_until(lambda: first[0] not in served(shop))
-    before = served(shop)
+    while first[0] in (before := served(shop)):  # each worker learns of it in its own time
+        assert time.monotonic() < hidden_at + 15
     assert len(before) == 21
 
     page.get_by_role("link", name="Rules", exact=True).click()
@@ -89,7 +91,9 @@ def test_search_pin_hide_boost_and_roll_back(page, shop):
     page.locator("[name='products.item_ids']").fill(first[-1])
     press(page, "Preview")
     press(page, "Save this rule")
+    expect(page.get_by_role("heading", name="Rules", exact=True, level=1)).to_be_visible()
     wait_until(lambda: served(shop)[1] == first[-1], 90)
+    expect(page.get_by_text("Ranking the lists again")).to_have_count(0, timeout=30_000)
     page.get_by_role("link", name="Compare", exact=True).click()
     expect(page.locator("main")).to_contain_text("lists differ")
 

@@ -84,7 +84,9 @@ class Shop:
     @contextmanager
     def worker(self, *words):
         command = [sys.executable, *(words or ("-m", "abo", "stream"))]
-        with subprocess.Popen(command, cwd=self._folder, start_new_session=True) as process:
+        with subprocess.Popen(
+            command, cwd=self._folder, start_new_session=True, stdout=subprocess.PIPE
+        ) as process:
             try:
                 yield process
             finally:
@@ -115,6 +117,8 @@ def test_nothing_acknowledged_is_lost_or_counted_twice(has_redis, queue_settings
         with closing(open_queue(shop.settings.live)) as queue:
             queue.send([b"\xff not a message", b'{"retailer": "", "events": []}'])
         workers = [stack.enter_context(shop.worker()) for _ in range(2)]
+        # One that is still starting would take the outage for a wrong address, and exit.
+        assert all(own.stdout.readline().startswith(b"Taking events") for own in workers)
         wait_until(shop.has_everything_once, 120)
 
         assert shop.post(300) == 202
