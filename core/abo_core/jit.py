@@ -30,7 +30,11 @@ def inlined(function: F) -> F:
 
 
 def vectorised(function: F) -> F:
-    """A kernel whose sums may be reordered, so its last digits depend on the processor."""
+    """A kernel whose sums may be reordered, so its last digits depend on the processor.
+
+    What it calls must be `inlined`. Of two such kernels, the inner one is optimised once alone and
+    again in its caller, and a new compilation and a cached one then run different copies.
+    """
     return _compile(function, inline="never", fastmath={"reassoc", "contract", "arcp", "nsz"})
 
 

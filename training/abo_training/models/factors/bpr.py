@@ -101,7 +101,7 @@ def _ascend(
             row[factor] += along * direction[factor] - back * row[factor]
 
 
-@vectorised
+@inlined
 def form_shoppers(contexts: Array, rows: Rows, length: int, decay: float, own: Scratch) -> None:
     """Shopper `t` is who did the first `t` of the scratch's items."""
     keep, gone = np.float32(decay), np.float32(decay**CONTEXT_LENGTH)
@@ -120,7 +120,7 @@ def form_shoppers(contexts: Array, rows: Rows, length: int, decay: float, own: S
         shopper[-1] = 1
 
 
-@vectorised
+@inlined
 def learn_triples(
     products: Side, contexts: Side, rows: Rows, length: int, count: int, steps: Steps, own: Scratch
 ) -> None:
@@ -169,7 +169,7 @@ def _holds(values: Array, start: Any, stop: Any, value: Any) -> Any:
     return found
 
 
-@vectorised
+@inlined
 def choose_triples(
     products: Array,
     rows: Rows,
