@@ -3,15 +3,16 @@
 Candidates are the co-occurring products, and the popular ones of the categories that those are in.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
 from abo_core.arrays import Lists, frozen, offsets_of
-from abo_core.jit import Array, inlined, kernel
+from abo_core.jit import Array, inlined, vectorised
 from abo_core.kernels.top import best_lists, keep_best, pack
 from abo_core.rules import may_show
+from abo_training.models.factors.bpr import dot
 
 CLOSE = 20  # co-occurring products that are followed
 _OWN_SHELF, _OTHER_SHELF, _MOST = 120, 30, 600  # candidates
@@ -77,22 +78,7 @@ def _add(
     return count
 
 
-@inlined
-def _dot(one: Array, other: Array) -> Any:
-    """In a fixed order. Left to the compiler, it differs between a new kernel and a cached one."""
-    first = second = third = fourth = np.float32(0)
-    whole = len(one) // 4 * 4
-    for at in range(np.uint64(0), np.uint64(whole), np.uint64(4)):
-        first += one[at] * other[at]
-        second += one[at + np.uint64(1)] * other[at + np.uint64(1)]
-        third += one[at + np.uint64(2)] * other[at + np.uint64(2)]
-        fourth += one[at + np.uint64(3)] * other[at + np.uint64(3)]
-    for rest in range(whole, len(one)):
-        first += one[rest] * other[rest]
-    return first + second + third + fourth
-
-
-@kernel
+@vectorised
 def _match(
     first: int,
     best: Array,
@@ -130,7 +116,7 @@ def _match(
         highest, floor = np.float32(-1e30), np.float32(0 if selection.complements else -1e30)
         no_substitutes = selection.complements and leaf >= 0 and not selection.bought_again[item]
         for at in range(count):
-            score = _dot(context, towers.products[found[at]])
+            score = dot(context, towers.products[found[at]])
             # A guess must be as good as the average product that really was bought with it.
             floor += score / direct if selection.complements and at < direct else 0
             fits = may_show(facts[item], facts[found[at]]) and (at < direct or score >= floor)
