@@ -8,7 +8,7 @@ from abo.api.evaluation import evaluate, evaluate_sessions, tune
 from abo.api.exports import embeddings, explain, export
 from abo.api.fleet import FleetError
 from abo.api.generations import publish, release, resize, rollback, status
-from abo.api.keys import create_key, list_keys, revoke_key
+from abo.api.keys import create_key, list_keys, revoke_key, shopper_token
 from abo.api.live import capacity, stream
 from abo.api.lookups import recommend_for_session, serve, show
 from abo.api.merchandising import experiment_report, hidden_ids, hide, rerank, unhide
@@ -47,6 +47,7 @@ __all__ = [
     "revoke_key",
     "rollback",
     "serve",
+    "shopper_token",
     "show",
     "status",
     "stream",

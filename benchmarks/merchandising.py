@@ -57,7 +57,7 @@ def throughput(home: Path, viewed: list[str], ids: list[str]) -> list[float]:
                 for own in random.choices(pool, k=_REQUESTS)
             )
             requests = [
-                f"GET /v1/recommendations?{own} HTTP/1.1\r\nHost: a\r\n\r\n".encode()
+                f"GET /v1/recommendations?{own} HTTP/1.1\r\nHost: localhost\r\n\r\n".encode()
                 for own in queries
             ]
             seconds, trial = timed(lambda own=requests: send_at(address, own, 10**9))

@@ -1,10 +1,11 @@
-"""API keys."""
+"""API keys, and shoppers' tokens."""
 
 from __future__ import annotations
 
+from datetime import timedelta
 from typing import TYPE_CHECKING, Unpack
 
-from abo.api.arguments import Where, settings_for
+from abo.api.arguments import Id, Where, as_id, settings_for
 from abo_core.errors import InputError
 from abo_core.names import ROLES
 
@@ -45,3 +46,11 @@ def revoke_key(name: str, **where: Unpack[Where]) -> None:
     settings = settings_for(where)
     with open_store(settings) as store:
         access.revoke_key(store, settings.retailer, name)
+
+
+def shopper_token(key: str, *, session_id: Id, lifetime: timedelta | str = "2h") -> str:
+    """Sign a token with a write key, which lets a browser ask about this session and no other."""
+    from abo_core.sections import as_duration
+    from abo_core.shopper_tokens import sign_token
+
+    return sign_token(key, as_id(session_id), as_duration(lifetime, "lifetime"))

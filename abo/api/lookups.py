@@ -3,14 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import TYPE_CHECKING, Any, Unpack
+from typing import Any, Unpack
 
 from abo.api.arguments import Id, Where, as_id, as_ids, as_names, settings_for
 from abo_core.names import DEFAULT_PLACEMENT
-
-if TYPE_CHECKING:
-    pass
-
 
 _MOST_SEARCHED = 1_000_000
 
@@ -71,6 +67,7 @@ def serve(
     port: int | None = None,
     *,
     workers: int | None = None,
+    metrics_port: int | None = None,
     console: bool = False,
     open_reads: bool | None = None,
     on_ready: Callable[[str], None] = lambda url: None,
@@ -85,6 +82,7 @@ def serve(
         serve__host=host,
         serve__port=port,
         serve__workers=workers,
+        serve__metrics_port=metrics_port,
         serve__open_reads=open_reads,
     )
     server.serve(settings, on_ready, "abo.workshop" if console else None, on_console)

@@ -64,6 +64,9 @@ def serve(
     host: Host = None,
     port: Port = None,
     workers: Annotated[int | None, Option(help="Processes.  [default: one per core]")] = None,
+    metrics_port: Annotated[
+        int | None, Option(help="A second port, where /metrics names the retailers.")
+    ] = None,
     console: Annotated[bool, Option("--console", help="Also serve the console.")] = False,
     open_reads: Annotated[
         bool, Option("--open-reads", help="Ask no key for lookups, on any address.")
@@ -74,6 +77,7 @@ def serve(
         host,
         port,
         workers=workers,
+        metrics_port=metrics_port,
         console=console,
         open_reads=open_reads or None,
         on_console=lambda link: terminal.say(f"The console: {link}"),

@@ -84,7 +84,7 @@ def _resize(
         may_change = quiet_for >= BETWEEN_CHANGES * math.ceil(len(clusters) / 3)
         if wanted == nodes or not may_change:
             continue
-        if store.swap_record(f"resized/{name}", revision + 1, str(now).encode()):
+        if store.replace_record(f"resized/{name}", revision, str(now).encode()):
             change = {"name": cluster.name, "serve_nodes": wanted}
             with cloud_errors(f"cluster {name}"):
                 client.partial_update_cluster(

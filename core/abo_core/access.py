@@ -25,7 +25,10 @@ class Access(Document):
     keys: dict[str, ApiKey] = {}  # by their hash
 
     def admits(self, key: str, role: Role) -> bool:
-        found = self.keys.get(_hash(key))
+        return self.admits_hash(secret_hash(key), role)
+
+    def admits_hash(self, key_hash: str, role: Role) -> bool:
+        found = self.keys.get(key_hash)
         return found is not None and ROLES.index(found.role) >= ROLES.index(role)
 
 
@@ -36,7 +39,7 @@ def create_key(store: Store, retailer: str, name: str, role: Role, user_key: byt
         if any(own.name == name for own in access.keys.values()):
             raise InputError(f"there is a key named {name!r} already")
         access.user_key = user_key.hex()
-        access.keys[_hash(key)] = ApiKey(name=name, role=role, created_at=datetime.now(UTC))
+        access.keys[secret_hash(key)] = ApiKey(name=name, role=role, created_at=datetime.now(UTC))
 
     Access.update(store, retailer, add)
     return key
@@ -57,6 +60,6 @@ def revoke_key(store: Store, retailer: str, name: str) -> None:
     Access.update(store, retailer, remove)
 
 
-def _hash(key: str) -> str:
-    """Keys are long and random, so a slow hash would add nothing."""
-    return hashlib.sha256(key.encode(errors="replace")).hexdigest()
+def secret_hash(secret: str) -> str:
+    """Hash a key or a login. They are long and random, so a slow hash would add nothing."""
+    return hashlib.sha256(secret.encode(errors="replace")).hexdigest()

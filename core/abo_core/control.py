@@ -181,6 +181,7 @@ def _update(store: Store, retailer: str, change: Callable[[Control], None]) -> C
         if record == before:
             return record
         record.format = STORE_FORMAT
+        record.created_at = record.created_at if record.revision else now_ms()
         record.revision += 1
         if store.swap_control(retailer, record.revision, record.SerializeToString()):
             return record

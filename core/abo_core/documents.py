@@ -36,7 +36,7 @@ class Document(BaseModel):
             revision, document = cls.with_revision(store, retailer)
             change(document)
             content = document.model_dump_json().encode()
-            if store.swap_record(record_name(cls.topic, retailer), revision + 1, content):
+            if store.replace_record(record_name(cls.topic, retailer), revision, content):
                 return document
 
 

@@ -44,6 +44,9 @@ class Layer:
 
         return Products({})
 
+    def reset(self) -> None:
+        """Drop all that is remembered of a retailer that was deleted."""
+
     def lists(
         self, snapshot: Snapshot, ids: Collection[str], placement: str, family: bool
     ) -> dict[str, list[Entry]]:
@@ -66,9 +69,9 @@ class Reader:
     def __init__(
         self, store: Readable, retailer: str, layer: Layer | None = None, rules: Sequence[Rule] = ()
     ) -> None:
-        self.generations = Generations(store, retailer)
         self.merchandiser = Merchandiser(store, retailer, rules)
         self.layer = layer or Layer()
+        self.generations = Generations(store, retailer, on_deleted=self.layer.reset)
 
     def generation(self) -> str:
         """The one that lookups are answered from. It readies what they need during an outage."""

@@ -23,12 +23,19 @@ from abo_core.files import locate
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 
 
-def _duration(value: object) -> object:
+def _duration(value: object) -> timedelta:
     if isinstance(value, timedelta):
         return value
     if match := re.fullmatch(r"(\d{1,8}(?:\.\d+)?) ?([smhdw])", str(value).strip().lower()):
         return timedelta(**{_UNITS[match[2]]: float(match[1])})
     raise ValueError("expected a number and a unit, such as 90m, 36h or 2d")
+
+
+def as_duration(value: timedelta | str, name: str) -> timedelta:
+    try:
+        return _duration(value)
+    except ValueError as error:
+        raise InputError(f"{name} {value!r}: {error}") from None
 
 
 def _comma_separated(value: object) -> object:

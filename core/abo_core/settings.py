@@ -162,6 +162,7 @@ class PublishSettings(Section):
 class ServeSettings(Section):
     host: str = "127.0.0.1"
     port: int = Field(8000, ge=0, le=65535)
+    metrics_port: int | None = Field(None, ge=0, le=65535)  # a second one, for Prometheus
     workers: int | None = Field(None, ge=1, le=256)
     open_reads: bool | None = None  # by default, only on a loopback address
     cors_origins: Names = ()

@@ -32,7 +32,8 @@ class Shop:
     def __init__(
         self, store: Readable, retailer: str, settings: Settings, redis: Any, scratch: Path
     ) -> None:
-        self._store, self._retailer, self._scratch = store, retailer, scratch
+        self._store, self._retailer = store, retailer
+        self.scratch = scratch / hashlib.sha256(retailer.encode()).hexdigest()[:24]
         self.live: LiveLayer | None = None
         if redis is not None:
             from abo_core.live import layer
@@ -47,8 +48,7 @@ class Shop:
         from abo_core.sessions.loading import Indexes
         from abo_core.sessions.recommender import SessionRecommender
 
-        folder = self._scratch / hashlib.sha256(self._retailer.encode()).hexdigest()[:24]
-        return SessionRecommender(self.reader, Indexes(self._store, self._retailer, folder))
+        return SessionRecommender(self.reader, Indexes(self._store, self._retailer, self.scratch))
 
 
 @contextmanager

@@ -87,8 +87,11 @@ class Snapshot:
 class Generations:
     """Follows a retailer's live generation. Safe to share between threads."""
 
-    def __init__(self, store: Readable, retailer: str) -> None:
-        self._store = store
+    def __init__(
+        self, store: Readable, retailer: str, on_deleted: Callable[[], None] = lambda: None
+    ) -> None:
+        self._store, self._on_deleted = store, on_deleted
+        self._created_at: int | None = None  # of the control record that was last seen
         self._retailer = retailer
         self._cached: tuple[Generation | None, float] = (None, 0.0)  # and when it expires
         self._quiet_until = 0.0
@@ -141,8 +144,14 @@ class Generations:
         loaded = None
         while True:
             expires = time.monotonic() + CONTROL_CACHE_SECONDS
-            generation = read_control(self._store, self._retailer).live.id
-            if not generation:
+            record = read_control(self._store, self._retailer)
+            seen, self._created_at = (
+                self._created_at,
+                record.created_at if record.revision else None,
+            )
+            if seen not in (None, self._created_at):
+                self._on_deleted()
+            if not (generation := record.live.id):
                 self._cached = (None, 0.0)
                 raise not_published(self._retailer)
             if live and live.id == generation:

@@ -277,10 +277,13 @@ class Control(google.protobuf.message.Message):
     HIGHEST_ISSUED_FIELD_NUMBER: builtins.int
     HELD_FIELD_NUMBER: builtins.int
     RETIRED_AT_FIELD_NUMBER: builtins.int
+    CREATED_AT_FIELD_NUMBER: builtins.int
     format: builtins.int
     revision: builtins.int
     highest_issued: builtins.int
     held: builtins.bool
+    created_at: builtins.int
+    """Tells a retailer from an earlier one of the same name. 0 in records of version 0.1.0."""
     @property
     def live(self) -> global___Generation: ...
     @property
@@ -302,8 +305,9 @@ class Control(google.protobuf.message.Message):
         highest_issued: builtins.int = ...,
         held: builtins.bool = ...,
         retired_at: collections.abc.Mapping[builtins.int, builtins.int] | None = ...,
+        created_at: builtins.int = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["live", b"live", "loading", b"loading", "previous", b"previous"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["format", b"format", "held", b"held", "highest_issued", b"highest_issued", "live", b"live", "loading", b"loading", "previous", b"previous", "retired_at", b"retired_at", "revision", b"revision"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["created_at", b"created_at", "format", b"format", "held", b"held", "highest_issued", b"highest_issued", "live", b"live", "loading", b"loading", "previous", b"previous", "retired_at", b"retired_at", "revision", b"revision"]) -> None: ...
 
 global___Control = Control

@@ -8,7 +8,7 @@ from pathlib import Path
 from flask import Flask, Response, g, request
 from werkzeug.exceptions import HTTPException
 
-from abo_core.errors import AboError, InputError, LiveError, QueueFullError
+from abo_core.errors import AboError, InputError, LiveError, NotPublishedError, QueueFullError
 from abo_core.settings import Settings, load_settings
 from abo_core.stores import StoreError
 from abo_core.stores.base import until
@@ -16,6 +16,7 @@ from abo_serving.context import PATIENT_SECONDS, Context, as_json
 from abo_serving.cors import allow_origins
 from abo_serving.launch import ConsoleSetup
 from abo_serving.limits import MAX_BODY_BYTES
+from abo_serving.locality import is_local, is_loopback
 from abo_serving.lookups import add_lookups
 from abo_serving.metrics import METRICS_TYPE
 from abo_serving.openapi import openapi_document
@@ -46,20 +47,31 @@ def create_app(
     if settings.serve.cors_origins:
         allow_origins(app, settings.serve.cors_origins)
 
+    def is_operator() -> bool:
+        """Say whether the request came by a way that the public does not have."""
+        if request.environ.get("SERVER_PORT") == str(settings.serve.metrics_port):
+            return True
+        return is_loopback(settings.serve.host) and is_local(request.environ)
+
     @app.get("/healthz")
     def health() -> Response:
         return as_json({"status": "ok"})
 
     @app.get("/readyz")
     def readiness() -> Response:
-        with until(time.monotonic() + _PROBE_SECONDS):
-            context.retailers.require_ready()
+        try:
+            with until(time.monotonic() + _PROBE_SECONDS):
+                context.retailers.require_ready()
+        except NotPublishedError:
+            if is_operator():
+                raise
+            raise NotPublishedError("nothing is published") from None
         return as_json({"status": "ok"})
 
     @app.get("/metrics")
     def prometheus() -> Response:
         with until(time.monotonic() + PATIENT_SECONDS):
-            return Response(context.metrics.render(), content_type=METRICS_TYPE)
+            return Response(context.metrics.render(is_operator()), content_type=METRICS_TYPE)
 
     @app.get("/openapi.json")
     def openapi() -> Response:

@@ -1,4 +1,4 @@
-"""Checking API keys. A revoked one stops working within a second."""
+"""Checking API keys and shoppers' tokens. A revoked key stops working within a second."""
 
 from werkzeug.datastructures import WWWAuthenticate
 from werkzeug.exceptions import Unauthorized
@@ -7,6 +7,7 @@ from abo_core.access import Access
 from abo_core.documents import Followed
 from abo_core.home import MAX_RETAILER_LENGTH
 from abo_core.names import Role
+from abo_core.shopper_tokens import TokenError, session_of
 from abo_core.stores import Readable
 
 
@@ -16,15 +17,28 @@ class Keys:
         self._known: dict[str, Followed[Access]] = {}
 
     def require(self, retailer: str, authorization: str, role: Role) -> Access:
-        scheme, _, key = authorization.partition(" ")
-        access = self.access(retailer) if scheme.lower() == "bearer" else Access()
-        if access.admits(key.strip(), role):
+        key = bearer(authorization)
+        if key and (access := self.access(retailer)).admits(key, role):
             return access
-        raise Unauthorized(
+        raise _unauthorized(
             f"expected the header Authorization: Bearer KEY, with a {role} key of this retailer "
-            "from abo keys create",
-            www_authenticate=WWWAuthenticate("bearer"),
+            "from abo keys create"
         )
+
+    def require_reader(self, retailer: str, authorization: str, session_id: str | None) -> None:
+        """A key or a shopper's token allows lookups, but a named session takes more than that."""
+        if not is_token(credential := bearer(authorization)):
+            if session_id is None:
+                self.require(retailer, authorization, "read")
+            elif not (credential and self.access(retailer).admits(credential, "write")):
+                raise _unauthorized("session_id needs a write key, or that shopper's token")
+            return
+        try:
+            signed_for = session_of(credential, self.access(retailer))
+        except TokenError as error:
+            raise _unauthorized(f"the shopper's token is refused: {error}") from None
+        if session_id not in (None, signed_for):
+            raise _unauthorized("the token is for another session_id")
 
     def access(self, retailer: str) -> Access:
         if len(retailer) > MAX_RETAILER_LENGTH:
@@ -33,3 +47,17 @@ class Keys:
         if (access := followed.get()).user_key:  # so made-up names cost no memory
             self._known[retailer] = followed
         return access
+
+
+def bearer(authorization: str) -> str:
+    """Return the key or token of an Authorization header, or nothing for another scheme."""
+    scheme, _, credential = authorization.partition(" ")
+    return credential.strip() if scheme.lower() == "bearer" else ""
+
+
+def is_token(credential: str) -> bool:
+    return credential.startswith("eyJ") and credential.isascii()  # as every JWT's header does
+
+
+def _unauthorized(detail: str) -> Unauthorized:
+    return Unauthorized(detail, www_authenticate=WWWAuthenticate("bearer"))

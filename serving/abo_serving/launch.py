@@ -1,11 +1,9 @@
 """What a server's processes are started with."""
 
-from functools import lru_cache
-from ipaddress import ip_address
-
 from pydantic import BaseModel
 
 from abo_core.settings import ServeSettings, Settings
+from abo_serving.locality import is_loopback
 
 
 class ConsoleSetup(BaseModel):
@@ -16,14 +14,6 @@ class ConsoleSetup(BaseModel):
 class Launch(BaseModel):
     settings: Settings
     console: ConsoleSetup | None = None
-
-
-@lru_cache(maxsize=64)
-def is_loopback(host: str) -> bool:
-    try:
-        return ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
 
 
 def reads_are_open(settings: ServeSettings) -> bool:

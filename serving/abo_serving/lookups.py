@@ -13,8 +13,10 @@ from abo_core.shop import Shop
 from abo_core.stores import StoreError
 from abo_core.stores.base import until
 from abo_serving.context import LIVE_IS_OFF, Context, as_json
-from abo_serving.launch import is_loopback, reads_are_open
+from abo_serving.keys import bearer, is_token
+from abo_serving.launch import reads_are_open
 from abo_serving.limits import ARRIVED, IDS_PER_DEADLINE
+from abo_serving.locality import is_local
 from abo_serving.parameters import Lookup, batch_lookup, session_lookup, single_lookup
 
 
@@ -22,21 +24,25 @@ def add_lookups(app: Flask, context: Context) -> None:
     settings, keys, metrics = context.settings, context.keys, context.metrics
     is_open = reads_are_open(settings.serve)
 
-    def respond(lookup: Lookup, lists: int, work: Callable[[Shop], dict[str, Any]]) -> Response:
+    def respond(
+        lookup: Lookup,
+        lists: int,
+        work: Callable[[Shop], dict[str, Any]],
+        session_id: str | None = None,
+    ) -> Response:
         environ, retailer = request.environ, lookup.retailer or settings.retailer
         allowed = settings.serve.deadline_ms / 1000 * max(1, lists / IDS_PER_DEADLINE)
         with until(environ.get(ARRIVED, time.monotonic()) + allowed):
-            # The client too, as another WSGI server may listen where the settings do not say.
-            may_skip = is_open and (
-                settings.serve.open_reads or is_loopback(environ.get("REMOTE_ADDR", ""))
-            )
-            if " abo_" in (given := environ.get("HTTP_AUTHORIZATION", "")) or not may_skip:
-                keys.require(retailer, given, "read")
+            is_exempt = is_open and (settings.serve.open_reads or is_local(environ))
+            credential = bearer(given := environ.get("HTTP_AUTHORIZATION", ""))
+            is_ours = credential.startswith("abo_") or is_token(credential)
+            if is_ours or session_id is not None or not is_exempt:
+                keys.require_reader(retailer, given, session_id)
             answer = work(shop := context.retailers.shop(retailer))
             if lookup.visitor and "variant" in answer:
                 enrol(shop, retailer, lookup.visitor, answer)
         response = as_json(answer)
-        if lookup.visitor:
+        if lookup.visitor or session_id is not None:
             response.headers["Cache-Control"] = "private, no-store"
         return response
 
@@ -104,4 +110,4 @@ def add_lookups(app: Flask, context: Context) -> None:
             metrics.count_lookups("session", [answer])
             return dict(answer)
 
-        return respond(lookup, 1, recommend)
+        return respond(lookup, 1, recommend, session_id)

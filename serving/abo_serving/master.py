@@ -50,7 +50,7 @@ class _Master(Arbiter):  # type: ignore[misc]
         super().manage_workers()
 
 
-def main(parent: int, listener: int, booted: int) -> None:
+def main(parent: int, booted: int, *listeners: int) -> None:
     launch = Launch.model_validate_json(sys.stdin.buffer.read())
     settings = launch.settings
     metrics = os.environ["PROMETHEUS_MULTIPROC_DIR"] = tempfile.mkdtemp(prefix="abo-server-")
@@ -62,7 +62,7 @@ def main(parent: int, listener: int, booted: int) -> None:
 
     may_wait = is_bigtable(settings) or settings.live.redis or launch.console
     options = {
-        "bind": f"fd://{listener}",
+        "bind": [f"fd://{listener}" for listener in listeners],
         "workers": settings.serve.workers,
         "threads": MOST_WAITING if may_wait else 1,
         "worker_class": "abo_serving.worker.LoopWorker",

@@ -1,7 +1,7 @@
 """Prometheus metrics. No label holds a value that a client chose."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cache
 
 from prometheus_client import CollectorRegistry, Counter, Histogram, generate_latest
@@ -15,12 +15,18 @@ from abo_core.stores import Readable
 
 METRICS_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 _BUCKETS = (0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.15, 0.5, 2.5)
+# Each with what stands for all retailers where they may not be named.
+_GAUGES: list[tuple[str, str, Callable[[Iterable[float]], float]]] = [
+    ("abo_data_age_seconds", "Age of the live generation's newest event.", max),
+    ("abo_published_timestamp_seconds", "When the live generation was published.", min),
+    ("abo_products", "Products in the live generation.", sum),
+    ("abo_publishing_held", "Whether publishing is on hold.", sum),
+]
 
 
 class Metrics:
     def __init__(self, store: Readable) -> None:
-        self._registry = CollectorRegistry()
-        self._registry.register(_StoreCollector(store))
+        self._store, self._registry = store, CollectorRegistry()
         own: CollectorRegistry | None = self._registry
         if "PROMETHEUS_MULTIPROC_DIR" in os.environ:
             # Each worker counts in files there. A dead worker's stay, so totals never fall.
@@ -54,15 +60,16 @@ class Metrics:
             outcome = "fallback" if result["fallback"] else "list" if result["items"] else "empty"
             self._lookups(placement, outcome).inc()
 
-    def render(self) -> bytes:
-        return generate_latest(self._registry)
+    def render(self, names_retailers: bool) -> bytes:
+        gauges = _StoreCollector(self._store, names_retailers)
+        return generate_latest(gauges) + generate_latest(self._registry)
 
 
 class _StoreCollector(Collector):
     """Read from the store at each scrape, so that every worker reports the same."""
 
-    def __init__(self, store: Readable) -> None:
-        self._store = store
+    def __init__(self, store: Readable, names_retailers: bool) -> None:
+        self._store, self._names_retailers = store, names_retailers
 
     def collect(self) -> Iterator[Metric]:
         try:
@@ -70,19 +77,17 @@ class _StoreCollector(Collector):
         except AboError:
             states, up = [], 0
         yield GaugeMetricFamily("abo_store_up", "Whether the store can be read.", value=up)
-        age, published, products, held = gauges = [
-            GaugeMetricFamily(name, meaning, labels=["retailer"])
-            for name, meaning in (
-                ("abo_data_age_seconds", "Age of the live generation's newest event."),
-                ("abo_published_timestamp_seconds", "When the live generation was published."),
-                ("abo_products", "Products in the live generation."),
-                ("abo_publishing_held", "Whether publishing is on hold."),
-            )
-        ]
-        for state in states:
-            if state.live and state.data_age_seconds is not None:
-                age.add_metric([state.retailer], state.data_age_seconds)
-                published.add_metric([state.retailer], state.live.published_at.timestamp())
-                products.add_metric([state.retailer], state.live.products)
-                held.add_metric([state.retailer], state.held)
-        yield from gauges
+        rows = {
+            state.retailer: (age, live.published_at.timestamp(), live.products, state.held)
+            for state in states
+            if (live := state.live) and (age := state.data_age_seconds) is not None
+        }
+        for column, (name, meaning, overall) in enumerate(_GAUGES):
+            values = {retailer: row[column] for retailer, row in rows.items()}
+            if self._names_retailers:
+                gauge = GaugeMetricFamily(name, meaning, labels=["retailer"])
+                for retailer, value in values.items():
+                    gauge.add_metric([retailer], value)
+                yield gauge
+            elif values:
+                yield GaugeMetricFamily(name, meaning, overall(values.values()))

@@ -11,6 +11,7 @@ import socket
 import subprocess
 import sys
 from collections.abc import Callable
+from contextlib import ExitStack
 
 from abo_core.control import read_control
 from abo_core.errors import AboError
@@ -53,9 +54,11 @@ def serve(
         publish=settings.publish,
         serve=settings.serve.model_copy(update={"workers": workers}),
     )
-    with _listen(settings.serve.host, settings.serve.port) as listener:
-        url = f"http://{_address(settings.serve.host, listener.getsockname()[1])}"
-        master, booted = _start_master(Launch(settings=needed, console=console), listener)
+    host, ports = settings.serve.host, (settings.serve.port, settings.serve.metrics_port)
+    with ExitStack() as stack:
+        listeners = [stack.enter_context(_listen(host, port)) for port in ports if port is not None]
+        url = f"http://{_address(host, listeners[0].getsockname()[1])}"
+        master, booted = _start_master(Launch(settings=needed, console=console), listeners)
 
     with stopping_on_signals(master.terminate) as stopping:
         try:
@@ -92,10 +95,12 @@ def _listen(host: str, port: int) -> socket.socket:
     raise AboError(f"cannot listen on {_address(host, port)}: {reason}")
 
 
-def _start_master(launch: Launch, listener: socket.socket) -> tuple[subprocess.Popen[bytes], int]:
+def _start_master(
+    launch: Launch, listeners: list[socket.socket]
+) -> tuple[subprocess.Popen[bytes], int]:
     """The process, and a pipe that gets a byte for each worker that has booted."""
     booted, report = os.pipe()
-    files = (listener.fileno(), report)
+    files = (report, *(listener.fileno() for listener in listeners))
     # -P keeps files in the working folder from shadowing modules.
     command = [sys.executable, "-P", "-m", "abo_serving.master", *map(str, (os.getpid(), *files))]
     master = subprocess.Popen(command, stdin=subprocess.PIPE, pass_fds=files)

@@ -74,6 +74,21 @@ def test_a_key_opens_its_own_retailer_until_it_is_revoked(client, home, monkeypa
     assert client.get("/console/").status_code == 302
 
 
+@pytest.mark.parametrize("with_key", [False, True])
+def test_the_cookie_holds_no_key_and_ends_with_the_logout_on_every_server(client, home, with_key):
+    secret = abo.create_key("staff", role="console", home=home) if with_key else "long and random"
+    client.post("/console/login", data={"key": secret})
+    cookie = client.get_cookie("abo_console", path="/console").value
+    assert secret not in cookie.replace("%20", " ")
+    assert not any(cookie.encode() in file.read_bytes() for file in home.glob("store*"))
+    setup = ConsoleSetup(workshop="abo.workshop", secret="long and random")
+    copy = create_app(Settings(home=home), console=setup).test_client()
+    copy.set_cookie("abo_console", cookie, path="/console")
+    token = re.search(r'name="token" value="(\w+)"', copy.get("/console/rules").text)[1]
+    client.post("/console/logout", data={"token": token})
+    assert copy.get("/console/rules").location == "/console/login"
+
+
 @pytest.mark.parametrize(
     "path",
     [

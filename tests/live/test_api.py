@@ -88,6 +88,16 @@ def test_events_under_way_do_not_bring_a_deleted_retailer_back(shop, client, set
     assert archived(home)["item_id"].to_list() == ["anew"]
 
 
+def test_a_deleted_retailers_updates_do_not_count_for_the_next(shop, client, settings, monkeypatch):
+    monkeypatch.setattr("abo_core.snapshot.CONTROL_CACHE_SECONDS", 0)
+    update(client, {"item_id": "toy1", "available": False})
+    assert "toy1" not in listed(client, "toy0")
+    abo.delete_retailer("default", home=settings.home, config={"live": settings.live})
+    abo.build(visits_of("toy0 toy1"), home=settings.home)
+    del client.environ_base["HTTP_AUTHORIZATION"]
+    assert "toy1" in listed(client, "toy0")
+
+
 def test_a_product_launched_at_noon_is_recommended_at_noon(shop, client, post, settings, live):
     before = listed(client, "toy0")
     post(*views("toy0 new", "toy0 new", "toy0 new"))

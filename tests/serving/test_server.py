@@ -20,8 +20,8 @@ from tests.support.servers import request, running_server, wait_until
 
 P = numbered(40)
 LOOKUP = f"/v1/recommendations?item_id={P[0]}"
-GET = f"GET {LOOKUP} HTTP/1.1\r\nHost: shop\r\n\r\n".encode()
-POST = b"POST /v1/recommendations/batch HTTP/1.1\r\nHost: shop\r\n"
+GET = f"GET {LOOKUP} HTTP/1.1\r\nHost: localhost\r\n\r\n".encode()
+POST = b"POST /v1/recommendations/batch HTTP/1.1\r\nHost: localhost\r\n"
 CHUNKED = POST + b"Transfer-Encoding: chunked\r\n\r\n"
 
 
@@ -100,7 +100,7 @@ def test_keep_alive_and_pipelining(server):
         client.sendall(GET)
         assert receive(client)[0].status == 200
         client.sendall(GET + post({"item_ids": P[:1]}) + chunked + GET.replace(b"GET", b"HEAD"))
-        client.sendall(GET.replace(b"shop", b"shop\r\nConnection: close"))
+        client.sendall(GET.replace(b"localhost", b"localhost\r\nConnection: close"))
         answers = receive_all(client)
     assert answers.count(b"HTTP/1.1 200 OK") == 5
     assert answers.count(b'"generation"') == 4

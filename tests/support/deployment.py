@@ -123,6 +123,7 @@ class Pod:
     def running(self):
         """Gives its first line. A server stays on loopback, and still asks for keys."""
         local = {"--host=0.0.0.0": "--host=127.0.0.1", "--port=8000": "--port=0"}
+        local["--metrics-port=9000"] = "--metrics-port=0"
         words = [*self.image.entrypoint, *(local.get(own, own) for own in self.container["args"])]
         options = self.image.process(words, self.variables | {"ABO_SERVE__OPEN_READS": "false"})
         with subprocess.Popen(**options, stdout=subprocess.PIPE) as self.process:

@@ -1,5 +1,6 @@
 """What every store must do."""
 
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -35,11 +36,21 @@ class StoreSuite:
 
     def test_a_deleted_record_starts_over(self, store):
         for name in ("control/a", "control/b"):
-            assert store.swap_record(name, 1, b"one")
+            assert store.swap_record(name, 0, 1, b"one")
         store.delete_record("control/a")
         assert store.retailers() == ["b"]
         assert [store.revision_of(name) for name in ("control/a", "control/b")] == [0, 1]
-        assert store.swap_record("control/a", 1, b"again")
+        assert store.swap_record("control/a", 0, 1, b"again")
+
+    def test_a_record_that_is_made_again_repeats_no_revision(self, store):
+        assert store.replace_record("access/a", 0, b"old")
+        old = store.revision_of("access/a")
+        store.delete_record("access/a")
+        time.sleep(0.002)
+        assert store.replace_record("access/a", 0, b"new")
+        assert not store.replace_record("access/a", old, b"from before the deletion")
+        assert store.read_record("access/a") == (store.revision_of("access/a"), b"new")
+        assert store.revision_of("access/a") != old
 
     def test_one_of_many_simultaneous_swaps_wins(self, connect, store):
         def swap(number):

@@ -89,7 +89,7 @@ class SharedPacer(Pacer):
                     readings = self._poll() if readings is None else readings
                     pace.polled_at = now
                 rate = self._take_part(pace, now, readings, leaving)
-                if self._store.swap_record(RECORD, revision + 1, pace.model_dump_json().encode()):
+                if self._store.replace_record(RECORD, revision, pace.model_dump_json().encode()):
                     self._rate, self._unreported = rate, 0
                     break
                 time.sleep(random.uniform(0, interval / 20))

@@ -49,6 +49,11 @@ class LiveLayer(Layer):
         while self._sync() and self._is_up():
             pass
 
+    def reset(self) -> None:
+        with self._syncing:
+            self._updates.reset()
+            self._trending, self._sync_at = [], 0
+
     def session(self, session_id: str, user_key: bytes) -> list[str]:
         """Its products, oldest first. Without a key, no event has been posted yet."""
         if user_key and self._is_up():

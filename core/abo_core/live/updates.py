@@ -56,6 +56,10 @@ class Updates:
                 [self._prefix], [uuid4().hex, round(1000 * time.time()), MOST_UPDATES, *changes]
             )
 
+    def reset(self) -> None:
+        self._epoch, self._seen = b"", 0
+        self.fields.clear()
+
     def catch_up(self) -> list[str]:
         """Copies one page of changes, and returns their products."""
         with reaching_redis():

@@ -1,5 +1,6 @@
 """What every back end provides. A store keeps bytes and knows nothing of the protocol."""
 
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -86,14 +87,22 @@ class Readable(ABC):
 
 class Store(Readable):
     @abstractmethod
-    def swap_record(self, name: str, revision: int, record: bytes) -> bool:
-        """Store the record as `revision` if the stored one, 0 when absent, is just below it."""
+    def swap_record(self, name: str, expected: int, revision: int, record: bytes) -> bool:
+        """Store the record if its present revision, 0 when absent, is the expected one."""
+
+    def replace_record(self, name: str, expected: int, record: bytes) -> bool:
+        """Compare and set, under a revision that the record has never had.
+
+        Revisions follow the clock, so a record that is deleted and made again does not repeat the
+        ones by which readers know their copies.
+        """
+        return self.swap_record(name, expected, max(expected + 1, time.time_ns() // 10**6), record)
 
     @abstractmethod
     def delete_record(self, name: str) -> None: ...
 
     def swap_control(self, retailer: str, revision: int, record: bytes) -> bool:
-        return self.swap_record(record_name("control", retailer), revision, record)
+        return self.swap_record(record_name("control", retailer), revision - 1, revision, record)
 
     @abstractmethod
     def write(self, shelf: Shelf, rows: Iterable[tuple[str, bytes]]) -> None:

@@ -37,13 +37,14 @@ class SqliteStore(Store):
         return rows[0] if rows else None
 
     def revision_of(self, name: str) -> int:
+        self._follow_file()
         rows = self._select("SELECT revision FROM records WHERE name = ?", name)
         return int(rows[0][0]) if rows else 0
 
-    def swap_record(self, name: str, revision: int, record: bytes) -> bool:
+    def swap_record(self, name: str, expected: int, revision: int, record: bytes) -> bool:
         with self._transaction(durable=True) as db:
             stored = db.execute("SELECT revision FROM records WHERE name = ?", [name])
-            if (stored.fetchone() or [0])[0] != revision - 1:
+            if (stored.fetchone() or [0])[0] != expected:
                 return False
             db.execute("REPLACE INTO records VALUES (?, ?, ?)", [name, revision, record])
             return True

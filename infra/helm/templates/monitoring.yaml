@@ -10,7 +10,7 @@ spec:
     matchLabels:
       {{- include "abo.selector" $own | nindent 6 }}
   {{ $google | ternary "endpoints" "podMetricsEndpoints" }}:
-    - { port: http, interval: 30s }
+    - { port: metrics, interval: 30s }
 {{- end }}
 {{- if eq .Values.monitoring "operator" }}
 ---

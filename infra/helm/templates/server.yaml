@@ -20,12 +20,14 @@ spec:
             - serve
             - --host=0.0.0.0
             - --port=8000
+            - --metrics-port=9000 # which names retailers, so the service leaves it out
             - --workers={{ $server.workers }}
             {{- if $server.console }}
             - --console
             {{- end }}
           ports:
             - { name: http, containerPort: 8000 }
+            - { name: metrics, containerPort: 9000 }
           startupProbe: # a new pod compiles its kernels
             httpGet: { path: /healthz, port: http }
             periodSeconds: 2

@@ -31,10 +31,10 @@ class Console:
 class Desk:
     """Of someone who is logged in. It reads the store afresh, so shows a change at once."""
 
-    def __init__(self, console: Console, retailer: str, key: str, is_operator: bool) -> None:
+    def __init__(self, console: Console, retailer: str, cookie: str, is_operator: bool) -> None:
         self.context, self.workshop = console.context, console.workshop
         self.retailer, self.is_operator = retailer, is_operator
-        self.form_token = hmac.digest(key.encode(), b"form", "sha256").hex()
+        self.form_token = hmac.digest(cookie.encode(), b"form", "sha256").hex()
 
     @cached_property
     def settings(self) -> Settings:

@@ -1,18 +1,16 @@
-"""Logging in, and refusing forms from other sites.
-
-The cookie holds the key itself, so servers share no session state and a revoked key ends its login.
-"""
+"""Logging in and out, and refusing forms from other sites."""
 
 import hmac
-from urllib.parse import quote, unquote
 
 from flask import Blueprint, g, redirect, render_template, request, url_for
 from werkzeug import Response
 from werkzeug.exceptions import Forbidden
 
+from abo_core.access import secret_hash
 from abo_serving.console.desk import Console, Desk
+from abo_serving.console.logins import LOGIN_SECONDS, find_login, log_in, log_out
 
-_COOKIE, _SECONDS = "abo_console", 12 * 3600
+_COOKIE = "abo_console"
 
 
 def add_login(pages: Blueprint, console: Console) -> None:
@@ -21,8 +19,13 @@ def add_login(pages: Blueprint, console: Console) -> None:
     def is_secret(key: str) -> bool:
         return _same(key, console.secret)
 
-    def admits(retailer: str, key: str) -> bool:
-        return is_secret(key) or context.keys.access(retailer).admits(key, "console")
+    def is_operator(key_hash: str) -> bool:
+        return _same(key_hash, secret_hash(console.secret))
+
+    def admits(retailer: str, key_hash: str) -> bool:
+        return is_operator(key_hash) or context.keys.access(retailer).admits_hash(
+            key_hash, "console"
+        )
 
     def usual_retailer(key: str) -> str:
         own, known = context.settings.retailer, context.store.retailers() if is_secret(key) else []
@@ -31,9 +34,15 @@ def add_login(pages: Blueprint, console: Console) -> None:
     def logged_in(retailer: str, key: str) -> Response:
         response = redirect(url_for("console.overview.home"), 303)
         is_tls = request.is_secure or request.headers.get("X-Forwarded-Proto") == "https"
-        value = f"{quote(retailer, safe='')}/{key}"
+        cookie = log_in(context.writable, retailer, key)
         response.set_cookie(
-            _COOKIE, value, _SECONDS, path="/console", secure=is_tls, httponly=True, samesite="Lax"
+            _COOKIE,
+            cookie,
+            LOGIN_SECONDS,
+            path="/console",
+            secure=is_tls,
+            httponly=True,
+            samesite="Lax",
         )
         return response
 
@@ -46,13 +55,13 @@ def add_login(pages: Blueprint, console: Console) -> None:
             raise Forbidden("This form came from another site.")
         if request.endpoint in ("console.static", "console.login"):
             return None
-        own, _, key = request.cookies.get(_COOKIE, "").partition("/")
-        retailer = request.args.get("retailer") or unquote(own)
-        if not (key and admits(retailer, key)):
+        login = find_login(context.writable, cookie := request.cookies.get(_COOKIE, ""))
+        retailer = request.args.get("retailer") or (login.retailer if login else "")
+        if not (login and admits(retailer, login.key_hash)):
             if request.method == "GET":
                 return redirect(url_for("console.login"))
             return render_template("login.html", problem="Log in first."), 401
-        g.desk = Desk(console, retailer, key, is_secret(key))
+        g.desk = Desk(console, retailer, cookie, is_operator(login.key_hash))
         if request.method == "POST" and not _same(request.form.get("token", ""), g.desk.form_token):
             raise Forbidden("This form is out of date. Go back, reload the page and try again.")
         return None
@@ -64,7 +73,9 @@ def add_login(pages: Blueprint, console: Console) -> None:
         if request.method == "GET":
             return render_template("login.html", problem=key and "This link is out of date."), 200
         key = request.form.get("key", "").strip()
-        if admits(retailer := request.form.get("retailer") or usual_retailer(key), key):
+        if admits(
+            retailer := request.form.get("retailer") or usual_retailer(key), secret_hash(key)
+        ):
             return logged_in(retailer, key)
         return render_template(
             "login.html", problem="That is no console key of this retailer."
@@ -72,6 +83,7 @@ def add_login(pages: Blueprint, console: Console) -> None:
 
     @pages.post("/logout")
     def logout() -> Response:
+        log_out(context.writable, request.cookies[_COOKIE])
         response = redirect(url_for("console.login"), 303)
         response.delete_cookie(_COOKIE, "/console")
         return response

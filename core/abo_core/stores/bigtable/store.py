@@ -44,15 +44,15 @@ class BigtableStore(Store):
         )
         return cells[0].timestamp // _TICK if cells else 0
 
-    def swap_record(self, name: str, revision: int, record: bytes) -> bool:
+    def swap_record(self, name: str, expected: int, revision: int, record: bytes) -> bool:
         self._prepare(DEFAULT_RETAILER)
         cell = {"family_name": RECORDS, "column_qualifier": _RECORD, "value": record}
         change = [{"set_cell": cell | {"timestamp_micros": revision * _TICK}}]
         request = SwapRequest(row_key=b"#" + name.encode())
-        if revision == 1:  # with no predicate, any cell matches
+        if not expected:  # with no predicate, any cell matches
             request.MergeFrom(SwapRequest(false_mutations=change))
             return not self._connection.swap(request)
-        is_expected = _chain(_NEWEST, _during(range(revision - 1, revision)))
+        is_expected = _chain(_NEWEST, _during(range(expected, expected + 1)))
         request.MergeFrom(SwapRequest(predicate_filter=is_expected, true_mutations=change))
         return self._connection.swap(request)
 
