@@ -17,12 +17,14 @@ from typing import Any
 from abo.local_redis import local_redis
 from abo_core.access import create_key
 from abo_core.errors import NotPublishedError
+from abo_core.home import Home
 from abo_core.live.connection import connect
 from abo_core.live.messages import EVENTS_PER_MESSAGE, Message
 from abo_core.live.queues import open_queue
 from abo_core.live.state import LiveState
 from abo_core.settings import LiveSettings, ServeSettings, Settings
 from abo_core.shop import open_shop
+from abo_core.shoppers import Shoppers
 from abo_core.stores import open_store
 from abo_serving.app import create_app
 from abo_streaming.capacity import Costs
@@ -82,8 +84,9 @@ def _lookup_cost(settings: Settings) -> float | None:
 
 
 def _event_costs(settings: Settings) -> dict[str, float]:
+    user_key = Shoppers.of(Home(settings.home, settings.retailer)).key
     with open_store(settings) as store:
-        key = create_key(store, settings.retailer, "measuring", "write", bytes(16))
+        key = create_key(store, settings.retailer, "measuring", "write", user_key)
     client, events = create_app(settings).test_client(), made_up_events(0)
     redis, messages = connect(settings.live, timeout=60), list[bytes]()
 

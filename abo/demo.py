@@ -49,10 +49,10 @@ def _live_layer(home: Path, where: Where) -> Iterator[str]:
         where["overrides"] = {"live.redis": url, "live.kafka": ""}
         lookup_redis(settings_for(where).live)  # a missing extra fails here
         context = multiprocessing.get_context("spawn")
+        key = abo.create_key(name := f"demo {uuid4().hex[:8]}", **where)
         (worker := context.Process(target=partial(abo.stream, **where))).start()
-        name = f"demo {uuid4().hex[:8]}"
         try:
-            yield abo.create_key(name, **where)
+            yield key
         finally:
             worker.terminate()
             worker.join()

@@ -178,7 +178,7 @@ def test_a_failed_export_keeps_the_old_file(run):
     run(*BUILD)
     Path("lists.csv").write_text("old")
     assert "'typo' is not in this run" in run(
-        "export", "--out", "lists.csv", "--model", "typo", code=2
+        "export", "--out", "lists.csv", "--model", "typo", "--force", code=2
     )
     assert Path("lists.csv").read_text() == "old"
 

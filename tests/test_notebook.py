@@ -72,8 +72,21 @@ def test_an_added_model_counts_and_gets_a_weight_in_any_partitions(tmp_path, mon
         lists.append(abo.export(home=tmp_path).sort("item_id", "rank"))
     assert_frame_equal(*lists, check_exact=True)
     monkeypatch.delitem(MODELS, "mine")
-    with pytest.raises(abo.InputError, match="'mine', which is not in MODELS here"):
-        abo.rerank(home=tmp_path)
+    abo.rerank(home=tmp_path)  # as the console does, in a process that lacks the model
+    assert_frame_equal(abo.export(home=tmp_path).sort("item_id", "rank"), lists[0])
+    assert exported(tmp_path, model="mine")
+
+
+def test_an_added_model_reaches_a_fleets_processes(tmp_path, monkeypatch):
+    class Mine(PairModel):  # as in a notebook, it cannot be imported
+        def pairs(self, events):
+            return events.join(events, on="shopper").select("item", other="item_right", score=1)
+
+    monkeypatch.setitem(MODELS, "mine", Mine)
+    shops = [visits_of("a b").with_columns(retailer=pl.lit(name)) for name in "wxyz"]
+    abo.build(pl.concat(shops), home=tmp_path)
+    for name in "wxyz":
+        assert exported(tmp_path, model="mine", retailer=name)["a"] == {"b": 1}
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypedDict
 
 from abo_core.errors import InputError
+from abo_core.names import split_commas
 
 if TYPE_CHECKING:
     from abo_core.settings import Settings
@@ -62,4 +63,4 @@ def as_ids(given: Id | Iterable[Id]) -> list[str]:
 
 
 def as_names(given: str | Iterable[str]) -> list[str]:
-    return list(filter(None, given.split(","))) if isinstance(given, str) else list(given)
+    return split_commas(given) if isinstance(given, str) else list(given)

@@ -54,6 +54,7 @@ def tune(
     out: str | Path = "abo.toml",
     budget: timedelta | str = "10m",
     trials: int | None = None,
+    force: bool = False,
     progress: Progress = silent,
     **where: Unpack[Where],
 ) -> Tuned:
@@ -63,4 +64,4 @@ def tune(
         from abo_training.evaluation import tuning
 
     settings, inputs = one_shop(where, events, catalog)
-    return tuning.tune(inputs, settings, Path(out), budget, trials, progress)
+    return tuning.tune(inputs, settings, Path(out), budget, trials, force, progress)

@@ -28,6 +28,7 @@ def export(
     families: bool = False,
     limit: int | None = None,
     fields: Sequence[str] = (),
+    force: bool = False,
     **where: Unpack[Where],
 ) -> pl.DataFrame | None:
     """The live run's lists, or one model's candidates. Without `out`, returns them as a table."""
@@ -37,6 +38,7 @@ def export(
 
     from abo_core.reader import check_query
     from abo_training import export as exporting
+    from abo_training.export_files import write_rows
 
     placement = check_placement(placement or DEFAULT_PLACEMENT)
     check_query([], limit, fields := as_names(fields), None)
@@ -49,7 +51,7 @@ def export(
     rows = exporting.dressed(rows, chosen, limit, fields, families)
     if out is None:
         return pl.concat(rows)
-    exporting.write_rows(rows, str(out), settings.bigquery.project)
+    write_rows(rows, str(out), settings.bigquery.project, force)
     return None
 
 

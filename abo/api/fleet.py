@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from abo_core.run import Quality
     from abo_core.settings import Settings
     from abo_training.fleet.members import Fleet, Member
+    from abo_training.models.base import Model
 
 SettingsOf = Callable[[str], "Settings"]
 
@@ -59,6 +60,7 @@ class _Task:
     settings: Settings
     live: Quality | None
     force: bool | None  # None, not to publish
+    models: Mapping[str, type[Model]]  # with the user's own, which another process lacks
 
 
 def build_fleet(
@@ -67,6 +69,7 @@ def build_fleet(
     """A retailer that outweighs a core's fair share is built first, with all of them."""
     from abo_core.merchandising.overrides import with_stored_rules
     from abo_core.run_finder import quality_to_beat
+    from abo_training.models import MODELS
 
     tasks, outcomes = list[_Task](), list[Outcome]()
 
@@ -75,7 +78,7 @@ def build_fleet(
         settings = settings.model_copy(update={"home": settings.home.absolute()})
         # Executors may not reach the store, so after Spark this process publishes.
         now = force if settings.engine.name == "local" else None
-        tasks.append(_Task(member, settings, quality_to_beat(settings), now))
+        tasks.append(_Task(member, settings, quality_to_beat(settings), now, dict(MODELS)))
         return outcome
 
     def report(outcome: Outcome) -> None:
@@ -129,7 +132,11 @@ def _on_one_core(task: _Task) -> _Task:
 def _build(task: _Task) -> Outcome:
     def train(outcome: Outcome) -> Outcome:
         from abo_training import pipeline
+        from abo_training.models import MODELS
 
+        if task.models != MODELS:
+            MODELS.clear()
+            MODELS.update(task.models)
         manifest = pipeline.train(
             task.member.inputs(task.settings), task.settings, task.live
         ).manifest

@@ -16,18 +16,22 @@ if TYPE_CHECKING:
 def stream(
     *,
     engine: str | None = None,
+    force: bool = False,
     on_ready: Callable[[], None] = lambda: None,
     **where: Unpack[Where],
 ) -> None:
     """Take events from the queue into Redis and the archive, until stopped."""
     settings = settings_for(where, engine__name=engine or "local")
     with needing_extra("live", "abo stream"):
+        from abo_streaming.ownership import require_a_shops_home
         from abo_streaming.worker import work
+    if not force:
+        require_a_shops_home(settings.home)
     if engine != "spark":
-        return work(settings, on_ready)
+        return work(settings, force, on_ready)
     with needing_extra("spark", "--engine spark"):
         from abo_streaming.spark_job import work_on_spark
-    return work_on_spark(settings, on_ready)
+    return work_on_spark(settings, force, on_ready)
 
 
 def capacity(demand: Mapping[str, Any] | None = None, **where: Unpack[Where]) -> Capacity:

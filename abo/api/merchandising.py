@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Unpack
 
 from abo.api.arguments import Id, Where, as_ids, settings_for
 from abo.api.fleet import publish_run
+from abo_core.names import DEFAULT_PLACEMENT
 from abo_core.progress import Progress, silent
 
 if TYPE_CHECKING:
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
 
 def hide(item_ids: Iterable[Id], **where: Unpack[Where]) -> list[str]:
     """Take products or families out of every answer. Returns the ids that are neither."""
-    from abo_core.codec import CARDS
+    from abo_core.codec import CARDS, list_kind
     from abo_core.control import not_published, read_control
     from abo_core.merchandising.overrides import change_hidden
     from abo_core.stores import Shelf, open_store
@@ -26,8 +27,11 @@ def hide(item_ids: Iterable[Id], **where: Unpack[Where]) -> list[str]:
     with open_store(settings) as store:
         if not (live := read_control(store, settings.retailer).live.id):
             raise not_published(settings.retailer)  # probably the wrong home or retailer
-        families = change_hidden(store, settings.retailer, hide=ids).hidden_families
-        known = store.read(Shelf(settings.retailer, live, CARDS), ids).keys() | families
+        change_hidden(store, settings.retailer, hide=ids)
+        kinds = CARDS, list_kind(DEFAULT_PLACEMENT, family=True)
+        known = {
+            row for kind in kinds for row in store.read(Shelf(settings.retailer, live, kind), ids)
+        }
     return [own for own in ids if own not in known]
 
 
@@ -72,6 +76,8 @@ def rerank_live(settings: Settings, force: bool = False, progress: Progress = si
     from abo_core.run_finder import live_run
     from abo_training import rerank as reranking
 
+    if live_run(settings, required=True) is None:  # before the lock makes a folder
+        raise not_published(settings.retailer)
     # Or one with older rules could be published last.
     with taking_turns(Home(settings.home, settings.retailer).folder / "rerank.lock"):
         if (live := live_run(settings, required=True)) is None:

@@ -14,17 +14,19 @@ if TYPE_CHECKING:
 def forget_user(user_id: Id, **where: Unpack[Where]) -> Forgotten:
     """Leave this user out of caches and all later builds. Returns what remains."""
     from abo_core.home import Home
-    from abo_core.own_home import require_own_home
+    from abo_core.own_home import require_known_retailer
     from abo_streaming.archive import forget_in_archive
     from abo_training import forget
 
     settings = settings_for(where)
-    require_own_home(settings)
+    require_known_retailer(settings)
+    if settings.live.redis:
+        with needing_extra("live", "live.redis"):
+            from abo_streaming.forget import forget_in_redis, require_same_key
+        require_same_key(settings)
     forgotten = forget.forget_user(as_id(user_id), settings)
     forgotten.archive_files_rewritten = forget_in_archive(Home(settings.home, settings.retailer))
     if settings.live.redis:
-        with needing_extra("live", "live.redis"):
-            from abo_streaming.forget import forget_in_redis
         forget_in_redis(settings)
     forgotten.reached_redis = bool(settings.live.redis)
     return forgotten

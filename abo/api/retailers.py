@@ -27,7 +27,7 @@ def delete_retailer(name: str, **where: Unpack[Where]) -> None:
     from abo_core.access import Access
     from abo_core.codec import RECORD_TOPICS
     from abo_core.documents import FRESH_SECONDS
-    from abo_core.files import children, remove
+    from abo_core.files import children, remove, write_file
     from abo_core.home import Home
     from abo_core.stores import open_store
     from abo_core.stores.base import record_name
@@ -40,12 +40,15 @@ def delete_retailer(name: str, **where: Unpack[Where]) -> None:
             raise InputError(f"there is no retailer {name!r}")
         with home.turn():
             list(store.prune(name, control.retire_all(store, name)))
+            had_user_key = Access.read(store, name).user_key
+            store.delete_record(record_name(Access.topic, name))
+            if had_user_key:
+                time.sleep(2 * FRESH_SECONDS)  # until no server takes events or notes visitors
             if settings.live.redis:
                 with needing_extra("live", "live.redis"):
                     from abo_streaming.forget import delete_in_redis
-                store.delete_record(record_name(Access.topic, name))
-                time.sleep(2 * FRESH_SECONDS)  # until no server takes its events
                 delete_in_redis(settings)
+            write_file(home.deletion_marker, str(time.time_ns() // 1000).encode())
             remove(home.folder)
             for record in records:
                 store.delete_record(record)

@@ -8,7 +8,7 @@ from typer import Option
 import abo
 from abo import terminal
 from abo.api.arguments import Where
-from abo.commands.options import AsJson, Catalog, Events, with_where
+from abo.commands.options import AsJson, Catalog, Events, Overwrite, with_where
 from abo_core.errors import InputError
 
 
@@ -20,6 +20,7 @@ def evaluate(
     test_days: Annotated[int | None, Option(help="Days to score on.  [default: by size]")] = None,
     sessions: Annotated[bool, Option("--sessions", help="Replay sessions instead.")] = False,
     report: Annotated[Path | None, Option(help="Write an HTML report here.")] = None,
+    force: Overwrite = False,
     as_json: AsJson = False,
 ) -> None:
     """Train without the last days, and score the lists on them."""
@@ -35,6 +36,10 @@ def evaluate(
         else:
             terminal.print_session_evaluation(replayed)
         return
+    if report:
+        from abo_training.evaluation.results import require_report_place
+
+        require_report_place(report, force)  # before the long part
     with terminal.progress() as progress:
         found = abo.evaluate(events, catalog, test_days=test_days, progress=progress, **where)
     if as_json:
@@ -42,7 +47,7 @@ def evaluate(
     else:
         terminal.print_evaluation(found)
     if report:
-        found.write_report(report)
+        found.write_report(report, force=force)
         terminal.say(f"Wrote {report}.", error=as_json)
 
 
@@ -54,10 +59,18 @@ def tune(
     out: Annotated[Path, Option(help="The settings file to write.")] = Path("abo.toml"),
     budget: Annotated[str, Option(help="How long to search.")] = "10m",
     trials: Annotated[int | None, Option(min=1, help="Stop after this many trials.")] = None,
+    force: Overwrite = False,
 ) -> None:
     """Search for better half-lives, windows and thresholds. A second search resumes the first."""
     with terminal.progress() as progress:
         tuned = abo.tune(
-            events, catalog, out=out, budget=budget, trials=trials, progress=progress, **where
+            events,
+            catalog,
+            out=out,
+            budget=budget,
+            trials=trials,
+            force=force,
+            progress=progress,
+            **where,
         )
     terminal.print_tuned(tuned, out)

@@ -14,9 +14,18 @@ if TYPE_CHECKING:
 
 
 @with_where()
-def stream(where: Where, engine: Engine = None) -> None:
+def stream(
+    where: Where,
+    engine: Engine = None,
+    force: Annotated[bool, Option("--force", help="Also take another home's events.")] = False,
+) -> None:
     """Take live events from the queue into Redis and the archive. Any number may run."""
-    abo.stream(engine=engine, on_ready=lambda: say("Taking events. Stop with Ctrl-C."), **where)
+    abo.stream(
+        engine=engine,
+        force=force,
+        on_ready=lambda: say("Taking events. Stop with Ctrl-C."),
+        **where,
+    )
 
 
 @with_where()

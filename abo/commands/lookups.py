@@ -9,7 +9,7 @@ import abo
 from abo import terminal
 from abo.api.arguments import Where
 from abo.api.lookups import resembling
-from abo.commands.options import PLACEMENT_HELP, AsJson, Host, Port, with_where
+from abo.commands.options import PLACEMENT_HELP, AsJson, Host, Overwrite, Port, with_where
 from abo.terminal import print_table, say
 from abo_core.names import DEFAULT_PLACEMENT
 
@@ -43,6 +43,7 @@ def export(
     families: Annotated[bool, Option("--families", help="A list for each family id.")] = False,
     limit: Annotated[int | None, Option(help="Products in each list.")] = None,
     fields: Annotated[str, Option(help="Of both products, such as title,url.")] = "",
+    force: Overwrite = False,
 ) -> None:
     """Write all lists to a file."""
     abo.export(
@@ -53,6 +54,7 @@ def export(
         families=families,
         limit=limit,
         fields=fields,
+        force=force,
         **where,
     )
     terminal.say(f"Wrote {out}.")

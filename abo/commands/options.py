@@ -32,6 +32,7 @@ Engine = Annotated[EngineName | None, Option(help="Where the stages run.  [defau
 Runner = Annotated[str | None, Option(help="Load with this Beam runner, such as DataflowRunner.")]
 Now = Annotated[str | None, Option(help="Ignore later events.  [default: the end of the data]")]
 Force = Annotated[bool, Option("--force", help="Publish even a run that would be held back.")]
+Overwrite = Annotated[bool, Option("--force", help="Replace a file that abo did not write.")]
 MaxAge = Annotated[str | None, Option(help="Fail if the newest event is older, such as 36h.")]
 Host = Annotated[str | None, Option(help="Address to listen on.  [default: 127.0.0.1]")]
 Port = Annotated[int | None, Option(help="[default: 8000]")]

@@ -8,6 +8,7 @@ from random import Random
 
 from abo.sample.products import POSTAGE, Product, make_products
 from abo.sample.shoppers import Event, simulate
+from abo_core.errors import InputError
 
 SHOWCASE_ITEM = "fellgate-two-person-dome-tent"
 
@@ -16,6 +17,9 @@ __all__ = ["SHOWCASE_ITEM", "write_sample_shop"]
 
 def write_sample_shop(folder: Path, *, seed: int = 0, end: date | None = None) -> tuple[Path, Path]:
     """Writes events.csv and catalog.csv and returns their paths. `end` defaults to yesterday."""
+    for path in (folder / "events.csv", folder / "catalog.csv"):
+        if path.exists() and SHOWCASE_ITEM.encode() not in path.read_bytes():
+            raise InputError(f"{path}: exists and is not the sample shop's; choose another folder")
     rng = Random(seed)
     shelves = make_products(rng)
     events = simulate(rng, shelves, end or datetime.now(UTC).date() - timedelta(days=1))

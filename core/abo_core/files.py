@@ -3,13 +3,13 @@
 import os
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
 from typing import Any, BinaryIO, cast
 
-from abo_core.errors import needing_extra
+from abo_core.errors import InputError, needing_extra
 
 CLOUD_PREFIX = "gs://"
 
@@ -55,6 +55,23 @@ def replacing(path: Path, *, durable: bool = True) -> Iterator[BinaryIO]:
         draft.unlink(missing_ok=True)
 
 
+def require_replaceable(path: Path, kind: str, is_output: Callable[[Path], bool]) -> None:
+    """Refuse to write over anything but an empty file or an earlier output of this kind."""
+    if path.is_dir():
+        raise InputError(f"{path}: is a folder")
+    if path.exists() and path.stat().st_size and not is_output(path):
+        raise not_replaceable(str(path), kind)
+
+
+def not_replaceable(place: str, kind: str) -> InputError:
+    return InputError(f"{place}: exists and is not {kind}; choose another name, or give --force")
+
+
+def first_bytes(path: Path, count: int = 1 << 16) -> bytes:
+    with path.open("rb") as file:
+        return file.read(count)
+
+
 def write_file(path: Path, content: bytes) -> None:
     with replacing(path) as file:
         file.write(content)
@@ -85,6 +102,12 @@ def version_of(file: Path) -> str:
         return f"{file} {_cloud(file).fs.info(_cloud(file).path)['generation']}"
     stat = file.stat()
     return f"{file.resolve()} {stat.st_size} {stat.st_mtime_ns} {stat.st_ctime_ns}"
+
+
+def modified_at(file: Path) -> float:
+    if is_remote(file):
+        return float(_cloud(file).fs.info(_cloud(file).path)["mtime"].timestamp())
+    return file.stat().st_mtime
 
 
 def last_written(remote_folder: Path) -> datetime | None:

@@ -48,6 +48,11 @@ class Home:
         return self.root / "retailers" / name
 
     @property
+    def deletion_marker(self) -> Path:
+        """The file that tells when the retailer was last deleted. Its name gives no name away."""
+        return self.root / "deleted" / hashlib.sha256(self.retailer.encode()).hexdigest()[:32]
+
+    @property
     def archive(self) -> Path:
         return self.folder / "archive"
 

@@ -26,6 +26,11 @@ MAX_LIST_LENGTH = 100
 MAX_SUPPORT = 255  # shoppers that a pair can be required to have
 
 
+def split_commas(text: str) -> list[str]:
+    """Return the parts of a list that was typed on one line, without the spaces around them."""
+    return list(filter(None, map(str.strip, text.split(","))))
+
+
 def check_placement(name: str) -> Placement:
     if name not in PLACEMENTS:
         raise InputError(f"placement {name!r:.60}: expected {', '.join(PLACEMENTS)}")

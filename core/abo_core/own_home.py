@@ -6,6 +6,7 @@ from abo_core.errors import InputError
 from abo_core.files import children
 from abo_core.home import Home
 from abo_core.names import DEFAULT_RETAILER
+from abo_core.run import finished_runs
 from abo_core.settings import Settings
 from abo_core.shoppers import stored_key
 from abo_core.stores import has_store, open_store
@@ -31,3 +32,27 @@ def require_own_home(settings: Settings) -> None:
         raise InputError(
             f"{settings.home}: is not the home that this store's lists were built in; give --home"
         )
+
+
+def require_known_retailer(settings: Settings) -> None:
+    """Refuse a home that holds nothing of the retailer, or another key than its servers use."""
+    require_own_home(settings)
+    home, access = Home(settings.home, settings.retailer), Access()
+    if has_store(settings):
+        with open_store(settings) as store:
+            access = Access.read(store, home.retailer)
+    key = stored_key(home)
+    if not (finished_runs(home.runs) or children(home.archive) or (key and access.keys)):
+        raise InputError(
+            f"{settings.home.absolute()}: holds nothing of retailer {home.retailer!r}; "
+            "give the shop's --home and --retailer"
+        )
+    if access.user_key not in ("", (key or b"").hex()):
+        raise other_key_error(home)
+
+
+def other_key_error(home: Home) -> InputError:
+    return InputError(
+        f"{home.root.absolute()}: lacks the user.key that the shoppers of retailer "
+        f"{home.retailer!r} are hashed with; give the shop's --home, or restore that file"
+    )

@@ -53,5 +53,13 @@ def trained_retailers(settings: Settings) -> list[str]:
     return sorted(Run(own[-1]).manifest.retailer for own in runs if own)
 
 
+def known_retailers(settings: Settings) -> set[str]:
+    """Return the retailers in the store or, without one, those with a run in the home."""
+    if not has_store(settings):
+        return set(trained_retailers(settings))
+    with open_store(settings) as store:
+        return set(store.retailers()) or set(trained_retailers(settings))
+
+
 def _runs(settings: Settings) -> dict[str, Path]:
     return {run.name: run for run in finished_runs(Home(settings.home, settings.retailer).runs)}

@@ -2,6 +2,7 @@
 
 import os
 import re
+import tomllib
 from collections.abc import Mapping
 from datetime import timedelta
 from pathlib import Path
@@ -19,6 +20,7 @@ from pydantic import (
 
 from abo_core.errors import InputError
 from abo_core.files import locate
+from abo_core.names import split_commas
 
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 
@@ -39,7 +41,22 @@ def as_duration(value: timedelta | str, name: str) -> timedelta:
 
 
 def _comma_separated(value: object) -> object:
-    return value.split(",") if isinstance(value, str) else value
+    """Read a list from one line of text, as a variable or --set gives it."""
+    if not isinstance(value, str):
+        return value
+    if value.lstrip().startswith("["):
+        try:
+            return tomllib.loads(f"values = {value}")["values"]
+        except tomllib.TOMLDecodeError:
+            raise ValueError('expected a list such as ["a", "b"], or a, b') from None
+    return split_commas(value)
+
+
+def _whole_or_comma_separated(value: object) -> object:
+    """A brand or a category may itself hold commas, so its text counts both whole and split."""
+    if isinstance(value, str) and "," in value and not value.lstrip().startswith("["):
+        return [*split_commas(value), value.strip()]
+    return _comma_separated(value)
 
 
 def _location(value: object) -> Path:
@@ -62,6 +79,7 @@ Duration = Annotated[
     ),
 ]
 Names = Annotated[tuple[str, ...], BeforeValidator(_comma_separated)]
+Labels = Annotated[tuple[str, ...], BeforeValidator(_whole_or_comma_separated)]
 Weight = Annotated[float, Field(ge=0, le=1000)]
 
 

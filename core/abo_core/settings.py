@@ -18,7 +18,7 @@ from abo_core.experiments.design import Experiment
 from abo_core.files import locate
 from abo_core.merchandising.rules import Rules
 from abo_core.names import DEFAULT_RETAILER, MAX_LIST_LENGTH, MAX_SUPPORT, Event, Placement
-from abo_core.sections import Duration, Location, Names, Section, Weight, validate
+from abo_core.sections import Duration, Labels, Location, Names, Section, Weight, validate
 
 DEFAULT_FILE = Path("abo.toml")
 _COMMON = {"home", "store", "retailer", "live", "serve", "bigtable"}  # to all retailers
@@ -75,8 +75,8 @@ class InputSettings(Section):
 
 class RuleSettings(Section):
     block_items: Names = ()
-    block_brands: Names = ()
-    block_categories: Names = ()
+    block_brands: Labels = ()
+    block_categories: Labels = ()
     drop_service_lines: bool = True
     keep_items: Names = ()
     cross_category_shoppers: int = Field(2, ge=1, le=MAX_SUPPORT)

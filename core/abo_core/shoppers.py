@@ -1,5 +1,6 @@
 """How shoppers are known: by a keyed hash, and never again once they are forgotten."""
 
+import hashlib
 import os
 import re
 import secrets
@@ -42,6 +43,23 @@ class Shoppers:
 def stored_key(home: Home) -> bytes | None:
     path = home.folder / _KEY
     return path.read_bytes() if path.exists() else None
+
+
+def hashed_ids(ids: pl.Series, key: bytes) -> pl.Series:
+    """Return the keyed hashes of users', sessions' or orders' ids, and null for a missing one."""
+    if ids.null_count() == len(ids):
+        return pl.Series(ids.name, dtype=pl.UInt64).extend_constant(None, len(ids))
+    hashes = keyed_hash(ids, key)
+    return hashes.set(ids.is_null(), None) if ids.has_nulls() else hashes
+
+
+def key_id(key: bytes) -> str:
+    """Return a fingerprint by which two keys can be compared, and from which neither follows."""
+    return hashlib.sha256(b"key id" + key).hexdigest()[:16]
+
+
+def has_any_key(root: Path) -> bool:
+    return any((folder / _KEY).exists() for folder in children(root / "retailers"))
 
 
 def forgotten_shoppers(home: Home) -> list[int]:

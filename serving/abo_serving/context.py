@@ -23,7 +23,7 @@ class Context:
         self.settings, self.store = settings, _open(settings)
         self.retailers = Retailers(self.store, settings, scratch)
         self.keys, self.metrics = Keys(self.store), Metrics(self.store)
-        self.exposures = ExposureLog(settings.home)
+        self.exposures = ExposureLog(settings.home, self.store)
 
     @cached_property
     def writable(self) -> Store:

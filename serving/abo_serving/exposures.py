@@ -9,7 +9,9 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any
 
+from abo_core.access import Access
 from abo_core.home import Home
+from abo_core.stores import Readable
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 1.0, 60.0  # it doubles, so that results begin to show at once
 _MOST_WAITING = 1_000_000
@@ -18,8 +20,8 @@ log = logging.getLogger(__name__)
 
 
 class ExposureLog:
-    def __init__(self, home: Path) -> None:
-        self._home = home
+    def __init__(self, home: Path, store: Readable) -> None:
+        self._home, self._store = home, store
         self._waiting: deque[tuple[tuple[str, str, bytes], Any]] = deque(maxlen=_MOST_WAITING)
         self._started, self._writing = threading.Lock(), threading.Lock()
 
@@ -39,8 +41,10 @@ class ExposureLog:
             for key, own in groupby(sorted(taken, key=lambda own: own[0]), lambda own: own[0]):
                 (retailer, name, user_key), rows = key, [row for _, row in own]
                 try:
-                    write_exposures(Home(self._home, retailer), name, user_key, rows)
-                except Exception as error:  # of a disk or of Cloud Storage
+                    # Otherwise the retailer was deleted, and writing would bring its folder back.
+                    if Access.read(self._store, retailer).user_key == user_key.hex():
+                        write_exposures(Home(self._home, retailer), name, user_key, rows)
+                except Exception as error:  # of the store, a disk or Cloud Storage
                     log.warning("will try again to record an experiment's visitors: %s", error)
                     self._waiting.extend((key, row) for row in rows)
 

@@ -6,7 +6,7 @@ from urllib.parse import parse_qs
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from abo_core.errors import InputError
-from abo_core.names import DEFAULT_PLACEMENT, MAX_ID_BYTES
+from abo_core.names import DEFAULT_PLACEMENT, MAX_ID_BYTES, split_commas
 from abo_core.placeholders import PLACEHOLDERS
 from abo_serving.limits import MAX_BATCH, MAX_EXCLUDE, MAX_HIDDEN_AT_ONCE
 
@@ -123,7 +123,7 @@ def _one(query: Query, name: str) -> str | None:
 
 
 def _parts(values: list[str]) -> list[str]:
-    return [part for value in values for part in value.split(",") if part]
+    return [part for value in values for part in split_commas(value)]
 
 
 def _visitor(given: str | None) -> str | None:

@@ -31,9 +31,11 @@ def append_to_archive(home: Home, events: Sequence[Queued]) -> None:
 
 def merge_archive(home: Home) -> None:
     """Rows that were delivered twice become one. Skipped while a build reads the files."""
+    if not (days := children(home.archive)):  # taking a turn would make the retailer's folder
+        return
     today = str(datetime.now(UTC).date())
     with suppress(BlockingIOError, FileNotFoundError), home.turn(wait=False):
-        for day in children(home.archive):
+        for day in days:
             small = [file for file in files_of_day(day) if file.name.startswith(_SMALL)]
             small = small[: 5 * MERGED_AT]
             if len(small) >= (MERGED_AT if day.name >= today else 2):

@@ -1,14 +1,26 @@
 """Taking forgotten users and deleted retailers out of Redis."""
 
 import time
+from contextlib import suppress
 from itertools import islice
 from typing import Any
 
+from abo_core.errors import LiveError
 from abo_core.home import Home
 from abo_core.live.connection import connect, reaching_redis
 from abo_core.live.state import LiveState, key_prefix
+from abo_core.own_home import other_key_error
 from abo_core.settings import LiveSettings, Settings
-from abo_core.shoppers import forgotten_shoppers
+from abo_core.shoppers import forgotten_shoppers, key_id, stored_key
+
+
+def require_same_key(settings: Settings) -> None:
+    """Refuse a home whose key is not the one that the shoppers in Redis were hashed with."""
+    home = Home(settings.home, settings.retailer)
+    with connect(settings.live, timeout=30) as redis, suppress(LiveError):  # reported later
+        in_use = LiveState(redis, settings.live, settings.retailer).key_id()
+        if in_use not in (None, key_id(stored_key(home) or b"")):
+            raise other_key_error(home)
 
 
 def forget_in_redis(settings: Settings) -> None:

@@ -13,9 +13,10 @@ from abo_core.live.connection import connect, reaching_redis
 from abo_core.live.messages import Message, Queued
 from abo_core.live.state import LiveState, known_retailers
 from abo_core.settings import Settings
-from abo_core.shoppers import forgotten_shoppers
-from abo_streaming.archive import append_to_archive
-from abo_streaming.forget import deleted_at
+from abo_core.shoppers import forgotten_shoppers, key_id, stored_key
+from abo_streaming.archive import append_to_archive, merge_archive
+from abo_streaming.forget import delete_in_redis, deleted_at
+from abo_streaming.ownership import Ownership, is_deleted
 
 _MOST_REJECTED = 1000
 _EXPIRED_AT_ONCE = 5000  # and then new events get their turn
@@ -24,7 +25,8 @@ log = logging.getLogger(__name__)
 
 
 class Processor:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, force: bool = False) -> None:
+        self._ownership = Ownership(force)
         self._settings, self._redis = settings, connect(settings.live, timeout=30)
         self._states: dict[str, LiveState] = {}
         self._forgotten: dict[str, set[int]] = {}
@@ -40,6 +42,8 @@ class Processor:
             except (ValidationError, InputError):
                 self._reject(content)
                 continue
+            if not self._ownership.accepts(home, message):
+                continue
             if home.retailer not in self._forgotten:
                 self._forgotten[home.retailer] = set(forgotten_shoppers(home))
             forgotten = self._forgotten[home.retailer]
@@ -53,15 +57,29 @@ class Processor:
 
     def flush(self) -> None:
         self._forgotten.clear()
+        self._ownership.refresh()
         for retailer in list(self._unarchived):
-            events = self._since_deletion(retailer, self._unarchived[retailer])
-            append_to_archive(self._home(retailer), events)
+            home = self._home(retailer)
+            messages = [m for m in self._unarchived[retailer] if self._ownership.accepts(home, m)]
+            if events := self._since_deletion(retailer, messages):
+                append_to_archive(home, events)
+                if key := stored_key(home):
+                    self._state(retailer).note_key_id(key_id(key))
             del self._unarchived[retailer]
 
     def expire(self) -> bool:
         """Whether all that was due is done."""
         retailers = known_retailers(self._redis, self._settings.live)
         return all([self._state(own).expire(time.time(), _EXPIRED_AT_ONCE) for own in retailers])  # noqa: C419
+
+    def tidy(self) -> None:
+        """Merge the archives, and carry into Redis what commands did without reaching it."""
+        for retailer in known_retailers(self._redis, self._settings.live):
+            if is_deleted(home := self._home(retailer)):
+                delete_in_redis(self._settings.model_copy(update={"retailer": retailer}))
+            else:
+                self._state(retailer).forget(forgotten_shoppers(home))
+                merge_archive(home)
 
     def close(self) -> None:
         self._redis.close()

@@ -17,7 +17,7 @@ from abo_streaming.processor import Processor
 from abo_streaming.worker import Upkeep, waiting_out_outages
 
 
-def work_on_spark(settings: Settings, on_ready: Callable[[], None]) -> None:
+def work_on_spark(settings: Settings, force: bool, on_ready: Callable[[], None]) -> None:
     """Until SIGTERM or Ctrl-C. After a failure, the same command goes on from the checkpoint."""
     if pyspark.__version__.startswith("3."):
         raise AboError("abo stream --engine spark needs Spark 4, for its sources in Python")
@@ -28,13 +28,13 @@ def work_on_spark(settings: Settings, on_ready: Callable[[], None]) -> None:
         / f"{settings.live.name}-{'kafka' if settings.live.kafka else 'redis'}"
     )
     with closing(Processor(settings)) as processor, spark_context(settings.engine.spark) as context:
-        upkeep = Upkeep(settings, processor)
+        upkeep = Upkeep(processor)
         upkeep.run()
         try:
             query = (
                 _messages(SparkSession(context), settings.live)
                 .writeStream.foreachBatch(
-                    lambda rows, _: rows.foreachPartition(partial(_process, settings))
+                    lambda rows, _: rows.foreachPartition(partial(_process, settings, force))
                 )
                 .option("checkpointLocation", str(checkpoint))
                 .trigger(processingTime="200 milliseconds")
@@ -58,7 +58,7 @@ def _messages(spark: Any, live: LiveSettings) -> Any:
     return spark.readStream.format("abo").option("settings", live.model_dump_json()).load()
 
 
-def _process(settings: Settings, rows: Iterator[Any]) -> None:
-    with closing(Processor(settings)) as processor:
+def _process(settings: Settings, force: bool, rows: Iterator[Any]) -> None:
+    with closing(Processor(settings, force)) as processor:
         processor.process(bytes(row.value or b"") for row in rows)
         processor.flush()

@@ -7,13 +7,9 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 
 from abo_core.errors import LiveError, QueueFullError
-from abo_core.home import Home
-from abo_core.live.connection import connect
 from abo_core.live.queues import Queue, open_queue
-from abo_core.live.state import known_retailers
 from abo_core.settings import Settings
 from abo_core.signals import stopping_on_signals
-from abo_streaming.archive import merge_archive
 from abo_streaming.processor import Processor
 
 _WAIT_SECONDS, _EXPIRY_SECONDS, _MERGE_SECONDS = 0.1, 0.5, 60
@@ -24,8 +20,8 @@ log = logging.getLogger(__name__)
 class Upkeep:
     """Expiry and merging, each when it is due."""
 
-    def __init__(self, settings: Settings, processor: Processor) -> None:
-        self._settings, self._processor = settings, processor
+    def __init__(self, processor: Processor) -> None:
+        self._processor = processor
         self._expire_at = self._merge_at = 0.0
 
     def run(self) -> None:
@@ -34,19 +30,17 @@ class Upkeep:
             self._expire_at = now + _EXPIRY_SECONDS
         if now >= self._merge_at:
             self._merge_at = now + _MERGE_SECONDS
-            with connect(self._settings.live, timeout=5) as redis:
-                for retailer in known_retailers(redis, self._settings.live):
-                    merge_archive(Home(self._settings.home, retailer))
+            self._processor.tidy()
 
 
-def work(settings: Settings, on_ready: Callable[[], None]) -> None:
+def work(settings: Settings, force: bool, on_ready: Callable[[], None]) -> None:
     """Until SIGTERM or Ctrl-C. Outages are waited out."""
     with (
-        closing(Processor(settings)) as processor,
+        closing(Processor(settings, force)) as processor,
         closing(open_queue(settings.live)) as queue,
         stopping_on_signals() as stopping,
     ):
-        upkeep = Upkeep(settings, processor)
+        upkeep = Upkeep(processor)
         upkeep.run()  # a wrong address fails here
         on_ready()
         messages: list[bytes] = []

@@ -144,7 +144,7 @@ def test_layouts(tmp_path, monkeypatch, files, events, catalog, expected):
         (tmp_path / file).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / file).touch()
     monkeypatch.chdir(tmp_path)
-    members, _ = by_folder(Given.of(events, catalog, None))
+    members, _ = by_folder(Given.of(events, catalog, None), lambda name: False)
     assert {name: (len(own.events), len(own.catalog)) for name, own in members.items()} == expected
 
 
@@ -193,3 +193,25 @@ def test_spark_builds_the_same_fleet(java, shops, fleet, tmp_path):
     abo.build(events, catalog, engine="spark", home=tmp_path, config=FORCED | spark)
     for name in NAMES:
         assert_frame_equal(lists(tmp_path, name), lists(fleet[0], name), check_exact=True)
+
+
+@pytest.mark.parametrize("chosen", [None, "a"])
+@pytest.mark.parametrize("in_folders", [False, True])
+def test_a_known_retailer_is_updated_when_it_is_alone_in_the_input(tmp_path, chosen, in_folders):
+    home, today = tmp_path / "home", visits_of("x y", "x z", "x z")
+    abo.build(pl.concat(with_name(visits_of("x y"), name) for name in "ab"), home=home)
+    if in_folders:
+        (tmp_path / "shops/a").mkdir(parents=True)
+        today.write_csv(tmp_path / "shops/a/events.csv")
+    source = tmp_path / "shops" if in_folders else with_name(today, "a")
+    abo.build(source, home=home, retailer=chosen)
+    assert [status.retailer for status in abo.fleet_status(home=home)] == ["a", "b"]
+    assert abo.show("x", home=home, retailer="a")["items"][0]["item_id"] == "z"
+    with pytest.raises(abo.InputError):
+        abo.build(source, home=home, retailer="b")
+
+
+def test_one_shops_file_with_a_retailer_column_stays_the_default(tmp_path):
+    for _ in range(2):
+        assert abo.build(with_name(visits_of("x y"), "a"), home=tmp_path).generation
+    assert [status.retailer for status in abo.fleet_status(home=tmp_path)] == ["default"]

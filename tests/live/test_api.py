@@ -3,6 +3,7 @@
 import signal
 from contextlib import closing
 
+import polars as pl
 import pytest
 
 import abo
@@ -177,6 +178,20 @@ def test_the_next_build_reads_the_archive_and_forgetting_reaches_it(
     assert (forgotten.archive_files_rewritten, set(archived(home)["item_id"])) == (1, {"a", "b"})
     assert len(redis.keys(f"{live['name']}:*:u:*")) == 1
     assert abo.train(home=settings.home).summary.products == 2
+
+
+def test_sessions_and_orders_match_between_files_and_posted_events(post, settings):
+    order = {"user_id": "bob", "order_id": "o1", "event": "purchase"}
+    post(
+        {"session_id": "s", "item_id": "before", "timestamp": "2025-01-31T10:00:00"},
+        *(order | {"item_id": item, "timestamp": "2025-01-31T10:00:00"} for item in "ab"),
+    )
+    rows = [{"user_id": "ann", "session_id": "s", "item_id": "after", "event": "view"}]
+    rows = [row | {"timestamp": "2025-01-31T10:05:00"} for row in rows]
+    rows += [order | {"item_id": item, "timestamp": "2025-02-01T03:00:00"} for item in "ab"]
+    built = abo.train(pl.DataFrame(rows), home=settings.home)
+    assert (built.summary.visits, built.summary.events.dropped) == (2, {"duplicates": 2})
+    assert list(exported(settings.home, model="related")["before"]) == ["after"]
 
 
 def test_small_archive_files_are_merged_without_repeats(post, settings):

@@ -103,6 +103,14 @@ def test_the_report_follows_visitors_by_their_ids_and_tokens(app, tmp_path):
     assert [own.visitors for own in abo.experiment_report(home=tmp_path).variants] == [1, 0, 1, 1]
 
 
+def test_a_servers_next_flush_does_not_bring_a_deleted_retailer_back(app, tmp_path):
+    with app.extensions["abo"].exposures._writing:
+        ask(app, VISITORS["text"])
+        abo.delete_retailer("default", home=tmp_path)
+    app.extensions["abo"].exposures.flush()
+    assert not (tmp_path / "retailers/default").exists()
+
+
 def orders(rng, count, lift=0.0, whales=False):
     """With whales, one visitor in 300 makes most orders."""
     found = (rng.random(count) < 0.05 * (1 + lift)) * rng.geometric(0.7, count)

@@ -200,3 +200,33 @@ def test_ranking_again_equals_a_build_with_the_rules(tmp_path, partitions):
         Counter(brands[o] for o in own if o in brands) for own in exported(tmp_path / "a").values()
     )
     assert max(count for own in counts for count in own.values()) == 3
+
+
+def test_a_family_that_is_hidden_before_it_appears_stays_hidden(tmp_path):
+    events = visits_of("page red blue tee other")
+    abo.build(events, catalog_of(page={}, tee={}, other={}), home=tmp_path)
+    assert abo.hide(["shirt", "tee"], home=tmp_path) == ["shirt"]
+    members = {colour: {"family_id": "shirt"} for colour in ("red", "blue")}
+    catalog = catalog_of(page={}, tee={}, other={"family_id": "tee"}, **members)
+    abo.build(events, catalog, home=tmp_path)
+    answers = abo.show("page", home=tmp_path), abo.recommend_for_session(["page"], home=tmp_path)
+    assert [[item["item_id"] for item in answer["items"]] for answer in answers] == [["other"]] * 2
+    assert abo.export(home=tmp_path).filter(item_id="page")["recommended_id"].to_list() == ["other"]
+
+
+@pytest.mark.parametrize(
+    ("setting", "value"),
+    [
+        ("block_items", "a, b"),
+        ("block_items", '["a", "b"]'),
+        ("block_brands", "Acme , Bolt"),
+        ("block_categories", "Food, Drink & Tobacco"),
+    ],
+)
+def test_a_list_on_one_line_blocks_all_that_it_names(tmp_path, setting, value):
+    food = {"category": "Food, Drink & Tobacco"}
+    catalog = catalog_of(page={}, a=food | {"brand": "Acme"}, b=food | {"brand": "Bolt"}, c={})
+    abo.build(
+        visits_of("page a b c"), catalog, home=tmp_path, overrides={f"rules.{setting}": value}
+    )
+    assert [item["item_id"] for item in abo.show("page", home=tmp_path)["items"]] == ["c"]

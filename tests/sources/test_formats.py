@@ -1,4 +1,5 @@
 import gzip
+import random
 from datetime import datetime
 
 import pandas as pd
@@ -7,6 +8,7 @@ import pytest
 
 from abo_core.settings import InputSettings
 from abo_training.sources import open_source, read_catalog
+from tests.support.shops import CASES
 
 CSV = "user_id,item_id,timestamp,event\nalice,007,2025-01-31 10:00:00,view\nbob,b,2025-02-01,cart\n"
 JSON = (
@@ -99,6 +101,32 @@ def test_a_broken_file_gets_its_name_and_the_cause(events, save, name):
 @pytest.mark.parametrize("ending", ["", "\n", "\n\n,,,\n"])
 def test_a_header_alone_has_no_rows(events, save, ending):
     assert events(save(HEADER + ending)).rows.is_empty()
+
+
+def test_a_stray_quote_is_named_by_its_line(events):
+    assert "line 22 has a quote" in events.error(CASES / "stray-quote/events.csv")
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_two_stray_quotes_never_lose_rows_silently(events, save, seed):
+    rng = random.Random(seed)
+    names = ["user_id", "item_id", "timestamp", *(f"note{n}" for n in range(rng.randint(1, 4)))]
+    rng.shuffle(names)
+    words = ["ok", "two words", "12", ""]
+    values = [{"user_id": f"u{n}", "item_id": "mug", "timestamp": "2025-01-31"} for n in range(30)]
+    rows = [[row.get(name, rng.choice(words)) for name in names] for row in values]
+    opening, closing = sorted(rng.sample(range(30), 2))
+    rows[opening][place := names.index("note0")] = '"Big mug'
+    rows[closing][place] = rng.choice(['size 12"', '"quoted"'])
+    separator = rng.choice(",;\t")
+    path = save("".join(separator.join(row) + "\n" for row in [names, *rows]))
+    assert f"line {opening + 2} has a quote" in events.error(path)
+
+
+def test_cells_of_several_lines_are_no_stray_quotes(catalog, save):
+    texts = ["Nice\nred, blue, green", "Sizes:\n1, 2, 3\n\n4, 5", "a,b\nc,d,e"]
+    table = pl.DataFrame({"item_id": ["p1", "p2", "p3"], "title": "Mug", "description": texts})
+    assert catalog(save(table.write_csv())).rows["item_id"].to_list() == ["p1", "p2", "p3"]
 
 
 def test_quotes_in_text(catalog, save):

@@ -2,12 +2,14 @@
 
 import random
 from datetime import datetime, timedelta
+from pathlib import Path
 
 import polars as pl
 
 import abo
 from abo_core.schemas import CATALOG_SCHEMA
 
+CASES = Path(__file__).parents[1] / "cases"
 START = datetime(2024, 3, 1)
 _CATEGORIES = ["A > x > 1", "A > x > 2", "A > y", "B > z > 1", "B > z > 2", "C", None]
 

@@ -8,7 +8,15 @@ from polars.testing import assert_frame_equal
 import abo
 from abo_core.kernels.siphash import keyed_hash
 from abo_training.preparation.timeline import choose_window, last_real_day
-from tests.support.shops import START, all_lists, catalog_of, exported, random_shop, visits_of
+from tests.support.shops import (
+    CASES,
+    START,
+    all_lists,
+    catalog_of,
+    exported,
+    random_shop,
+    visits_of,
+)
 
 TODAY = 20_000
 
@@ -90,10 +98,27 @@ def test_a_stray_future_row_changes_nothing(tmp_path, stray):
         ({0: 1, 19_000: 50}, 19_000),  # the stray row is the early one
         ({TODAY - 1: 90, TODAY: 90, TODAY + 4: 30}, TODAY),
         ({TODAY + n: 9 for n in range(5, 30)}, TODAY + 29),  # this machine's clock is behind
+        (dict.fromkeys(range(100), 5) | {1400: 4}, 99),
+        (dict.fromkeys(range(100), 500) | {1400: 300, 1401: 400}, 99),
+        (dict.fromkeys(range(100), 500) | {700: 40, 1100: 40, 1500: 40}, 99),
+        (dict.fromkeys(range(100), 500) | dict.fromkeys(range(1400, 1430), 400), 1429),
+        (dict.fromkeys(range(60), 500) | {365: 400}, 365),  # a shop for one season
     ],
 )
 def test_where_the_data_ends(rows_per_day, last):
     assert last_real_day(rows_per_day, TODAY) == last
+
+
+@pytest.mark.parametrize("later", [dict.fromkeys(range(1400, 1420), 20), {1400: 20_000}])
+def test_rows_that_may_or_may_not_be_strays_must_not_push_the_history_out_unasked(later):
+    with pytest.raises(abo.InputError, match="would push out the 50,000 that end on 1970-04-10"):
+        last_real_day(dict.fromkeys(range(100), 500) | later, TODAY)
+
+
+def test_one_late_order_does_not_push_the_history_out(tmp_path):
+    built = abo.build(CASES / "late-rows-empty-window/orders.csv", home=tmp_path)
+    assert sum(built.summary.events.dropped.values()) == 4
+    assert list(exported(tmp_path, placement="bought_together")["P0"]) == ["Q0"]
 
 
 @pytest.mark.parametrize(("daily", "days"), [(1_000_000, 42), (20_000, 100), (10, 730)])

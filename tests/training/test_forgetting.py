@@ -46,6 +46,7 @@ def test_a_forgotten_user_leaves_the_cache_and_every_later_build(tmp_path):
 @pytest.mark.parametrize(("stored", "given"), [("17850.0", "17850"), ("17850", "17850.0")])
 def test_a_number_is_forgotten_however_it_was_written(tmp_path, stored, given):
     events = visits_of("a b", "a c").with_columns(pl.col("user_id").replace("u0", stored))
+    abo.train(events, home=tmp_path)
     abo.forget_user(given, home=tmp_path)
     assert abo.check(events, home=tmp_path).plan.events.dropped == {"of forgotten users": 2}
     assert abo.check(events, home=tmp_path, retailer="other").plan.events.dropped == {}
@@ -55,11 +56,13 @@ def test_what_came_before_logging_in_is_forgotten_too(tmp_path):
     events = visits_of("a b c", "a d").with_columns(
         user_id=pl.Series([None, None, "ann", None, None]), session_id="user_id"
     )
+    abo.create_key("webshop", home=tmp_path)  # which makes it the shop's home before any build
     abo.forget_user("ann", home=tmp_path)
     assert abo.train(events, home=tmp_path).summary.products == 2
 
 
 def test_tombstones_without_their_key_stop_a_build(tmp_path):
+    abo.train(visits_of("a b"), home=tmp_path)
     abo.forget_user("ann", home=tmp_path)
     (tmp_path / "retailers/default/user.key").unlink()
     with pytest.raises(abo.AboError, match="forgotten users would count again"):

@@ -50,6 +50,16 @@ def explained(url: str) -> Iterator[None]:
             raise InputError(f"{url}: {first_line(error.message)}") from None
 
 
+def table_columns(url: str, project: str | None) -> list[str]:
+    """Return the names of a table's columns, or none if it does not exist."""
+    table = parse(url)
+    with explained(url), client(project or table.project) as connection:
+        try:
+            return [column.name for column in connection.get_table(table, retry=RETRY).schema]
+        except exceptions.NotFound:
+            return []
+
+
 def replace_table(
     url: str, project: str | None, types: Mapping[str, str], write: Callable[[BinaryIO], None]
 ) -> None:

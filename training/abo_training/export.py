@@ -1,21 +1,16 @@
 """A run's lists, or one model's candidates, as plain rows."""
 
 from collections.abc import Iterator
-from functools import partial
-from itertools import chain
-from typing import BinaryIO
 
 import numpy as np
 import polars as pl
 
 from abo_core.arrays import flat, frozen, offsets_of
-from abo_core.errors import InputError, needing_extra
-from abo_core.files import locate, replacing
+from abo_core.errors import InputError
 from abo_core.merchandising.overrides import Overrides
-from abo_core.names import BIGQUERY_PREFIX
 from abo_core.run import Run
 from abo_training.ensemble.cut import FILL_SOURCES
-from abo_training.models import model_named
+from abo_training.run_files import read_recipe
 
 SCHEMA = pl.Schema(
     {
@@ -26,8 +21,6 @@ SCHEMA = pl.Schema(
         "source": pl.String(),
     }
 )
-# What a spreadsheet would run. A plain id that starts with a sign, such as -x7, stays exact.
-_FORMULA = r"^\s*(?:=|[-+@].*[(|!])"
 
 
 def placement_rows(
@@ -35,8 +28,8 @@ def placement_rows(
 ) -> Iterator[pl.DataFrame]:
     yield SCHEMA.to_frame()
     hidden = pl.Series(list(overrides.hidden if overrides else ()), dtype=pl.String)
-    if overrides and overrides.hidden_families:
-        members = run.product_column("family_id").is_in(overrides.hidden_families)
+    if len(families_hidden := hidden.filter(~hidden.is_in(run.item_ids.implode()))):
+        members = run.product_column("family_id").is_in(families_hidden.implode())
         hidden = hidden.append(run.item_ids.filter(members))
     is_shown = ~pl.col("recommended_id").is_in(hidden.implode())
     rank = (pl.int_range(pl.len(), dtype=pl.Int32) + 1).over("item_id")
@@ -79,49 +72,6 @@ def dressed(
         yield rows
 
 
-def write_rows(batches: Iterator[pl.DataFrame], place: str, project: str | None) -> None:
-    """The rows appear whole or not at all, so a failure never costs the last export."""
-    if place.startswith(BIGQUERY_PREFIX):
-        with needing_extra("gcp", place):
-            from abo_training.bigquery import replace_table
-        first = next(batches)
-        types = {
-            name: "INT64" if kind.is_integer() else "FLOAT64" if kind.is_float() else "STRING"
-            for name, kind in first.schema.items()
-        }
-        replace_table(place, project, types, partial(_write_parquet, chain([first], batches)))
-        return
-    out = locate(place)
-    write = _WRITERS.get(out.suffix.lower())
-    if write is None:
-        raise InputError(f"{out}: expected a name that ends in {', '.join(_WRITERS)}")
-    with replacing(out) as file:
-        write(batches, file)
-
-
-def _write_parquet(batches: Iterator[pl.DataFrame], file: BinaryIO) -> None:
-    from pyarrow.parquet import ParquetWriter
-
-    first = next(batches)
-    with ParquetWriter(file, first.to_arrow().schema) as writer:
-        for rows in chain([first], batches):
-            writer.write_table(rows.to_arrow())
-
-
-def _write_csv(batches: Iterator[pl.DataFrame], file: BinaryIO) -> None:
-    as_text = pl.col(pl.String).str.replace(_FORMULA, "'$0")
-    for number, rows in enumerate(batches):
-        rows.with_columns(as_text).write_csv(file, include_header=number == 0)
-
-
-def _write_json_lines(batches: Iterator[pl.DataFrame], file: BinaryIO) -> None:
-    for rows in batches:
-        rows.write_ndjson(file)
-
-
-_WRITERS = {".parquet": _write_parquet, ".csv": _write_csv, ".jsonl": _write_json_lines}
-
-
 def placement_lists(run: Run, placement: str, families: bool = False) -> Iterator[pl.DataFrame]:
     """Batches of `item`, `others`, `scores` and `sources`."""
     for lists in run.batches(f"lists/{placement}"):
@@ -134,8 +84,9 @@ def model_lists(run: Run, name: str) -> Iterator[pl.DataFrame]:
     if name not in models:
         raise InputError(f"model {name!r} is not in this run, which has {', '.join(models)}")
     candidates = run.table(f"candidates/{name}")
+    key = read_recipe(run).models[name].key
     for products in run.batches("products"):
-        own = products.select("item", key=model_named(name).key)
+        own = products.select("item", key=key)
         lists = own.join(candidates, on="key", maintain_order="left").drop("key")
         pairs = lists.explode("others", "scores").filter(pl.col("others") != pl.col("item"))
         pairs = pairs.with_columns(sources=pl.lit(models.index(name), pl.UInt8))

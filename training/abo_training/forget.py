@@ -5,6 +5,7 @@ from functools import partial
 from pydantic import BaseModel
 
 from abo_core import control
+from abo_core.access import share_user_key
 from abo_core.errors import InputError
 from abo_core.experiments.exposures import forget_visitors
 from abo_core.files import remove
@@ -43,6 +44,8 @@ def forget_user(user_id: str, settings: Settings) -> Forgotten:
     live = previous = None
     if has_store(settings):
         with open_store(settings) as store:
+            # By which a publish notices a home that lacks the tombstone.
+            share_user_key(store, home.retailer, Shoppers.of(home).key)
             status = control.status(store, settings.retailer)
         live, previous = (own.generation if own else None for own in (status.live, status.previous))
     return Forgotten(

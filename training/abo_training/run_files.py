@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from abo_core.arrays import frozen
+from abo_core.errors import InputError
 from abo_core.files import write_file
 from abo_core.names import Placement
 from abo_core.run import MANIFEST, PRODUCT_SCHEMA, Manifest, Run
@@ -17,8 +18,9 @@ from abo_training.engines.base import Dataset, select
 from abo_training.ensemble.fills import for_the_run
 from abo_training.ensemble.ranking import Ranker
 from abo_training.ensemble.reranker import Reranker
-from abo_training.models import model_named
-from abo_training.models.base import Candidates, Model
+from abo_training.models import MODELS
+from abo_training.models.base import ITEM, Candidates, Model
+from abo_training.models.own import StoredModel
 from abo_training.preparation.products import NAME_COLUMNS
 from abo_training.preparation.shop import ACTIVITY, Shop
 from abo_training.summary import Summary
@@ -63,6 +65,7 @@ def write_recipe(folder: Path, recipe: Recipe) -> None:
     }
     models = {name: own.model_dump() for name, own in recipe.models.items()}
     content = {"placements": placements, "models": models, "inputs": sorted(recipe.inputs)}
+    content["keyed_by_item"] = [name for name, model in recipe.models.items() if model.key is ITEM]
     _write(folder / _RECIPE, json.dumps(content, allow_nan=False))
 
 
@@ -75,6 +78,13 @@ def read_recipe(run: Run) -> Recipe:
         )
         trees = [np.array(values, dtype) for values, dtype in types]
         return Ranker(frozen(np.array(weights), np.float32), Reranker(*trees) if trees else None)
+
+    def model_named(name: str) -> type[Model]:
+        if name not in MODELS and name not in content.get("keyed_by_item", ()):
+            raise InputError(
+                f"the run was built with the model {name!r}, which is not in MODELS here"
+            )
+        return MODELS.get(name, StoredModel)
 
     content = json.loads((run.folder / _RECIPE).read_bytes())
     return Recipe(

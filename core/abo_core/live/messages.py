@@ -12,7 +12,7 @@ from abo_core.kernels.siphash import keyed_hash
 from abo_core.live.posted import Amount, ItemId, PostedEvent
 from abo_core.names import Event
 from abo_core.schemas import comparable_users
-from abo_core.shoppers import ORDERS, SESSIONS, USERS
+from abo_core.shoppers import ORDERS, SESSIONS, USERS, key_id
 
 EVENTS_PER_MESSAGE = 100
 _EPOCH = datetime.fromtimestamp(0, UTC)
@@ -39,6 +39,7 @@ class Message(BaseModel):
     format: Literal[1] = 1
     retailer: str
     queued_at: int = 0  # microseconds
+    key_id: str = ""  # of the key that hashed the shoppers; version 0.1.0 sent none
     events: list[Queued]
 
 
@@ -79,5 +80,7 @@ def as_messages(events: Sequence[PostedEvent], retailer: str, key: bytes) -> Ite
         )
     for start in range(0, count, EVENTS_PER_MESSAGE):
         some = queued[start : start + EVENTS_PER_MESSAGE]
-        message = Message.model_construct(retailer=retailer, queued_at=now, events=some)
+        message = Message.model_construct(
+            retailer=retailer, queued_at=now, key_id=key_id(key), events=some
+        )
         yield message.model_dump_json().encode()

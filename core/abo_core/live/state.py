@@ -75,8 +75,20 @@ class LiveState:
         """Whether all that was due is done."""
         return any(self._call("expire", now, _STEP) < _STEP for _ in range(most // _STEP + 1))
 
+    def key_id(self) -> str | None:
+        """Return the fingerprint of the key that the newest events were hashed with."""
+        with reaching_redis():
+            found = self._redis.get(self._prefix + "key_id")
+        return found.decode() if found else None
+
+    def note_key_id(self, key_id: str) -> None:
+        with reaching_redis():
+            self._redis.set(self._prefix + "key_id", key_id, px=self._settings.expiry)
+
     def forget(self, shoppers: Iterable[int]) -> None:
-        for shopper in shoppers:
+        with reaching_redis():
+            done = {int(name, 16) for name in self._redis.smembers(self._prefix + "forgotten")}
+        for shopper in set(shoppers) - done:
             for session in self._call("forget", 0, _hex(shopper)):
                 self._call("forget", 0, _hex(int(session, 16) ^ SESSIONS))  # before logging in
 

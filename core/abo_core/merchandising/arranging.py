@@ -74,8 +74,7 @@ class Plan:
         fillers: Iterable[Entry] | None = None,
     ) -> list[Entry]:
         """By default, what is taken out is made up for as the placement allows."""
-        hidden = self._hidden
-        kept = [own for own in entries if own[0] not in hidden] if hidden else entries
+        kept = self._unhidden(entries, products, snapshot)
         if not self.rules and len(kept) == len(entries) and fillers is None:
             return entries
         viewed = products.of_page(snapshot, page) or ANY_PAGE
@@ -98,8 +97,9 @@ class Plan:
             shown = {*map(_ID, entries), *excluded}
             if fillers is None:
                 fillers = products.fillers(snapshot, viewed, placement)
-            offered = unique((own for own in fillers if own[0] not in hidden), shown)
+            offered = unique(fillers, shown)
             while missing > 0 and (more := list(islice(offered, missing + _SPARE * bool(caps)))):
+                more = self._unhidden(more, products, snapshot)
                 kept = kept + self._unblocked(blocks, viewed, more, products, snapshot)
                 if caps:
                     kept = self._capped(caps, viewed, kept, wanted, products, snapshot)
@@ -131,6 +131,28 @@ class Plan:
             places.update((own, place) for place, own in enumerate(added, len(entries)))
             self._edits[key] = bytes(map(places.__getitem__, arranged)), added
         return arranged
+
+    def hidden_as(self, product: Product, snapshot: Snapshot) -> str | None:
+        """Return the hidden id that covers the product: its own, or its family's."""
+        if product.item_id in self._hidden:
+            return product.item_id
+        family_id = product.family_id
+        if family_id in self._hidden:
+            namesake = snapshot.cards([family_id]) if snapshot.store else {}
+            return None if namesake else family_id
+        return None
+
+    def _unhidden(
+        self, entries: list[Entry], products: Products, snapshot: Snapshot
+    ) -> list[Entry]:
+        if not self._hidden:
+            return entries
+        found = products.get(snapshot, map(_ID, entries))
+        return [
+            entry
+            for entry in entries
+            if not self.hidden_as(found.get(entry[0]) or Product(entry[0]), snapshot)
+        ]
 
     def _matched(self, bits: int, viewed: Product, other: Product) -> int:
         return self._all_matched(bits, viewed, [other])[0]
@@ -233,8 +255,8 @@ class Plan:
                 other = found.get(named) or self._speaker(named, products, snapshot)
                 if (
                     other
-                    and (item_id := other.item_id) not in self._hidden
-                    and item_id != viewed.item_id
+                    and not self.hidden_as(other, snapshot)
+                    and (item_id := other.item_id) != viewed.item_id
                     and not (
                         viewed.family == other.family and (viewed.for_family or named != item_id)
                     )

@@ -34,7 +34,6 @@ class Merchandiser:
         overrides, ranking = self.overrides.get(), snapshot.generation.ranking
         rules = [own for own in ranking.merchandising if own.reorders or not self._configured]
         rules += [*self._configured, *(own for own in overrides.rules if not own.reorders), *extra]
-        rules += overrides.family_blocks()
         if ranking.experiment and snapshot.variant:
             rules += ranking.experiment.variants[snapshot.variant].merchandising
         if not rules and not overrides.hidden:

@@ -2,14 +2,12 @@
 
 from collections.abc import Collection
 
-from abo_core.codec import CARDS, list_kind
-from abo_core.control import read_control
 from abo_core.documents import Document
 from abo_core.errors import InputError
-from abo_core.merchandising.rules import MAX_RULES, RelativeMatch, Rule
-from abo_core.names import DEFAULT_PLACEMENT, check_ids
+from abo_core.merchandising.rules import MAX_RULES, Rule
+from abo_core.names import check_ids
 from abo_core.settings import Settings
-from abo_core.stores import Shelf, Store, has_store, open_store
+from abo_core.stores import Store, has_store, open_store
 
 MAX_HIDDEN = 200_000
 _MAX_HIDDEN_BYTES = 8 << 20  # Bigtable advises 10 MB for a cell
@@ -18,17 +16,8 @@ _MAX_HIDDEN_BYTES = 8 << 20  # Bigtable advises 10 MB for a cell
 class Overrides(Document):
     topic = "overrides"
 
-    hidden: frozenset[str] = frozenset()
-    hidden_families: frozenset[str] = frozenset()  # among those; a product's id goes first
+    hidden: frozenset[str] = frozenset()  # of products, and of families where no product has the id
     rules: tuple[Rule, ...] = ()
-
-    def family_blocks(self) -> list[Rule]:
-        """As a rule, hiding a family also holds for its members of later builds."""
-        members = RelativeMatch.model_construct(item_ids=tuple(self.hidden_families))
-        block = Rule.model_construct(
-            action="block", name="hidden", products=members, from_console=True
-        )
-        return [block] if self.hidden_families else []
 
 
 def change_hidden(
@@ -36,11 +25,9 @@ def change_hidden(
 ) -> Overrides:
     check_ids(hide)
     check_ids(unhide)
-    families = _families_among(store, retailer, hide)
 
     def change(own: Overrides) -> None:
         own.hidden = own.hidden.difference(unhide).union(hide)
-        own.hidden_families = own.hidden_families.difference(unhide, hide).union(families)
         if len(own.hidden) > MAX_HIDDEN or sum(map(len, own.hidden)) > _MAX_HIDDEN_BYTES:
             raise InputError(
                 f"at most {MAX_HIDDEN:,} products, or 8 MB of ids, can be hidden; mark more as "
@@ -48,13 +35,6 @@ def change_hidden(
             )
 
     return Overrides.update(store, retailer, change)
-
-
-def _families_among(store: Store, retailer: str, ids: Collection[str]) -> set[str]:
-    if not (ids and (live := read_control(store, retailer).live.id)):
-        return set()
-    found = store.read(Shelf(retailer, live, list_kind(DEFAULT_PLACEMENT, family=True)), ids)
-    return found.keys() - store.read(Shelf(retailer, live, CARDS), found).keys()
 
 
 def change_rules(

@@ -6,13 +6,14 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from abo_core.names import MAX_LIST_LENGTH, Placement
-from abo_core.sections import Names, Section
+from abo_core.sections import Labels, Names, Section
 
 MAX_RULES = 1000
 BURIED = 1e-6
 
 Amount = Annotated[float, Field(ge=0)]
 Listed = Annotated[Names, Field(max_length=10_000)]
+ListedLabels = Annotated[Labels, Field(max_length=10_000)]
 
 
 def _moment(days_later: int) -> Any:
@@ -35,8 +36,8 @@ class Match(Section):
     """All that is given must hold, and in a list any one."""
 
     item_ids: Listed = ()  # of products or families
-    categories: Listed = ()
-    brands: Listed = ()
+    categories: ListedLabels = ()
+    brands: ListedLabels = ()
     min_price: Amount | None = None
     max_price: Amount | None = None
 

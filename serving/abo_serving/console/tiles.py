@@ -50,11 +50,13 @@ def tiles_of(ids: Iterable[str], snapshot: Snapshot | None = None) -> list[Tile]
     ids = list(ids)
     snapshot, overrides = snapshot or desk.snapshot, desk.overrides
     cards = desk.shop.reader.layer.cards(snapshot, {snapshot.speakers.get(own, own) for own in ids})
+    hidden_families = overrides.hidden & {card.family_id for card in cards.values()}
+    hidden_families -= snapshot.cards(hidden_families).keys()
 
     def tile(own: str) -> Tile:
         known = cards.get(snapshot.speakers.get(own, own))
         card = known or Card()
-        family = card.family_id if card.family_id in overrides.hidden_families else None
+        family = card.family_id if card.family_id in hidden_families else None
         page = card.family_id if snapshot.generation.ranking.families_share_pages else ""
         return Tile(
             own, card, known is not None, own if own in overrides.hidden else family, page or own

@@ -7,7 +7,7 @@ from typing import Literal
 import polars as pl
 from pydantic import BaseModel
 
-from abo_core.files import replacing
+from abo_core.files import first_bytes, replacing, require_replaceable
 from abo_core.names import Placement
 
 METRICS = {
@@ -99,10 +99,16 @@ class Evaluation(BaseModel):
     def _repr_mimebundle_(self, **chosen: object) -> dict[str, str]:
         return shown_in_notebook(self.to_frame())
 
-    def write_report(self, path: str | Path) -> None:
+    def write_report(self, path: str | Path, *, force: bool = False) -> None:
         """One HTML file that needs nothing else."""
         import jinja2
 
+        require_report_place(Path(path), force)
         pages = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True)
         with replacing(Path(path)) as file:
             file.write(pages.get_template("report.html").render(evaluation=self).encode())
+
+
+def require_report_place(path: Path, force: bool) -> None:
+    title = b"<title>abo evaluation, "
+    require_replaceable(path, "an earlier report", lambda file: force or title in first_bytes(file))

@@ -14,7 +14,7 @@ from optuna.distributions import BaseDistribution, FloatDistribution, IntDistrib
 from optuna.storages.journal import JournalFileBackend, JournalStorage
 
 from abo_core.errors import InputError
-from abo_core.files import is_remote, replacing
+from abo_core.files import is_remote, replacing, require_replaceable
 from abo_core.home import Home
 from abo_core.progress import Progress
 from abo_core.sections import Duration, Section, validate
@@ -47,12 +47,14 @@ def tune(
     out: Path,
     budget: timedelta | str,
     trials: int | None,
+    force: bool,
     progress: Progress,
 ) -> Tuned:
     seconds = validate(_Limits, {"budget": budget}).budget.total_seconds()
     started = time.monotonic()
     if is_remote(settings.home):
         raise InputError(f"{settings.home}: tuning keeps its trials in a local folder; give --home")
+    require_replaceable(out, "a file of settings", lambda file: force or _holds_settings(file))
     document = _starting_document(out, settings)
     progress("Scoring the present settings", 0)
     # The test visits must not depend on what is being tuned.
@@ -161,13 +163,18 @@ def _assign_all(values: MutableMapping[str, Any], changes: Mapping[str, float]) 
         assign(values, name.split("."), value)
 
 
+def _holds_settings(file: Path) -> bool:
+    try:
+        names = tomlkit.parse(file.read_text(encoding="utf-8-sig")).keys()
+    except ValueError:
+        return False
+    return names <= {*Settings.model_fields, "retailers"}
+
+
 def _starting_document(out: Path, settings: Settings) -> tomlkit.TOMLDocument:
     """An existing file keeps its other settings and its comments."""
-    if out.exists():
-        try:
-            return tomlkit.parse(out.read_text(encoding="utf-8-sig"))
-        except ValueError as error:
-            raise InputError(f"{out}: {error}") from None
+    if out.exists() and _holds_settings(out):
+        return tomlkit.parse(out.read_text(encoding="utf-8-sig"))
     document = tomlkit.document()
     document.update(
         settings.model_dump(

@@ -4,6 +4,7 @@ import calendar
 import glob
 import os
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import unquote
@@ -38,9 +39,12 @@ class Given:
         return Given(*([] if own is None else parts_of(own) for own in (events, catalog, offers)))
 
 
-def by_folder(given: Given) -> tuple[dict[str, Given], Given]:
-    """Each retailer's own input, and what is common to all. No retailers, if there is one shop."""
-    found = [_event_places(part, given) for part in given.events]
+def by_folder(given: Given, is_retailer: Callable[[str], bool]) -> tuple[dict[str, Given], Given]:
+    """Each retailer's own input, and what is common to all. No retailers, if there is one shop.
+
+    A lone folder is a retailer's only if `is_retailer` says so of its name.
+    """
+    found = [_event_places(part, given, is_retailer) for part in given.events]
     if not any(found):
         return {}, given
     if not all(found):
@@ -71,7 +75,9 @@ def by_folder(given: Given) -> tuple[dict[str, Given], Given]:
     return members, common
 
 
-def _event_places(part: SourcePart, given: Given) -> dict[str, Path]:
+def _event_places(
+    part: SourcePart, given: Given, is_retailer: Callable[[str], bool]
+) -> dict[str, Path]:
     if _is_template(part):
         if not (matches := _matches(str(part))):
             raise InputError(f"{part}: no such file or folder, for any retailer")
@@ -89,7 +95,7 @@ def _event_places(part: SourcePart, given: Given) -> dict[str, Path]:
         if not _PERIOD.fullmatch(folder.name) and not name.lower().startswith(_STARTS["events"])
         if name in catalogs or _named(folder, "events")
     ]
-    return folders if len(shops) > 1 else {}
+    return folders if len(shops) > 1 or any(map(is_retailer, shops)) else {}
 
 
 def _is_template(part: SourcePart) -> bool:

@@ -10,6 +10,7 @@ from abo_core.errors import AboError, InputError
 from abo_core.files import remove
 from abo_core.home import Home, taking_turns
 from abo_core.names import DEFAULT_RETAILER
+from abo_core.run_finder import known_retailers
 from abo_core.settings import Settings
 from abo_core.shoppers import Shoppers
 from abo_training.fleet.folders import Given, by_folder
@@ -62,11 +63,12 @@ def open_given(given: Given, settings: Settings) -> Inputs:
 
 
 def inputs_of_one(given: Given, settings: Settings) -> Inputs:
-    (folders, common), name = by_folder(given), settings.retailer
+    name = settings.retailer
+    folders, common = by_folder(given, lambda folder: folder == name or _is_known(settings, folder))
     if folders and name not in folders:
         raise InputError(
-            f"the input has a folder for each of {len(folders):,} retailers, such as "
-            f"{min(folders)!r}; choose one with --retailer"
+            f"the input has a folder for each retailer, such as {min(folders)!r}, but none for "
+            f"{name!r}; choose one with --retailer"
         )
     shared = {role: list(pieces) for role, pieces in vars(open_given(common, settings)).items()}
     return Member(name, folders.get(name, Given()), shared).inputs(settings)
@@ -79,7 +81,7 @@ def open_fleet(given: Given, settings: Settings) -> Iterator[Fleet | Inputs]:
     if settings.retailer != DEFAULT_RETAILER:
         yield inputs_of_one(given, settings)
         return
-    folders, common = by_folder(given)
+    folders, common = by_folder(given, partial(_is_known, settings))
     inputs = open_given(common, settings)
     # One piece tells, as a daily run must not open the files that it has cached.
     last = inputs.events[-1:]
@@ -101,7 +103,7 @@ def open_fleet(given: Given, settings: Settings) -> Iterator[Fleet | Inputs]:
         ]
         find = partial(retailers_in, settings=settings.input, ids=ids)
         names = sorted({*folders}.union(*workers.read(find, _shares(parts, workers.count))))
-        if not folders and len(names) < 2:
+        if not folders and len(names) < 2 and not any(_is_named(settings, name) for name in names):
             yield inputs
             return
         if nameless := [own for own in inputs.events if own not in named["events"]]:
@@ -123,6 +125,18 @@ def open_fleet(given: Given, settings: Settings) -> Iterator[Fleet | Inputs]:
                     for name, piece in found.pieces.items():
                         members[name].shared[role].append(piece)
             yield Fleet(list(members.values()), dropped, workers)
+
+
+def _is_known(settings: Settings, retailer: str) -> bool:
+    """Say whether the home or the store has a retailer of this name, besides the default one."""
+    return retailer != DEFAULT_RETAILER and retailer in known_retailers(settings)
+
+
+def _is_named(settings: Settings, retailer: str) -> bool:
+    """Say whether the only retailer in a file is built under its name, and not as the default."""
+    known = known_retailers(settings)
+    is_fleet = bool(known) and DEFAULT_RETAILER not in known
+    return retailer != DEFAULT_RETAILER and (retailer in known or is_fleet)
 
 
 def _shares(parts: Sequence[Piece], count: int) -> list[Sequence[Piece]]:

@@ -47,13 +47,6 @@ def added_models() -> list[str]:
     return [name for name in MODELS if not any(name in own for own in DEFAULT_WEIGHTS.values())]
 
 
-def model_named(name: str) -> type[Model]:
-    """One that a stored run names."""
-    if name not in MODELS:
-        raise InputError(f"the run was built with the model {name!r}, which is not in MODELS here")
-    return MODELS[name]
-
-
 def configured_models(settings: Settings, *, large: bool = False) -> dict[str, Model]:
     tables = {"models": settings.models} | {f"weights.{p}": w for p, w in settings.weights.items()}
     for name, variant in settings.experiment.variants.items() if settings.experiment else ():

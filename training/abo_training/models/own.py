@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import polars as pl
+from pydantic import ConfigDict
 
 from abo_core.arrays import flat
 from abo_core.errors import InputError
@@ -25,6 +26,15 @@ class PairModel(Model):
         given: dict[str, Any] = {"model": self, "today": shop.today, "size": shop.size}
         pairs = shop.engine.apply(_pairs, shop.visits.by_shopper, to="key", **given)
         return shop.engine.apply(_best, pairs, count=self.candidates, facts=shop.facts)
+
+
+class StoredModel(Model):
+    """Stands in for a user's model in a process that only reads a run's candidates."""
+
+    model_config = ConfigDict(extra="allow")
+
+    def build(self, shop: Shop, built: Mapping[str, Candidates], sources: Dataset) -> Dataset:
+        raise InputError("a model that is not in MODELS cannot be built")
 
 
 def _pairs(visits: pl.DataFrame, model: PairModel, today: int, size: int) -> pl.DataFrame:

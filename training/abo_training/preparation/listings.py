@@ -11,6 +11,7 @@ from abo_core.settings import InputSettings, Settings
 from abo_training.engines.base import Dataset, Engine
 from abo_training.preparation import notes as noted
 from abo_training.preparation.notes import describe
+from abo_training.preparation.superseded import PART_SHIFT, without_superseded
 from abo_training.sources import Piece, read_catalog
 from abo_training.sources.aliases import CATALOG_COLUMNS, OFFER_COLUMNS
 from abo_training.sources.catalog import catalog_parts
@@ -34,14 +35,16 @@ def load_listing(
         vocabulary = OFFER_COLUMNS if offers else CATALOG_COLUMNS
         chosen = getattr(given, vocabulary.setting)
         noted.require_chosen_columns(notes, vocabulary, chosen, describe(pieces))
-    return rows, noted.as_reading(notes)
+    rows, outdated = without_superseded(engine, rows, [part.name for part in parts])
+    reason = "in an older export, which a later one replaces"
+    return rows, noted.as_reading(notes).also_dropped({reason: outdated})
 
 
 def _read(
     numbered: tuple[int, Piece], settings: InputSettings, retailer: str, offers: bool
 ) -> Iterator[tuple[pl.DataFrame, pl.DataFrame]]:
     number, piece = numbered
-    position = number << 40
+    position = number << PART_SHIFT
     for batch in read_catalog(piece, settings, offers):
         rows, told = noted.note_batch(number, batch, retailer)
         counted = noted.note(number, rows={"": rows.height})

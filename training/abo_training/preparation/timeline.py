@@ -11,6 +11,8 @@ from statistics import median
 
 import polars as pl
 
+from abo_core.errors import InputError
+
 DAY_MICROSECONDS = 86_400_000_000
 DAY = pl.col("time") // DAY_MICROSECONDS  # of an action
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -18,6 +20,7 @@ EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 SHORTEST_WINDOW = 42
 LONGEST_WINDOW = 730
 ENOUGH_EVENTS = 2_000_000  # with fewer, older days add more evidence than noise
+STRAY_SHARE = 0.1  # of the history, up to which rows long after it may be strays
 
 
 @dataclass(frozen=True)
@@ -37,8 +40,10 @@ def as_microseconds(moment: datetime) -> int:
     return (moment.replace(tzinfo=moment.tzinfo or UTC) - EPOCH) // timedelta(microseconds=1)
 
 
-def last_real_day(rows_per_day: Mapping[int, int], today: int) -> int:
-    """The end of the data, not counting a few stray rows that lie far beyond the rest."""
+def last_real_day(
+    rows_per_day: Mapping[int, int], today: int, window_days: int | None = None
+) -> int:
+    """Return the end of the data, not counting a few stray rows that lie far beyond the rest."""
     days = sorted(rows_per_day)
     total = sum(rows_per_day.values())
     last, later_rows = days[-1], 0
@@ -56,7 +61,42 @@ def last_real_day(rows_per_day: Mapping[int, int], today: int) -> int:
         is_trickle |= gap > 180 and later_rows <= 3
         if is_future or (gap > max(7, 3 * usual_gap) and is_trickle):
             last = before[-1]
-    return last
+    return _without_displacing_rows(rows_per_day, last, window_days)
+
+
+def _without_displacing_rows(
+    rows_per_day: Mapping[int, int], last: int, window_days: int | None
+) -> int:
+    """Return an earlier end if the few rows after a long gap would push the history out."""
+
+    def rows_in(window: Window) -> int:
+        return sum(rows for day, rows in rows_per_day.items() if day in window)
+
+    days, end = sorted(day for day in rows_per_day if day <= last), last
+    window, long_gap = choose_window(rows_per_day, last, window_days), min(window_days or 180, 180)
+    for before, after in reversed(list(pairwise(days))):
+        if after - before <= max(long_gap, 7):
+            continue
+        history = choose_window(rows_per_day, before, window_days)
+        earlier_rows, later_rows = rows_in(history), rows_in(Window(after, last))
+        kept_rows = rows_in(Window(window.first, before))
+        later_days = sum(day >= after for day in days)
+        is_trading = later_days >= 7 and later_days >= (last - after) / 4
+        is_few = later_rows <= STRAY_SHARE * earlier_rows
+        if (
+            2 * kept_rows >= earlier_rows
+            or later_rows >= earlier_rows
+            or (is_trading and not is_few)
+        ):
+            continue
+        if is_trading or not is_few:
+            raise InputError(
+                f"the {later_rows:,} rows from {as_date(after)} on would push out the "
+                f"{earlier_rows:,} that end on {as_date(before)}: give --now {as_date(before + 1)} "
+                f"to ignore the later ones, or --now {as_date(last + 1)} to build from them"
+            )
+        end = before
+    return end
 
 
 def choose_window(rows_per_day: Mapping[int, int], last: int, days: int | None) -> Window:

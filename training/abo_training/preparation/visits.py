@@ -14,12 +14,11 @@ import polars as pl
 
 from abo_core.arrays import flat, frozen, nest, offsets_of
 from abo_core.jit import Array, kernel
-from abo_core.kernels.siphash import keyed_hash
 from abo_core.live.archive import ARCHIVE_SCHEMA
 from abo_core.names import EVENTS, Event
 from abo_core.schemas import EVENT_TYPE
 from abo_core.settings import InputSettings
-from abo_core.shoppers import ORDERS, SESSIONS, USERS
+from abo_core.shoppers import ORDERS, SESSIONS, USERS, hashed_ids
 from abo_core.threads import in_chunks
 from abo_training.preparation.logins import with_moved
 from abo_training.preparation.notes import note, note_batch
@@ -108,14 +107,16 @@ def _archived(piece: Piece, ids: IdTables) -> Iterator[Batch]:
 
 
 def as_actions(events: pl.DataFrame, key: bytes) -> pl.DataFrame:
-    names = events.select(pl.coalesce("user_id", "session_id", "order_id")).to_series()
-    named, in_session = pl.col("user_id").is_not_null(), pl.col("session_id").is_not_null()
-    id_space = pl.when(named).then(USERS).when(in_session).then(SESSIONS).otherwise(ORDERS)
+    """Ids are hashed as those of posted events are, so that the two can be matched."""
+    user, session, order = (
+        pl.lit(hashed_ids(events[name], key)) for name in ("user_id", "session_id", "order_id")
+    )
+    spaces = (pl.lit(space, pl.UInt64) for space in (USERS, SESSIONS, ORDERS))
     hashed = events.with_columns(
-        shopper=pl.lit(keyed_hash(names, key)).xor(id_space.cast(pl.UInt64)),
-        named=named,
-        session=pl.when(in_session).then(pl.col("session_id").hash()),
-        order=pl.when(pl.col("order_id").is_not_null()).then(pl.col("order_id").hash()),
+        shopper=pl.coalesce(map(pl.Expr.xor, (user, session, order), spaces)),
+        named=pl.col("user_id").is_not_null(),
+        session=session,
+        order=order,
     )
     return _of_hashed(hashed)
 

@@ -10,6 +10,7 @@ from abo_training.preparation import timeline
 from abo_training.sources.piece import Days
 
 _SLACK_DAYS = 7  # so that data which ends a few days ago is still read in one go
+_TELLING_DAYS = 7  # rows on fewer may be strays, which only older days can show
 
 
 def _given_day(settings: InputSettings) -> int | None:
@@ -36,7 +37,7 @@ def stretches(settings: InputSettings) -> Iterator[Days]:
 
 def is_settled(rows_per_day: dict[int, int], settings: InputSettings, since: date) -> bool:
     """Whether the window would stay as it is, whatever the days before `since` hold."""
-    if not rows_per_day:
+    if not rows_per_day or (settings.now is None and len(rows_per_day) < _TELLING_DAYS):
         return False
     unread = (since - timeline.as_date(0)).days - 1
     window = window_of(rows_per_day, settings)
@@ -47,7 +48,9 @@ def is_settled(rows_per_day: dict[int, int], settings: InputSettings, since: dat
 def window_of(rows_per_day: dict[int, int], settings: InputSettings) -> timeline.Window:
     if not rows_per_day:
         return timeline.Window(0, 0)
-    last = _given_day(settings) or timeline.last_real_day(rows_per_day, _today())
+    last = _given_day(settings) or timeline.last_real_day(
+        rows_per_day, _today(), settings.window_days
+    )
     return timeline.choose_window(rows_per_day, last, settings.window_days)
 
 

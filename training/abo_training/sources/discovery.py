@@ -11,6 +11,7 @@ import polars as pl
 from abo_core.errors import InputError, needing_extra
 from abo_core.files import CLOUD_PREFIX, locate
 from abo_core.names import BIGQUERY_PREFIX
+from abo_training.sources.editions import oldest_first
 from abo_training.sources.formats import open_file, open_table
 from abo_training.sources.piece import Piece
 
@@ -38,6 +39,8 @@ def open_source(
 ) -> list[Piece]:
     """The parts in the order given, and the files of a folder or glob by name.
 
+    Editions of one catalog come oldest first.
+
     `project` pays for reading from BigQuery.
     """
     if not (parts := parts_of(source)):
@@ -54,7 +57,13 @@ def open_source(
         else:
             name = f"{role} table {number}" if len(parts) > 1 else f"{role} table"
             pieces[number] = open_table(name, part)
-    return list(pieces.values())
+    found = list(pieces.values())
+    if role in ("catalog", "offers"):  # where the last row of a product counts
+        files = [(place, piece.path) for place, piece in enumerate(found) if piece.path]
+        by_age = [found[files[n][0]] for n in oldest_first([path for _, path in files])]
+        for (place, _), piece in zip(files, by_age, strict=True):
+            found[place] = piece
+    return found
 
 
 def _files(given: str, role: str) -> list[Path]:

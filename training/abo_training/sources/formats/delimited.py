@@ -6,6 +6,7 @@ threads can abort the interpreter at exit.
 """
 
 import csv
+from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
@@ -22,6 +23,7 @@ from abo_core.jit import Array, kernel
 from abo_core.threads import reading_ahead
 from abo_training.sources.aliases import count_known_columns
 from abo_training.sources.formats.batching import in_batches
+from abo_training.sources.formats.stray_quotes import swallows_rows
 from abo_training.sources.formats.text_file import MAX_ROW_BYTES, TextFile
 from abo_training.sources.text import null_where
 
@@ -39,8 +41,16 @@ class _Layout:
     lines_before_rows: int
 
 
+@dataclass(frozen=True)
+class _Survey:
+    lines: int  # up to the last that holds anything
+    has_quotes: bool
+    ending: str  # of that line
+
+
 class DelimitedFile(TextFile):
     maybe_from_spreadsheet = True
+    _has_sound_quotes = False
 
     def column_names(self) -> list[str]:
         return self._layout.names
@@ -49,19 +59,22 @@ class DelimitedFile(TextFile):
         places = [self._layout.names.index(name) for name in columns]
         last_place = len(self._layout.names) - 1
         selection = [pl.col(str(place)).alias(self._layout.names[place]) for place in places]
-        last_cell = None
+        last_cell, rows_parsed = None, 0
 
         def blocks() -> Iterator[pl.DataFrame]:
-            nonlocal last_cell
+            nonlocal last_cell, rows_parsed
             for block, may_be_padded in self._blocks(sorted({*places, last_place})):
                 last_cell = block[-1, -1] if block.height else last_cell
+                rows_parsed += block.height
                 yield tidy(block.select(selection), may_be_padded)
 
         with self.reading():
-            ending = self._ending
+            survey = self._survey
             yield from in_batches(blocks())
+            if survey.has_quotes and self._layout.lines_before_rows + rows_parsed < survey.lines:
+                self._require_no_stray_quote()
         # An open quote in the last column swallows the rest of the file, and no parser minds.
-        if last_cell and "\n" in last_cell and not ending.endswith('"'):
+        if last_cell and "\n" in last_cell and not survey.ending.endswith('"'):
             raise self.error("has a quote that is never closed; the file may be cut off")
 
     @cached_property
@@ -94,13 +107,44 @@ class DelimitedFile(TextFile):
         return count_known_columns(cells), len(cells)
 
     @cached_property
-    def _ending(self) -> str:
-        """The end of the last row. Reading up to it shows that the whole file is UTF-8."""
-        ending = ""
+    def _survey(self) -> _Survey:
+        """One pass over the text, which also shows that all of it is UTF-8."""
+        breaks = lines = 0
+        has_quotes, ending = False, ""
         with self.open() as text:
             while block := text.read(1 << 16):
-                ending = block.rstrip(_BLANK + _SEPARATORS) or ending
-        return ending
+                breaks, has_quotes = breaks + block.count("\n"), has_quotes or '"' in block
+                if filled := block.rstrip(_BLANK + _SEPARATORS):
+                    ending, lines = filled, breaks + 1 - block.count("\n", len(filled))
+        return _Survey(lines, has_quotes, ending)
+
+    def _require_no_stray_quote(self) -> None:
+        if not self._has_sound_quotes:
+            deque(self._checked_rows(), 0)
+            self._has_sound_quotes = True
+
+    def _checked_rows(self) -> Iterator[tuple[int, list[str]]]:
+        """Each row, after the number of the line that it starts on."""
+        layout, row_lines = self._layout, list[str]()
+
+        def remembered(lines: Iterable[str]) -> Iterator[str]:
+            for line in lines:
+                row_lines.append(line)
+                yield line
+
+        with self.open() as text:
+            lines = islice(self._lines(text), layout.lines_before_rows, None)
+            for end, row in self._split(remembered(lines), layout.separator):
+                start = layout.lines_before_rows + end + 1 - len(row_lines)
+                if row_lines[1:] and swallows_rows(row_lines, layout.separator, len(layout.names)):
+                    raise self.error(
+                        f"line {start} has a quote that is never closed on it, which would swallow "
+                        f"the next {len(row_lines) - 1:,} lines; remove it, or write it as in "
+                        '"12"" screen"'
+                    )
+                row_lines.clear()
+                if row:
+                    yield start, row
 
     def _blocks(self, places: list[int]) -> Iterator[tuple[pl.DataFrame, bool]]:
         """Each with whether a cell may be padded. Columns go by place, as names may repeat."""
@@ -121,7 +165,7 @@ class DelimitedFile(TextFile):
             include_columns=list(schema),
             null_values=[""],
             strings_can_be_null=True,
-            check_utf8=False,  # as `_ending` has
+            check_utf8=False,  # as `_survey` has
         )
         done = 0
         with suppress(pa.ArrowInvalid), ExitStack() as stack:
@@ -143,22 +187,19 @@ class DelimitedFile(TextFile):
 
     def _rows_after(self, done: int) -> Iterator[list[str]]:
         layout, width = self._layout, len(self._layout.names)
-        with self.open() as text:
-            lines = islice(self._lines(text), layout.lines_before_rows, None)
-            rows = ((line, row) for line, row in self._split(lines, layout.separator) if row)
-            for line, row in islice(rows, done, None):
-                if len(row) == width:
-                    yield row
-                elif not _is_filler("".join(row)) and not _is_comment(row):
-                    cause = (
-                        "the file may be cut off, or a quote left open"
-                        if len(row) < width
-                        else f"a value that holds {layout.separator!r} needs quotes"
-                    )
-                    raise self.error(
-                        f"line {layout.lines_before_rows + line} should have {width} fields "
-                        f"but has {len(row)}; {cause}"
-                    )
+        for line, row in islice(self._checked_rows(), done, None):
+            if len(row) == width:
+                yield row
+            elif not _is_filler("".join(row)) and not _is_comment(row):
+                cause = (
+                    "the file may be cut off, or a quote left open"
+                    if len(row) < width
+                    else f"a value that holds {layout.separator!r} needs quotes"
+                )
+                raise self.error(
+                    f"line {line} should have {width} fields but has {len(row)}; {cause}"
+                )
+        self._has_sound_quotes = True
 
     def _lines(self, text: TextIO) -> Iterator[str]:
         return iter(lambda: self.read_line(text), "")
