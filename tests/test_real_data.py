@@ -29,9 +29,11 @@ def test_jeans_are_not_bought_together_with_themselves(real_data, tmp_path):
     assert rows.height > 100_000
     assert (rows["own"] != rows["other"]).all()
     assert not rows.is_duplicated().any()
-    assert (
-        abo.export(home=tmp_path)["item_id"].value_counts()["count"] == 21
-    ).sum() == catalog.height
+    lists = abo.export(home=tmp_path, fields=["category"])
+    assert (lists["item_id"].value_counts()["count"] == 21).sum() == catalog.height
+    is_for_children = pl.col("^.*_category$").str.starts_with("Baby/Children")
+    is_underwear = pl.col("^.*_category$").str.contains("> Underwear") & ~is_for_children
+    assert lists.filter(pl.any_horizontal(is_for_children), pl.any_horizontal(is_underwear)).is_empty()
 
 
 @pytest.mark.parametrize(

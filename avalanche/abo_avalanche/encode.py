@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from abo_core.arrays import flat, frozen, offsets_of, text_bytes
 from abo_core.errors import InputError
-from abo_core.jit import Array, kernel
+from abo_core.jit import Array, inlined, kernel
 from abo_core.prefetch import prefetch
 from abo_core.store_pb2 import Card, Ranking
 
@@ -30,7 +30,7 @@ class Slices(NamedTuple):
 class _Field(NamedTuple):
     """Message `m` holds the slices numbered `picks[starts[m] : starts[m + 1]]`."""
 
-    number: int  # below 16, so that the tag is one byte
+    number: int
     wire_type: int
     starts: Array
     picks: Array
@@ -64,7 +64,7 @@ def encode_rankings(lists: pl.DataFrame, item_ids: Slices) -> list[bytes]:
 def encode_cards(products: pl.DataFrame) -> list[bytes]:
     """A Card for each row of a run's products."""
     fields = []
-    for field in Card.DESCRIPTOR.fields:
+    for field in (field for field in Card.DESCRIPTOR.fields if field.name in products):
         column = products[field.name]
         present = column.is_not_null().to_numpy()
         if column.dtype == pl.String:
@@ -108,6 +108,18 @@ def _encode(fields: list[_Field], count: int) -> list[bytes]:
     return pl.Series(pa.Array.from_buffers(pa.large_binary(), count, buffers)).to_list()
 
 
+@inlined
+def _append_varint(value: int, end: int, out: Array) -> int:
+    rest, more = value, True
+    while more:
+        more = rest > 127
+        if len(out):
+            out[end] = rest & 127 | (128 if more else 0)
+        end += 1
+        rest >>= 7
+    return end
+
+
 @kernel
 def _append_field(
     tag: int, starts: Array, picks: Array, bounds: Array, data: Array, ends: Array, out: Array
@@ -121,17 +133,9 @@ def _append_field(
             prefetch(data, bounds[picks[min(pick + 8, len(picks) - 1)]])
             first = bounds[picks[pick]]
             size = bounds[picks[pick] + 1] - first
-            if write:
-                out[end] = tag
-            end += 1
-            rest = size
-            more = tag & 7 == _DELIMITED
-            while more:
-                more = rest > 127
-                if write:
-                    out[end] = rest & 127 | (128 if more else 0)
-                end += 1
-                rest >>= 7
+            end = _append_varint(tag, end, out)
+            if tag & 7 == _DELIMITED:
+                end = _append_varint(size, end, out)
             if write:
                 for byte in range(size):
                     out[np.uint64(end + byte)] = data[np.uint64(first + byte)]

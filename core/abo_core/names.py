@@ -15,6 +15,8 @@ EVENTS: tuple[Event, ...] = get_args(Event)
 Role = Literal["read", "write", "console"]  # of a key; each includes those before it
 ROLES: tuple[Role, ...] = get_args(Role)
 
+CHILDREN, UNDERWEAR = 1, 2  # a product's `audience`; 0 for any other
+
 FACETS = "category", "brand", "colour", "size"
 
 DEFAULT_RETAILER = "default"
@@ -23,6 +25,7 @@ BIGQUERY_PREFIX = "bq://"
 
 MAX_ID_BYTES = 1024
 MAX_LIST_LENGTH = 100
+USUAL_AT_LEAST = 50  # products in a shopper's day that are never taken for a bot's
 MAX_SUPPORT = 255  # shoppers that a pair can be required to have
 
 

@@ -1,12 +1,22 @@
 """Products as the rules see them at request time: the generation's card, with any live update."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
+from functools import lru_cache
 from typing import Any, NamedTuple, cast
 
 import polars as pl
 
+from abo_core.audiences import audience_of
 from abo_core.names import CATEGORY_SEPARATOR, Placement
-from abo_core.rules import PLACEMENT_RULES, fits_placement, is_blocked, may_show
+from abo_core.rules import (
+    PLACEMENT_RULES,
+    department_of,
+    fits_placement,
+    is_blocked,
+    is_near,
+    may_meet,
+    may_show,
+)
 from abo_core.schemas import folded_text
 from abo_core.settings import RuleSettings
 from abo_core.snapshot import Entry, Snapshot
@@ -15,7 +25,9 @@ from abo_core.store_pb2 import Card
 # An update holds until a build has seen a day more, by when its catalog will know of it too.
 _SUPERSEDED_AFTER_MS = 86_400_000
 # The kernels' own rules, uncompiled.
-may_stand, _fits_placement = (cast(Any, rule).py_func for rule in (may_show, fits_placement))
+may_stand, _fits_placement, may_stand_beside, are_near = (
+    cast(Any, rule).py_func for rule in (may_show, fits_placement, may_meet, is_near)
+)
 
 Fields = dict[str, tuple[Any, str]]  # each with its value, and the milliseconds at which it was set
 
@@ -32,10 +44,9 @@ class Product(NamedTuple):
     brand: str | int = 0
     price: float = 0
     for_family: bool = False  # it stands for its family's page
-
-    @property
-    def department(self) -> str:
-        return str(self.category or "").partition(CATEGORY_SEPARATOR)[0]
+    department: str | int = 0
+    audience: int = 0
+    events: int = 0
 
 
 ANY_PAGE = Product("")
@@ -70,8 +81,10 @@ class Products:
             elif item_id not in known:
                 missing.append(item_id)
         if missing:
+            root = snapshot.generation.ranking.category_root or ""
             new = {
-                own: _as_product(own, card) for own, card in self.cards(snapshot, missing).items()
+                own: _as_product(own, card, root)
+                for own, card in self.cards(snapshot, missing).items()
             }
             found |= new
             if snapshot.store:
@@ -103,14 +116,13 @@ class Products:
         ):
             shelf = CATEGORY_SEPARATOR.join(levels[:depth]), viewed.adult
             if (popular := fills.get(shelf)) is None:
-                popular = snapshot.fill(*shelf)
+                popular = list(snapshot.fill(*shelf))
                 if snapshot.store:
                     fills[shelf] = popular
             for item_id in popular:
-                if stays or viewed.for_family or item_id in self._updates:
-                    other = self.get(snapshot, [item_id]).get(item_id)
-                    if not (other and fits(viewed, other, placement)):
-                        continue
+                other = self.get(snapshot, [item_id]).get(item_id)
+                if not (other and fits(viewed, other, placement) and are_near(viewed, other)):
+                    continue
                 if item_id != viewed.item_id:
                     yield item_id, 0.0, "category_fill" if depth else "shop_fill"
 
@@ -132,6 +144,8 @@ class Products:
             card.MergeFrom(
                 Card(**{name: own for name, own in changes.items() if name != "item_id"})
             )
+            if changes.keys() & {"title", "category"}:
+                card.audience = _audience(card.title, card.category, generation.ranking.rules)
             is_out = card.barred or (card.HasField("available") and not card.available)
             card.recommendable = not (
                 is_out or _is_blocked(item_id, card, generation.ranking.rules)
@@ -142,15 +156,34 @@ class Products:
 def fits(viewed: Product, other: Product, placement: str) -> bool:
     rules = PLACEMENT_RULES[cast(Placement, placement)]
     return bool(
-        may_stand(viewed, other) and _fits_placement(viewed, other, viewed.for_family, rules)
+        may_stand(viewed, other)
+        and may_stand_beside(viewed, other)
+        and _fits_placement(viewed, other, viewed.for_family, rules)
     )
 
 
-def _as_product(item_id: str, card: Card) -> Product:
+def _as_product(item_id: str, card: Card, root: str) -> Product:
     family = card.family_id or (card.family + 1 if card.HasField("family") else f"item {item_id}")
     names = folded_text(card.category) or 0, folded_text(card.brand) or 0
     return Product(
         item_id, card.recommendable, card.adult, card.family_id, family, *names, card.price
+    )._replace(
+        department=_department(names[0] or None, root) or 0,
+        audience=card.audience,
+        events=card.events,
+    )
+
+
+@lru_cache(maxsize=50_000)
+def _department(category: str | None, root: str) -> str | None:
+    row = pl.DataFrame({"folded_category": category}, {"folded_category": pl.String})
+    return cast(str | None, row.select(department_of(root)).item())
+
+
+@lru_cache(maxsize=50_000)
+def _audience(title: str, category: str, rules: RuleSettings) -> int:
+    return int(
+        pl.DataFrame({"title": title, "category": category}).select(audience_of(rules)).item()
     )
 
 

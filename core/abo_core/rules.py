@@ -1,11 +1,12 @@
 """Business rules: what may be recommended at all, and what may stand on which page."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import polars as pl
 
 from abo_core.jit import inlined
-from abo_core.names import CATEGORY_SEPARATOR, Placement
+from abo_core.names import CATEGORY_SEPARATOR, CHILDREN, UNDERWEAR, Placement
 from abo_core.schemas import folded
 from abo_core.settings import RuleSettings
 
@@ -29,17 +30,44 @@ def is_blocked(rules: RuleSettings) -> pl.Expr:
     if rules.block_brands:
         brands = folded(pl.lit(pl.Series(rules.block_brands)))
         blocked |= folded(pl.col("brand")).is_in(brands.implode())
-    path = folded(pl.col("category")) + CATEGORY_SEPARATOR
-    for category in rules.block_categories:
+    return blocked.fill_null(False) | in_categories(rules.block_categories)
+
+
+def in_categories(categories: Sequence[str]) -> pl.Expr:
+    """Say whether `category` is one of these, or lies below one."""
+    path, found = folded(pl.col("category")) + CATEGORY_SEPARATOR, pl.lit(False)
+    for category in categories:
         levels = CATEGORY_SEPARATOR.join(level.strip() for level in category.split(">"))
-        blocked |= path.str.starts_with(folded(pl.lit(levels)) + CATEGORY_SEPARATOR)
-    return blocked.fill_null(False)
+        found |= path.str.starts_with(folded(pl.lit(levels)) + CATEGORY_SEPARATOR)
+    return found.fill_null(False)
+
+
+def department_of(root: str) -> pl.Expr:
+    """Return the top level of `folded_category`, or the next below a root that most share."""
+    path = pl.col("folded_category")
+    below = (
+        (path + CATEGORY_SEPARATOR).str.strip_prefix(root + CATEGORY_SEPARATOR) if root else path
+    )
+    return below.str.splitn(CATEGORY_SEPARATOR, 2).struct[0].replace("", None)
 
 
 @inlined
 def may_show(viewed: Any, other: Any) -> Any:
     """The rule for every list. Both are records with `recommendable` and `adult`."""
     return other.recommendable & (other.adult == viewed.adult)
+
+
+@inlined
+def may_meet(viewed: Any, other: Any) -> Any:
+    """Say whether two records' `audience`s allow one on the other's page, short of a pin."""
+    return (viewed.audience | other.audience) != (CHILDREN | UNDERWEAR)
+
+
+@inlined
+def is_near(viewed: Any, other: Any) -> Any:
+    """Say whether two records are of one `department` or `family`, so need no evidence to meet."""
+    is_unplaced = (viewed.department == 0) | (other.department == 0)
+    return is_unplaced | (viewed.department == other.department) | (viewed.family == other.family)
 
 
 @inlined

@@ -37,6 +37,8 @@ PRODUCT_SCHEMA = pl.Schema(
         "recommendable": pl.Boolean(),
         "available": pl.Boolean(),
         "barred": pl.Boolean(),
+        "events": pl.Int32(),
+        "audience": pl.Int32(),  # which runs of version 0.1.0 lack
     }
 )
 _RANKED = {"others": pl.List(pl.Int32()), "scores": pl.List(pl.Float32())}

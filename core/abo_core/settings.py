@@ -17,7 +17,14 @@ from abo_core.errors import InputError
 from abo_core.experiments.design import Experiment
 from abo_core.files import locate
 from abo_core.merchandising.rules import Rules
-from abo_core.names import DEFAULT_RETAILER, MAX_LIST_LENGTH, MAX_SUPPORT, Event, Placement
+from abo_core.names import (
+    DEFAULT_RETAILER,
+    MAX_LIST_LENGTH,
+    MAX_SUPPORT,
+    UNDERWEAR,
+    Event,
+    Placement,
+)
 from abo_core.sections import Duration, Labels, Location, Names, Section, Weight, validate
 
 DEFAULT_FILE = Path("abo.toml")
@@ -79,6 +86,8 @@ class RuleSettings(Section):
     block_categories: Labels = ()
     drop_service_lines: bool = True
     keep_items: Names = ()
+    children_categories: Labels = ()
+    underwear_categories: Labels = ()
     cross_category_shoppers: int = Field(2, ge=1, le=MAX_SUPPORT)
 
 
@@ -129,6 +138,9 @@ class RequestTime(BaseModel):
     """What a generation remembers of its build, for ranking at request time."""
 
     has_catalog: bool = True
+    # What lies above the departments. None in version 0.1.0, whose lists could cross them freely.
+    category_root: str | None = None
+    has_children_products: bool = False
     families_share_pages: bool = False  # as variants do in a Shopify shop
     rules: RuleSettings = RuleSettings()
     sessions: SessionSettings | None = None  # if it has a session index
@@ -136,6 +148,10 @@ class RequestTime(BaseModel):
     merchandising: Rules = ()
     experiment: Experiment | None = None
     ranked_at: datetime | None = None  # which decided the boosts and caps that were on
+
+    def suits_any_page(self, audience: int) -> bool:
+        """Say whether a product may stand on an unknown page, which could be a child's product."""
+        return not (self.has_children_products and audience == UNDERWEAR)
 
 
 class LiveSettings(Section):
@@ -149,6 +165,7 @@ class LiveSettings(Section):
     session_expiry: Duration = timedelta(hours=2)
     neighbour_weight: Weight = 0.7
     trending_weight: Weight = 0.2
+    max_events: int = Field(1_000_000, ge=1)  # in Redis, for each retailer
     queue_limit: int = Field(100_000, ge=1)  # messages, each of up to 100 events
     archive_every: Duration = timedelta(seconds=5)
 

@@ -72,9 +72,10 @@ class Snapshot:
         known = self._rows(CARDS, ids) if self.store else self.generation.fallback_cards
         return {own: Card.FromString(known[own]) for own in ids if own in known}
 
-    def fill(self, category: str, adult: bool) -> list[str]:
-        row = self._rows(fill_kind(adult=adult), [category]).get(category, b"")
-        return list(Ranking.FromString(row).item_ids)
+    def fill(self, category: str, adult: bool) -> dict[str, float]:
+        """Return the category's popular products, best first, with their popularity."""
+        row = Ranking.FromString(self._rows(fill_kind(adult=adult), [category]).get(category, b""))
+        return dict(zip(row.item_ids, row.scores, strict=True))
 
     def _rows(self, kind: str, ids: Collection[str], variant: str = "") -> dict[str, bytes]:
         if self.store is None or not ids:
@@ -170,16 +171,24 @@ class Generations:
         if info is None:
             return None
         popular = Ranking.FromString(rows(fill_kind(adult=False), [""]).get("", b""))
-        entries = zip(popular.item_ids, popular.scores, strict=True)
+        ranking, cards = (
+            RequestTime.model_validate_json(info.ranking),
+            rows(CARDS, popular.item_ids),
+        )
+        entries = [
+            (item_id, score)
+            for item_id, score in zip(popular.item_ids, popular.scores, strict=True)
+            if ranking.suits_any_page(Card.FromString(cards.get(item_id, b"")).audience)
+        ]
         return Generation(
             id=generation,
             sources=list(info.sources),
             list_length=info.list_length,
             newest_event=info.run.newest_event,
-            ranking=RequestTime.model_validate_json(info.ranking),
+            ranking=ranking,
             session_files=dict(info.session_files),
             fallback=[(item_id, score, FALLBACK_SOURCE) for item_id, score in entries],
-            fallback_cards=rows(CARDS, popular.item_ids),
+            fallback_cards=cards,
         )
 
     def _report_outage(self, error: StoreError) -> None:

@@ -51,7 +51,9 @@ class Processor:
             batches[home.retailer].append(message)
         for retailer, batch in batches.items():
             if events := self._since_deletion(retailer, batch):
-                self._state(retailer).add(events, time.time())
+                self._state(retailer).add(
+                    events, time.time(), self._settings.input.max_products_per_day
+                )
         for retailer, batch in batches.items():
             self._unarchived[retailer] += batch
 

@@ -1,11 +1,14 @@
+from contextlib import closing
 from uuid import uuid4
 
 import pytest
 
 import abo
 from abo_core.live.connection import connect
+from abo_core.live.queues import open_queue
 from abo_core.settings import Settings
 from abo_serving.app import create_app
+from abo_streaming.processor import Processor
 
 
 @pytest.fixture
@@ -34,3 +37,18 @@ def client(settings, monkeypatch):
         f"Bearer {abo.create_key('test', home=settings.home)}"
     )
     return client
+
+
+@pytest.fixture
+def post(settings, client):
+    """Posts, and does a worker's part."""
+    with closing(open_queue(settings.live)) as queue, closing(Processor(settings)) as processor:
+        queue.receive(0)
+
+        def post(*events):
+            assert client.post("/v1/events", json=events).json == {"accepted": len(events)}
+            processor.process(queue.receive(1))
+            processor.flush()
+            queue.acknowledge()
+
+        yield post

@@ -17,7 +17,7 @@ from abo_core.settings import LiveSettings, Settings
 from abo_serving.app import create_app
 from abo_streaming import archive
 from abo_streaming.processor import Processor
-from tests.support.live import archived
+from tests.support.live import archived, listed, views
 from tests.support.shops import catalog_of, exported, visits_of
 
 TOYS, FOOD = [f"toy{number}" for number in range(8)], ["jam", "tea"]
@@ -33,34 +33,6 @@ def shop(settings):
     events.append(visits_of("toy0 toy1", event="purchase", user="buyer"))
     config = {"list_length": 4, "rules": {"block_brands": ["Acme"]}}
     abo.build(events, catalog_of(**products), home=settings.home, config=config)
-
-
-@pytest.fixture
-def post(settings, client):
-    """Posts, and does a worker's part."""
-    with closing(open_queue(settings.live)) as queue, closing(Processor(settings)) as processor:
-        queue.receive(0)
-
-        def post(*events):
-            assert client.post("/v1/events", json=events).json == {"accepted": len(events)}
-            processor.process(queue.receive(1))
-            processor.flush()
-            queue.acknowledge()
-
-        yield post
-
-
-def views(*baskets, name="s"):
-    return [
-        {"session_id": f"{name}{number}", "item_id": item}
-        for number, basket in enumerate(baskets)
-        for item in basket.split()
-    ]
-
-
-def listed(client, item_id, **options):
-    answer = client.get("/v1/recommendations", query_string={"item_id": item_id} | options).json
-    return {item["item_id"]: item.get("title") or item["source"] for item in answer["items"]}
 
 
 def update(client, *items):

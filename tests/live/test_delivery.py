@@ -31,7 +31,7 @@ _DYING = """
 import os, abo
 from abo_core.live.state import LiveState
 add = LiveState.add
-def add_half(state, events, now):
+def add_half(state, events, now, *limits):
     add(state, events[: len(events) // 2], now)
     os.kill(os.getpid(), 9)
 LiveState.add = add_half

@@ -3,6 +3,7 @@
 import math
 import random
 from concurrent.futures import ThreadPoolExecutor
+from unittest.mock import ANY
 
 import pytest
 
@@ -32,7 +33,7 @@ def test_the_papers_example(redis, live):
     state = LiveState(redis, LiveSettings(**live, feedback="binary"), "shop")
     state.add([event(user, "one", "purchase") for user in (2, 9, 10)], NOW)
     state.add([event(user, "two") for user in (2, 5, 7, 9)], NOW)
-    assert state.neighbours(["one"], 5, 5) == [[("two", pytest.approx(2 / math.sqrt(12)), 2)]]
+    assert state.neighbours(["one"], 5, 5) == [[("two", pytest.approx(2 / math.sqrt(12)), 2, ANY)]]
 
 
 @pytest.mark.parametrize("feedback", ["binary", "weighted"])
@@ -72,10 +73,31 @@ def test_forgetting_equals_never_having_seen(redis, live):
     assert state.session(0xABC) == []
 
 
-def test_a_bot_stops_counting_at_200_products(redis, live):
-    state = LiveState(redis, LiveSettings(**live), "shop")
-    state.add([event(1, str(number)) for number in range(260)], NOW)
-    assert [len(own) for own in state.neighbours(["0", "259"], 999, 999)] == [199, 0]
+def test_a_shopper_is_paired_for_20_products_and_stops_counting_past_50(redis, live):
+    state, views = (
+        LiveState(redis, LiveSettings(**live), "shop"),
+        [event(1, str(n)) for n in range(60)],
+    )
+    state.add(views[:50], NOW)
+    assert [len(found) for found in state.neighbours(["0", "19", "20"], 99, 99)] == [19, 19, 0]
+    for _ in range(2):
+        state.add(views, NOW)
+        assert redis.keys(f"{live['name']}:{{*") == [f"{live['name']}:{{shop}}:unusual".encode()]
+    state.expire(NOW + 24 * HOUR, most=10**6)
+    assert redis.keys(f"{live['name']}:{{*") == []
+
+
+def test_past_its_limit_redis_keeps_the_newest_events_and_sessions(redis, live):
+    state = LiveState(redis, LiveSettings(**live, max_events=40), "shop")
+    events = [event(n // 2, ITEMS[n % 7], age=300 - n, session=n // 2) for n in range(300)]
+    state.add(events, NOW)
+    assert stored_cosines(state, ITEMS) == pytest.approx(batch_cosines(events[-40:], "weighted"))
+    assert sum(dict(state.trending(99, NOW)).values()) == 40
+    assert [len(redis.keys(f"{live['name']}:*:{kind}:*")) for kind in ("s", "us", "u")] == [
+        10,
+        10,
+        20,
+    ]
 
 
 def test_retailers_are_apart(redis, live):

@@ -70,10 +70,10 @@ def test_a_hidden_product_is_in_no_answer_and_stays_hidden(home):
     pin = rule("pin", item_ids=["toy1"])
     assert shown(home, pin) == TOYS[2:6]
     assert shown(home, placement="bought_together") == ["toy2"]
-    for answer in (shown(home, page="unknown"), shown(home, page="shirt"), in_session(home, pin)):
+    for answer in (shown(home, page="unknown"), in_session(home, pin)):
         assert len(answer) == 4
         assert "toy1" not in answer
-    assert {"s", "m"}.isdisjoint(shown(home, page="shirt"))
+    assert shown(home, page="shirt") == []  # as only toy1 was linked to its department
     assert abo.export(home=home).filter(item_id="toy0").select("recommended_id", "rank").row(0) == (
         "toy2",
         1,

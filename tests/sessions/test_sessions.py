@@ -154,7 +154,7 @@ class TestEndpoint:
         assert (ask(*item_ids)[0], ask.answer["fallback"]) == ("b", True)
 
     @pytest.mark.parametrize(
-        "options", [{"limit": 0}, {"session_id": "s"}, {"item_ids": [""]}, {"x": 1}]
+        "options", [{"limit": 0}, {"session_id": ""}, {"item_ids": [""]}, {"x": 1}]
     )
     def test_bad_requests(self, ask, options):
         assert ask("a", status=400, **options) == []

@@ -30,3 +30,16 @@ def stored_cosines(state, ids):
 
 def archived(home):
     return pl.concat([ARCHIVE_SCHEMA.to_frame(), *map(pl.read_parquet, archive_files(home))])
+
+
+def views(*baskets, name="s"):
+    return [
+        {"session_id": f"{name}{number}", "item_id": item}
+        for number, basket in enumerate(baskets)
+        for item in basket.split()
+    ]
+
+
+def listed(client, item_id, **options):
+    answer = client.get("/v1/recommendations", query_string={"item_id": item_id} | options).json
+    return {item["item_id"]: item.get("title") or item["source"] for item in answer["items"]}

@@ -62,6 +62,8 @@ def make_run(settings, name, ids=None, *, length=5, parts=1, shift=0, **manifest
         recommendable=True,
         available=None,
         barred=False,
+        events=1,
+        audience=0,
     )
     write("products", products, PRODUCT_SCHEMA)
 

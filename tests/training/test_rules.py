@@ -27,6 +27,9 @@ def test_rules_hold_in_every_list_and_lists_are_as_full_as_they_allow(tmp_path, 
     def family(item):
         return shop.field(item, "family_id") or item
 
+    def department(item):
+        return (shop.field(item, "category") or "")[:1] or None
+
     lists = {name: exported(tmp_path, placement=name) for name in built.summary.ranking}
     assert lists["bought_together"]
     for item in shop.items:
@@ -41,7 +44,8 @@ def test_rules_hold_in_every_list_and_lists_are_as_full_as_they_allow(tmp_path, 
         for placement, choice in (("also_viewed", allowed), ("alternatives", shelf)):
             own = lists[placement].get(item, {})
             assert own.keys() <= choice
-            assert len(own) == min(21, len(choice))
+            near = {other for other in choice if department(other) in (None, department(item))}
+            assert len(own) >= min(21, len(near if department(item) else choice))
             assert list(own.values()) == sorted(own.values(), reverse=True)
         basket = lists["bought_together"].get(item, {})
         assert basket.keys() <= allowed
@@ -50,7 +54,9 @@ def test_rules_hold_in_every_list_and_lists_are_as_full_as_they_allow(tmp_path, 
 
 def test_configured_weights_give_the_weighted_sum_of_shares(tmp_path):
     weights = {"related": 2.0, "similar": 1.0, "brand": 0.5}
-    built = abo.train(*random_shop(4), home=tmp_path, config={"weights": {"also_viewed": weights}})
+    events, catalog = random_shop(4)
+    catalog = catalog.drop("category")  # or the rule on departments would take candidates out
+    built = abo.train(events, catalog, home=tmp_path, config={"weights": {"also_viewed": weights}})
     assert built.summary.ranking["also_viewed"] == "configured weights"
     alone = {name: exported(tmp_path, model=name) for name in weights}
     rows = abo.export(home=tmp_path).filter(~pl.col("source").str.ends_with("_fill"))
@@ -87,7 +93,8 @@ def test_rules_apply_before_the_cut(tmp_path):
 
 
 def test_short_lists_fill_from_the_category_its_parents_then_the_shop(tmp_path):
-    categories = {"a": "X > 1", "shelf": "X > 1", "aisle": "X > 2", "far": "Y"}
+    categories = {"a": "X > 1", "shelf": "X > 1", "aisle": "X > 2", "far": None}
+    categories["other department"] = "Y"
     catalog = catalog_of(**{item: {"category": name} for item, name in categories.items()})
     config = {"weights": {"also_viewed": {"related": 1}}}
     abo.build(visits_of("far", "far", "aisle"), catalog, home=tmp_path, config=config)
@@ -111,14 +118,14 @@ def test_unseen_products_get_lists_and_are_recommended(tmp_path):
 @pytest.mark.parametrize(("shoppers", "crosses"), [(["u", "u"], False), (["u", "v"], True)])
 def test_crossing_top_level_categories_takes_two_shoppers(tmp_path, shoppers, crosses):
     baby = {f"baby{n}": {"category": "Baby > Sleep"} for n in range(30)}
-    catalog = catalog_of(bra={"category": "Women > Lingerie"}, **baby)
+    catalog = catalog_of(bag={"category": "Women > Bags"}, **baby)
     events = [
-        visits_of("baby0 bra", event="purchase", day=day, user=user)
+        visits_of("baby0 bag", event="purchase", day=day, user=user)
         for day, user in enumerate(shoppers)
     ]
     abo.build(events, catalog, home=tmp_path)
     for placement in ("also_viewed", "bought_together"):
-        assert ("bra" in ids(abo.show("baby0", placement=placement, home=tmp_path))) == crosses
+        assert ("bag" in ids(abo.show("baby0", placement=placement, home=tmp_path))) == crosses
 
 
 def test_identical_products_are_one_family(tmp_path):

@@ -152,6 +152,8 @@ def write_run(
         sources=[*builder.models, *FILL_SOURCES],
         weights=learnt.shares,
         has_catalog=bool(inputs.catalog),
+        category_root=products.category_root,
+        has_children_products=products.has_children_products,
         families_share_pages=SHARED_PAGES in products.inputs,
         rules=settings.rules,
         sessions=settings.sessions if settings.sessions.enabled else None,

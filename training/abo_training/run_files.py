@@ -37,8 +37,9 @@ def write_tables(
 ) -> None:
     engine = shop.engine
     # The extra columns are what the rules and the ranking read, so a run can be ranked again.
-    extra = *NAME_COLUMNS, *ACTIVITY
-    products = engine.apply(select, shop.products, columns=[*PRODUCT_SCHEMA, *extra])
+    extra = *NAME_COLUMNS, *ACTIVITY, *["linked"] * ("category" in shop.inputs)
+    columns = list(dict.fromkeys([*PRODUCT_SCHEMA, *extra]))
+    products = engine.apply(select, shop.products, columns=columns)
     tables = {"products": in_id_order(shop, products), "fills": engine.apply(for_the_run, fills)}
     tables |= {f"candidates/{name}": own.table for name, own in candidates.items()}
     engine.save({folder / name: table for name, table in tables.items()})

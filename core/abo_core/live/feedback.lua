@@ -2,47 +2,65 @@
 -- Redis runs a script whole and alone, so any number of workers may call this at once. Feedback only
 -- ever rises to a maximum, so an event that arrives twice changes nothing the second time.
 --
---   u:SHOPPER  hash     product -> kinds of event (4 bits) + 16 * weight
+--   u:SHOPPER  hash     product -> kinds of event (4 bits) + 16 * weight; no weight past MOST_PAIRED
 --   d:PRODUCT  zset     neighbour -> dot product * SHIFT + shoppers in common
 --   norms      hash     product -> sum of squared weights
+--   pairs      hash     product -> its shoppers' other products; '' -> the sum of those
 --   expiry     zset     SHOPPER .. kind .. product -> time
 --   recent     zset     SHOPPER .. product -> time, within the trending window
 --   trending   zset     product -> its members of `recent`
+--   unusual    zset     SHOPPER -> time, of those who have met too many products
 --   s:SESSION  zset     product -> time
 --   us:SHOPPER set      sessions
+--   sessions   zset     SESSION .. SHOPPER -> time
 local call = redis.call
 local action, prefix = ARGV[1], KEYS[1]
-local SHIFT, MOST_PRODUCTS, SESSION_LENGTH = 2 ^ 22, 200, 20
+local SHIFT, MOST_PAIRED, SESSION_LENGTH = 2 ^ 22, 20, 20
 local feedback_after, trending_after = tonumber(ARGV[2]), tonumber(ARGV[3])
 local session_after, session_ms = tonumber(ARGV[4]), ARGV[5]
 local weights = cjson.decode(ARGV[6])
 local FIRST = 7
 
+local function count_pairs(product, change)
+  if change ~= 0 and call('HINCRBY', prefix .. 'pairs', product, change) <= 0 then
+    call('HDEL', prefix .. 'pairs', product)
+  end
+end
+
+local function change_weight(key, product, before, after)
+  if call('HINCRBY', prefix .. 'norms', product, after * after - before * before) == 0 then
+    call('HDEL', prefix .. 'norms', product)
+  end
+  local joined = (after > 0 and 1 or 0) - (before > 0 and 1 or 0)
+  local ours, others, paired = prefix .. 'd:' .. product, call('HGETALL', key), 0
+  for at = 1, #others, 2 do
+    local other, weight = others[at], math.floor(others[at + 1] / 16)
+    if other ~= product and weight > 0 then
+      local change = string.format('%d', (after - before) * weight * SHIFT + joined)
+      local theirs = prefix .. 'd:' .. other
+      if call('ZINCRBY', ours, change, other) == '0' then
+        call('ZREM', ours, other)
+        call('ZREM', theirs, product)
+      else
+        call('ZINCRBY', theirs, change, product)
+      end
+      paired = paired + 1
+      count_pairs(other, joined)
+    end
+  end
+  count_pairs(product, joined * paired)
+  count_pairs('', 2 * joined * paired)
+end
+
 local function set_kinds(shopper, product, stored, kinds)
   local key, before, after = prefix .. 'u:' .. shopper, math.floor(stored / 16), 0
-  for kind = 0, 3 do
-    if bit.band(kinds, 2 ^ kind) > 0 then after = math.max(after, weights[kind + 1]) end
-  end
-  if before ~= after then
-    if call('HINCRBY', prefix .. 'norms', product, after * after - before * before) == 0 then
-      call('HDEL', prefix .. 'norms', product)
-    end
-    local joined = (after > 0 and 1 or 0) - (before > 0 and 1 or 0)
-    local own, others = prefix .. 'd:' .. product, call('HGETALL', key)
-    for at = 1, #others, 2 do
-      local other = others[at]
-      if other ~= product then
-        local change = string.format('%d', (after - before) * math.floor(others[at + 1] / 16) * SHIFT + joined)
-        local theirs = prefix .. 'd:' .. other
-        if call('ZINCRBY', own, change, other) == '0' then
-          call('ZREM', own, other)
-          call('ZREM', theirs, product)
-        else
-          call('ZINCRBY', theirs, change, product)
-        end
-      end
+  -- Pairs grow with the square of a shopper's products, so the later ones are only counted.
+  if before > 0 or stored == 0 and call('HLEN', key) < MOST_PAIRED then
+    for kind = 0, 3 do
+      if bit.band(kinds, 2 ^ kind) > 0 then after = math.max(after, weights[kind + 1]) end
     end
   end
+  if before ~= after then change_weight(key, product, before, after) end
   if kinds == 0 then call('HDEL', key, product) else call('HSET', key, product, kinds + 16 * after) end
 end
 
@@ -58,7 +76,31 @@ local function leave_trending(member)
   end
 end
 
-local function add(shopper, session, product, kind, time)
+local function drop_feedback(member)
+  local shopper, product = string.sub(member, 1, 16), string.sub(member, 18)
+  local stored = stored_of(shopper, product)
+  local kinds = bit.band(stored % 16, 15 - 2 ^ string.sub(member, 17, 17))
+  if stored > 0 then set_kinds(shopper, product, stored, kinds) end
+  if kinds == 0 then leave_trending(shopper .. product) end
+  call('ZREM', prefix .. 'expiry', member)
+end
+
+local function drop_shopper(shopper)
+  for _, product in ipairs(call('HKEYS', prefix .. 'u:' .. shopper)) do
+    set_kinds(shopper, product, stored_of(shopper, product), 0)
+    for kind = 0, 3 do call('ZREM', prefix .. 'expiry', shopper .. kind .. product) end
+    leave_trending(shopper .. product)
+  end
+end
+
+local function drop_session(member)
+  local session = string.sub(member, 1, 16)
+  call('DEL', prefix .. 's:' .. session)
+  call('SREM', prefix .. 'us:' .. string.sub(member, 17), session)
+  call('ZREM', prefix .. 'sessions', member)
+end
+
+local function add(shopper, session, product, kind, time, most_products)
   local moment, stored = tonumber(time), stored_of(shopper, product)
   if session ~= '' and moment > session_after then
     local key, sessions = prefix .. 's:' .. session, prefix .. 'us:' .. shopper
@@ -67,9 +109,13 @@ local function add(shopper, session, product, kind, time)
     call('PEXPIRE', key, session_ms)
     call('SADD', sessions, session)
     call('PEXPIRE', sessions, ARGV[FIRST])
+    call('ZADD', prefix .. 'sessions', 'GT', time, session .. shopper)
   end
-  if moment <= feedback_after
-      or stored == 0 and call('HLEN', prefix .. 'u:' .. shopper) >= MOST_PRODUCTS then
+  if moment <= feedback_after then return end
+  if stored == 0 and (call('ZSCORE', prefix .. 'unusual', shopper)
+      or call('HLEN', prefix .. 'u:' .. shopper) >= most_products) then
+    drop_shopper(shopper)
+    call('ZADD', prefix .. 'unusual', 'GT', time, shopper)
     return
   end
   if call('ZADD', prefix .. 'expiry', 'GT', time, shopper .. kind .. product) == 1 then
@@ -80,33 +126,39 @@ local function add(shopper, session, product, kind, time)
   end
 end
 
+local function oldest_beyond(name, most)
+  -- A few at a time, or a lowered limit would stall Redis.
+  local excess = math.min(call('ZCARD', prefix .. name) - most, 200)
+  return excess > 0 and call('ZRANGE', prefix .. name, 0, excess - 1) or {}
+end
+
 if action == 'add' then
-  for at = FIRST + 1, #ARGV, 5 do
+  local most_products, most_events = tonumber(ARGV[FIRST + 1]), tonumber(ARGV[FIRST + 2])
+  for at = FIRST + 3, #ARGV, 5 do
     if call('SISMEMBER', prefix .. 'forgotten', ARGV[at]) == 0 then
-      add(ARGV[at], ARGV[at + 1], ARGV[at + 2], ARGV[at + 3], ARGV[at + 4])
+      add(ARGV[at], ARGV[at + 1], ARGV[at + 2], ARGV[at + 3], ARGV[at + 4], most_products)
     end
   end
+  for _, member in ipairs(oldest_beyond('expiry', most_events)) do drop_feedback(member) end
+  for _, member in ipairs(oldest_beyond('sessions', math.ceil(most_events / 4))) do drop_session(member) end
+  call('ZREMRANGEBYRANK', prefix .. 'unusual', 0, -math.ceil(most_events / 4) - 1)
 elseif action == 'expire' then
-  local old = call('ZRANGEBYSCORE', prefix .. 'expiry', '-inf', ARGV[2], 'LIMIT', 0, ARGV[FIRST])
-  for _, member in ipairs(old) do
-    local shopper, product = string.sub(member, 1, 16), string.sub(member, 18)
-    local stored = stored_of(shopper, product)
-    set_kinds(shopper, product, stored, bit.band(stored % 16, 15 - 2 ^ string.sub(member, 17, 17)))
-    call('ZREM', prefix .. 'expiry', member)
+  local function older(name, time)
+    return call('ZRANGEBYSCORE', prefix .. name, '-inf', time, 'LIMIT', 0, ARGV[FIRST])
   end
-  local stale = call('ZRANGEBYSCORE', prefix .. 'recent', '-inf', ARGV[3], 'LIMIT', 0, ARGV[FIRST])
+  local old, stale = older('expiry', ARGV[2]), older('recent', ARGV[3])
+  for _, member in ipairs(old) do drop_feedback(member) end
   for _, member in ipairs(stale) do leave_trending(member) end
+  -- Sessions' own keys expire by themselves.
+  call('ZREMRANGEBYSCORE', prefix .. 'sessions', '-inf', ARGV[4])
+  call('ZREMRANGEBYSCORE', prefix .. 'unusual', '-inf', ARGV[2])
   return math.max(#old, #stale)
 elseif action == 'forget' then
   local shopper = ARGV[FIRST]
   call('SADD', prefix .. 'forgotten', shopper)
-  for _, product in ipairs(call('HKEYS', prefix .. 'u:' .. shopper)) do
-    set_kinds(shopper, product, stored_of(shopper, product), 0)
-    for kind = 0, 3 do call('ZREM', prefix .. 'expiry', shopper .. kind .. product) end
-    leave_trending(shopper .. product)
-  end
+  call('ZREM', prefix .. 'unusual', shopper)
+  drop_shopper(shopper)
   local sessions = call('SMEMBERS', prefix .. 'us:' .. shopper)
-  for _, session in ipairs(sessions) do call('DEL', prefix .. 's:' .. session) end
-  call('DEL', prefix .. 'us:' .. shopper)
+  for _, session in ipairs(sessions) do drop_session(session .. shopper) end
   return sessions
 end

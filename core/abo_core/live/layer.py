@@ -8,12 +8,15 @@ from contextlib import contextmanager
 from itertools import islice
 from typing import Any
 
+import numpy as np
+
+from abo_core.chance import most_expected
 from abo_core.errors import AboError
 from abo_core.live.messages import hash_of
 from abo_core.live.state import LiveState, Neighbour
 from abo_core.live.updates import Updates
 from abo_core.names import DEFAULT_PLACEMENT
-from abo_core.products import ANY_PAGE, Product, Products, fits, unique
+from abo_core.products import ANY_PAGE, Product, Products, are_near, fits, unique
 from abo_core.reader import Layer
 from abo_core.rules import PLACEMENT_RULES
 from abo_core.sessions.blend import weighted_sum
@@ -24,7 +27,11 @@ from abo_core.store_pb2 import Card
 REDIS_SECONDS = 0.04  # that a lookup waits
 _SYNC_SECONDS, _PAUSE_SECONDS = 0.25, 1.0
 _NEIGHBOURS, _SCANNED, _TRENDING, _TRENDING_SHOWN = 15, 60, 200, 5
-_DOUBT = 2  # shoppers: with this many, a neighbour or a trend counts half
+_LEAST_SHOPPERS = 2  # so that nobody changes a page alone
+_SHRINKAGE = 2  # shoppers: with this many, a signal on a page without a history counts half
+_EVIDENCE_SHARE = 0.5  # of a page's events, that are taken to stand behind its best product
+_LEAST_SHARE = 0.01  # of those, that a neighbour needs
+_TREND_SHARE = 0.1  # of the popularity of the category's best seller: about its events of a day
 
 log = logging.getLogger(__name__)
 
@@ -86,10 +93,13 @@ class LiveLayer(Layer):
         return self.products.cards(snapshot, ids)
 
     def fallback(self, snapshot: Snapshot) -> list[Entry]:
-        daily = snapshot.generation.fallback
+        """Its scores count events, so a trend's shoppers are simply added."""
         trends = self._trends(snapshot, category=0, adult=False)
-        top = daily[0][1] if daily else 1
-        return weighted_sum([(1, self._allowed(snapshot, None, daily)), (top, trends)])
+        products = self.products.get(snapshot, [item_id for item_id, *_ in trends])
+        suits = snapshot.generation.ranking.suits_any_page
+        trends = [entry for entry in trends if suits(products.get(entry[0], ANY_PAGE).audience)]
+        daily = self._allowed(snapshot, None, snapshot.generation.fallback)
+        return weighted_sum([(1, daily), (1, trends)])
 
     def still_allowed(
         self,
@@ -131,26 +141,30 @@ class LiveLayer(Layer):
         neighbours: list[Neighbour],
         placement: str,
     ) -> list[Entry]:
-        """At most, a live signal is worth its weight times the daily list's best score."""
-        others = self.products.get(snapshot, [own.item_id for own in neighbours])
-        needed = snapshot.generation.ranking.rules.cross_category_shoppers
-        strengths = [
-            (item_id, cosine * shoppers / (shoppers + _DOUBT), shoppers)
-            for item_id, cosine, shoppers in neighbours
-            if (other := others.get(item_id)) and fits(viewed, other, placement)
-            if shoppers >= needed
-            or not (viewed.department and other.department)
-            or viewed.department == other.department
+        """A live signal counts by its share of all the evidence, the daily list's included."""
+        others = self.products.get(snapshot, [neighbour.item_id for neighbour in neighbours])
+        rules, history = snapshot.generation.ranking.rules, _EVIDENCE_SHARE * viewed.events
+        supported = [
+            neighbour
+            for neighbour in neighbours
+            if neighbour.shoppers >= max(_LEAST_SHOPPERS, _LEAST_SHARE * history)
+            if (other := others.get(neighbour.item_id)) and fits(viewed, other, placement)
+            if are_near(viewed, other) or _is_linked(neighbour, rules.cross_category_shoppers)
         ]
         top, weighted = (daily and daily[0][1]) or 1, [(1.0, daily)]
-        if strengths:
-            _, best, shoppers = max(strengths, key=lambda own: own[1])
-            weight = top * self._settings.neighbour_weight * shoppers / (shoppers + _DOUBT) / best
-            weighted.append(
-                (weight, [(own, strength, "live_together") for own, strength, _ in strengths])
-            )
+        if supported:
+            best = max(neighbour.cosine for neighbour in supported)
+            strengths = [
+                (item_id, cosine / best * _share(shoppers, history), "live_together")
+                for item_id, cosine, shoppers, _ in supported
+            ]
+            weighted.append((top * self._settings.neighbour_weight, strengths))
+        trends = self._trends(snapshot, viewed.category, viewed.adult)
+        others = self.products.get(snapshot, [item_id for item_id, *_ in trends])
         if trends := [
-            own for own in self._trends(snapshot, viewed.category, viewed.adult) if own[0] != asked
+            (item_id, _share(shoppers, history), source)
+            for item_id, shoppers, source in trends
+            if item_id != asked and item_id in others and fits(viewed, others[item_id], placement)
         ]:
             weighted.append((top * self._settings.trending_weight, trends))
         entries = weighted_sum(weighted) if len(weighted) > 1 else daily
@@ -162,17 +176,21 @@ class LiveLayer(Layer):
         return entries
 
     def _trends(self, snapshot: Snapshot, category: str | int, adult: bool) -> list[Entry]:
-        """The category's, or for 0 the shop's, with scores up to 1."""
+        """Return the category's trends, or for 0 the shop's, each with its shoppers."""
         trending, (made_for, groups) = self._trending, self._by_category
         if made_for != (stamp := (id(trending), snapshot.generation.id, bool(snapshot.store))):
             products, groups = self.products.get(snapshot, [own for own, _ in trending]), {}
             for item_id, shoppers in trending:
-                if (product := products.get(item_id)) and product.recommendable and shoppers > 1:
+                if (product := products.get(item_id)) and product.recommendable:
                     for own in {product.category, 0}:
                         groups.setdefault((own, product.adult), []).append((item_id, shoppers))
             self._by_category = stamp, groups
         best = groups.get((category, adult), [])[:_TRENDING_SHOWN]
-        return [(own, shoppers / (best[0][1] + _DOUBT), "live_trending") for own, shoppers in best]
+        if not best or best[0][1] < _LEAST_SHOPPERS:
+            return []
+        leader = next(iter(snapshot.fill(str(category or ""), adult).values()), 0)
+        least = max(_LEAST_SHOPPERS, _TREND_SHARE * leader)
+        return [(item_id, count, "live_trending") for item_id, count in best if count >= least]
 
     def _neighbours(self, ids: list[str]) -> dict[str, list[Neighbour]]:
         if ids and self._is_up():
@@ -213,3 +231,12 @@ class LiveLayer(Layer):
             if time.monotonic() >= self._quiet_until:
                 self._quiet_until = time.monotonic() + 10
                 log.warning("answering without live data: %s", error)
+
+
+def _share(shoppers: float, history: float) -> float:
+    return shoppers / (shoppers + _SHRINKAGE + history)
+
+
+def _is_linked(neighbour: Neighbour, least_shoppers: int) -> bool:
+    is_beyond_chance = neighbour.expected <= most_expected(np.array(neighbour.shoppers))
+    return neighbour.shoppers >= least_shoppers and bool(is_beyond_chance)

@@ -5,9 +5,10 @@ from collections.abc import Iterable, Sequence
 from importlib.resources import files
 from typing import Any, NamedTuple
 
+from abo_core.chance import LEAST_PAIRS
 from abo_core.live.connection import reaching_redis
 from abo_core.live.messages import Queued
-from abo_core.names import EVENTS
+from abo_core.names import EVENTS, USUAL_AT_LEAST
 from abo_core.settings import LiveSettings
 from abo_core.shoppers import SESSIONS
 from abo_core.stores.base import quoted
@@ -18,20 +19,23 @@ _FEEDBACK = files(__package__).joinpath("feedback.lua").read_text()
 # The best cosines among the highest dot products. Division by the norms waits until here, so
 # that an event need not rewrite every neighbour of its product.
 _NEIGHBOURS = """
+local all_pairs = math.max(tonumber(redis.call('HGET', KEYS[1] .. 'pairs', '') or 0), ARGV[3])
 local lists, scanned, wanted = {}, tonumber(ARGV[1]), tonumber(ARGV[2])
-for asked = 3, #ARGV do
+for asked = 4, #ARGV do
   local dots = redis.call('ZREVRANGE', KEYS[1] .. 'd:' .. ARGV[asked], 0, scanned - 1, 'WITHSCORES')
   local names, rows, best = {ARGV[asked]}, {}, {}
   for at = 1, #dots, 2 do names[#names + 1] = dots[at] end
   local norms = redis.call('HMGET', KEYS[1] .. 'norms', unpack(names))
+  local counts = redis.call('HMGET', KEYS[1] .. 'pairs', unpack(names))
   for at = 2, #names do
+    local expected = (counts[1] or 0) * (counts[at] or 0) / all_pairs
     local packed = tonumber(dots[2 * at - 2])
     local cosine = math.floor(packed / 2 ^ 22) / math.sqrt(norms[1] * norms[at])
-    rows[at - 1] = {names[at], cosine, packed % 2 ^ 22}
+    rows[at - 1] = {names[at], cosine, packed % 2 ^ 22, expected}
   end
   table.sort(rows, function(a, b) return a[2] > b[2] or a[2] == b[2] and a[1] < b[1] end)
   for at = 1, math.min(wanted, #rows) do best[at] = rows[at] end
-  lists[asked - 2] = best
+  lists[asked - 3] = best
 end
 return cjson.encode(lists)
 """
@@ -41,6 +45,7 @@ class Neighbour(NamedTuple):
     item_id: str
     cosine: float
     shoppers: int
+    expected: float  # the shoppers that chance would give the two
 
 
 def key_prefix(settings: LiveSettings, retailer: str) -> str:
@@ -61,7 +66,9 @@ class LiveState:
         self._feedback = redis.register_script(_FEEDBACK)
         self._neighbours = redis.register_script(_NEIGHBOURS)
 
-    def add(self, events: Sequence[Queued], now: float) -> None:
+    def add(self, events: Sequence[Queued], now: float, most_products: int | None = None) -> None:
+        """A shopper who meets more than `most_products` stops counting altogether."""
+        limits = most_products or USUAL_AT_LEAST, self._settings.max_events
         with reaching_redis():
             self._redis.sadd(f"{self._settings.name}:retailers", self._retailer)
         kept_ms = round(
@@ -69,7 +76,7 @@ class LiveState:
         )
         for start in range(0, len(events), _STEP):
             fields = [field for event in events[start : start + _STEP] for field in _fields(event)]
-            self._call("add", now, kept_ms, *fields)
+            self._call("add", now, kept_ms, *limits, *fields)
 
     def expire(self, now: float, most: int) -> bool:
         """Whether all that was due is done."""
@@ -94,7 +101,9 @@ class LiveState:
 
     def neighbours(self, ids: Sequence[str], count: int, scanned: int) -> list[list[Neighbour]]:
         with reaching_redis():
-            lists = json.loads(self._neighbours([self._prefix], [scanned, count, *ids]))
+            lists = json.loads(
+                self._neighbours([self._prefix], [scanned, count, LEAST_PAIRS, *ids])
+            )
         return [[Neighbour(*row) for row in rows] for rows in lists]
 
     def trending(self, count: int, now: float) -> list[tuple[str, float]]:

@@ -10,6 +10,7 @@ import polars as pl
 from abo_core.errors import InputError
 from abo_core.jit import Array
 from abo_core.names import DEFAULT_PLACEMENT, FACETS, MAX_LIST_LENGTH
+from abo_core.products import Product, are_near, may_stand_beside, unique
 from abo_core.reader import Item, Reader, as_items, check_query
 from abo_core.schemas import folded_text
 from abo_core.sessions.blend import LISTS_USED, NEIGHBOURS_USED, blend_session, weighted_sum
@@ -71,6 +72,10 @@ class SessionRecommender:
             is_filled = not is_adult and not (facets and is_known)
 
             def popular() -> Iterator[Entry]:
+                viewed = self._viewed(snapshot, clicks)[:1]
+                if is_filled and viewed and (viewed[0].department or viewed[0].audience):
+                    yield from layer.products.fillers(snapshot, viewed[0], DEFAULT_PLACEMENT)
+                    return
                 for own, _, source in layer.fallback(snapshot) if is_filled else ():
                     yield own, 0.0, source
 
@@ -79,7 +84,7 @@ class SessionRecommender:
                 items = as_items(plan.arrange(layer.products, *given), excluded, length)
             elif len(items := as_items(entries, excluded, length)) < length:
                 shown = {*excluded, *(item["item_id"] for item in items)}
-                items += as_items(popular(), shown, length - len(items))
+                items += as_items(unique(popular(), set()), shown, length - len(items))
             self._reader.add_fields(snapshot, items, fields)
             generation = str(snapshot.generation.id)
             found: SessionAnswer = {
@@ -100,8 +105,8 @@ class SessionRecommender:
         layer = self._reader.layer
         if (viewed := layer.cards(snapshot, [page]).get(page)) is None:
             return entries
-        popular = snapshot.fill(folded_text(viewed.category), viewed.adult)
-        fills = layer.still_allowed(snapshot, page, [(own, 0, "category_fill") for own in popular])
+        product = layer.products.of_page(snapshot, page)
+        fills = list(layer.products.fillers(snapshot, product, "alternatives")) if product else []
         entries = weighted_sum([(1, entries), (1, fills)])
         cards = layer.cards(snapshot, [own for own, *_ in entries])
         wanted = {name: folded_text(value) for name in facets if (value := getattr(viewed, name))}
@@ -151,7 +156,32 @@ class SessionRecommender:
         ]
         ordered = [lists[own] for own in history if own in lists]
         neighbours = {item_id: score for item_id, score, _ in similar}
-        return blend_session(clicks, repeats, ordered, neighbours, settings, matches), is_adult
+        entries = blend_session(clicks, repeats, ordered, neighbours, settings, matches)
+        listed = {item_id for entries in ordered for item_id, *_ in entries}
+        return self._suitable(snapshot, clicks, entries, listed), is_adult
+
+    def _viewed(self, snapshot: Snapshot, clicks: Sequence[str]) -> list[Product]:
+        """Return the session's known products, newest first."""
+        if snapshot.generation.ranking.category_root is None:
+            return []
+        products = self._reader.layer.products
+        found = (products.of_page(snapshot, item_id) for item_id in history_of(clicks))
+        return [product for product in found if product]
+
+    def _suitable(
+        self, snapshot: Snapshot, clicks: Sequence[str], entries: list[Entry], listed: set[str]
+    ) -> list[Entry]:
+        """Only the stored lists, whose products are `listed`, hold evidence across departments."""
+        viewed = self._viewed(snapshot, clicks)
+        if not any(product.department or product.audience for product in viewed):
+            return entries
+        others = self._reader.layer.products.get(snapshot, (item_id for item_id, *_ in entries))
+        return [
+            entry
+            for entry in entries
+            if (other := others.get(entry[0])) and may_stand_beside(viewed[0], other)
+            if entry[0] in listed or any(are_near(product, other) for product in viewed)
+        ]
 
 
 def nearest_products(

@@ -8,6 +8,7 @@ from abo_core.arrays import Lists
 from abo_core.jit import Array, inlined, kernel
 from abo_core.kernels.top import keep_best, number_of, pack, score_of
 from abo_core.rules import PlacementRules, fits_placement
+from abo_training.ensemble.crossing import Links, may_propose
 from abo_training.ensemble.pool import Pool
 
 # These follow the models in a run's sources.
@@ -19,6 +20,7 @@ class Pages(NamedTuple):
     for_family: Array
     fills: Lists
     fill_rows: Array  # see `fills.fill_rows`
+    links: Links
 
 
 class Cut(NamedTuple):
@@ -99,6 +101,7 @@ def _cut(
                 if (
                     filler != item
                     and fits_placement(viewed, facts[filler], for_family, rules)
+                    and may_propose(viewed, facts[filler], pages.links, product)
                     and not _is_among(lists.others, filled, filled + count, filler)
                 ):
                     lists.others[filled + count], lists.scores[filled + count] = filler, 0

@@ -14,6 +14,7 @@ from abo_core.rules import may_show
 from abo_core.threads import in_chunks, in_threads, per_thread
 from abo_training.engines.base import Shared
 from abo_training.ensemble.cells import state_of
+from abo_training.ensemble.crossing import Links, may_propose
 from abo_training.models.base import ITEM, Model
 
 T = TypeVar("T")
@@ -43,7 +44,7 @@ def over_pools(
 ) -> list[T]:
     """Call `work` with the pool of each run of rows in `products`. It must copy what it keeps."""
     items, records = frozen(products["item"]), facts.records
-    lists = [Lists.of(table) for table in tables]
+    lists, links = [Lists.of(table) for table in tables], Links.of(products)
 
     def rows_in(number: int) -> Array:
         key, keys = models[number].key, tables[number]["key"]
@@ -73,7 +74,8 @@ def over_pools(
             )
         offsets, ends = np.zeros((2, stop - start + 1), np.int64)
         pool = Pool(items[start:stop], offsets, others, ends, votes, np.empty(lengths.shape, "f4"))
-        _merge(proposed, scores, lengths, records, pool, slots, places)
+        own_links = links.of_rows(slice(start, stop))
+        _merge(proposed, scores, lengths, records, own_links, pool, slots, places)
         pool = pool._replace(others=others[: offsets[-1]], votes=votes[: ends[-1]])
         return work(pool, slice(start, stop))
 
@@ -128,6 +130,7 @@ def _merge(
     scores: Array,
     lengths: Array,
     facts: Array,
+    links: Links,
     pool: Pool,
     slots: Array,
     places: Array,
@@ -155,6 +158,7 @@ def _merge(
             slots[np.uint64(candidate.state)] = FREE
             candidate.category, candidate.family = known.category, known.family
             is_allowed = (candidate.item != item) & may_show(viewed, known)
+            is_allowed = is_allowed and may_propose(viewed, known, links, product)
             candidate.state = state_of(known) if is_allowed else -1
 
         for model in range(lengths.shape[1]):

@@ -12,6 +12,7 @@ from abo_core.names import Placement
 from abo_core.rules import PLACEMENT_RULES
 from abo_training.engines.base import Dataset, Shared
 from abo_training.ensemble.blend import blend
+from abo_training.ensemble.crossing import Links
 from abo_training.ensemble.cut import Pages, cut_lists
 from abo_training.ensemble.fills import fill_rows, groups_of
 from abo_training.ensemble.merchandising import Reordering
@@ -108,13 +109,15 @@ def _rank(
 ) -> pl.DataFrame:
     products, records = products.sort("item"), facts.records
     fill_lists, steps = Lists.of(fills), fill_rows(products, fills)
-    speaks = frozen(products["speaks_for_family"])
+    speaks, links = frozen(products["speaks_for_family"]), Links.of(products)
     dormant = _is_dormant(records) & demote_dormant
     any_dormant = dormant.any()
 
     def lists(pool: Pool, rows: slice) -> list[Array]:
         viewed = np.repeat(np.arange(len(pool.items)), 1 + speaks[rows])
-        pages = Pages(viewed, np.diff(viewed, prepend=-1) == 0, fill_lists, steps[rows])
+        pages = Pages(
+            viewed, np.diff(viewed, prepend=-1) == 0, fill_lists, steps[rows], links.of_rows(rows)
+        )
         columns = [pool.items[viewed], pages.for_family]
         for placement, ranker in rankers.items():
             rules = PLACEMENT_RULES[placement]

@@ -7,6 +7,7 @@ from datetime import datetime, timedelta
 import polars as pl
 
 from abo_core.errors import InputError
+from abo_core.names import USUAL_AT_LEAST
 from abo_training.engines.base import Dataset, concatenate
 from abo_training.preparation import notes as noted
 from abo_training.preparation import timeline, visits, windows
@@ -24,7 +25,7 @@ from abo_training.summary import Reading
 
 # A day is unusual at many times the shop's upper quartile, which a few bots cannot move.
 UNUSUAL_MULTIPLE = 15
-USUAL_AT_LEAST, USUAL_AT_MOST = 50, 500
+USUAL_AT_MOST = 500
 
 
 @dataclass(frozen=True)

@@ -10,12 +10,14 @@ from dataclasses import dataclass
 import polars as pl
 
 from abo_core.arrays import flat, match, nest, offsets_of
-from abo_core.names import CATEGORY_SEPARATOR, EVENTS, Event
-from abo_core.rules import is_blocked
+from abo_core.audiences import audience_of
+from abo_core.names import CHILDREN, EVENTS, Event
+from abo_core.rules import department_of, is_blocked
 from abo_core.schemas import CATALOG_SCHEMA, folded
 from abo_core.settings import RuleSettings
 from abo_training.engines.base import Dataset, Engine, select
 from abo_training.engines.ranges import in_ranges
+from abo_training.preparation.departments import category_root
 from abo_training.preparation.listings import last_rows, load_listing, with_offers
 from abo_training.preparation.notes import describe
 from abo_training.preparation.reading import EventReader
@@ -40,6 +42,8 @@ class Products:
     table: Dataset  # partitioned by `item`
     size: int
     inputs: frozenset[str]  # the catalog columns and kinds of event that the shop has
+    category_root: str
+    has_children_products: bool
     catalog: Reading | None
     offers: Reading | None
     overlaps: dict[Event, Overlap]
@@ -72,7 +76,8 @@ def number_products(
     if {"url", "family_id"} <= inputs:
         variants, sharing = engine.gather(_count_shared_pages, table).sum().row(0)
         inputs |= {SHARED_PAGES} if 2 * sharing > variants else set()
-    table = engine.apply(_name_families, table, to="item")
+    root = category_root(engine, table) if "category" in inputs else ""
+    table = engine.apply(_name_families, table, to="item", root=root)
     numbers = engine.fetch(numbers, "item_id", _ids_in, visits)
     reasons = engine.gather(_count_reasons, merged).group_by("left_out").sum().sort("left_out")
     services = engine.gather(_service_lines, merged).sort("item_id").head(_SERVICE_LINES_SHOWN)
@@ -80,6 +85,8 @@ def number_products(
         table=table,
         size=counts["products"],
         inputs=frozenset(inputs),
+        category_root=root,
+        has_children_products=counts["for children"] > 0,
         catalog=reading if pieces else None,
         offers=offers_read,
         overlaps={
@@ -133,7 +140,7 @@ def _with_reasons(merged: pl.DataFrame, rules: RuleSettings, has_catalog: bool) 
         .when(is_blocked(rules))
         .then(pl.lit("blocked"))
     )
-    return merged.lazy().with_columns(left_out=reason).collect()
+    return merged.lazy().with_columns(left_out=reason, audience=audience_of(rules)).collect()
 
 
 def _count(merged: pl.DataFrame) -> pl.DataFrame:
@@ -142,6 +149,7 @@ def _count(merged: pl.DataFrame) -> pl.DataFrame:
         pl.col(*EVENTS, "listed", "seen").sum(),
         both=(pl.col("listed") & pl.col("seen")).sum(),
         products=pl.len(),
+        **{"for children": (pl.col("audience") == CHILDREN).sum()},
         **{f"with {kind}": (pl.col(kind) > 0).sum() for kind in _AFTER_A_VIEW},
         **{f"viewed {kind}": (pl.min_horizontal(kind, "view") > 0).sum() for kind in _AFTER_A_VIEW},
     ).cast(pl.Int64)
@@ -186,7 +194,7 @@ def _with_numbers(merged: pl.DataFrame, numbers: pl.DataFrame) -> pl.DataFrame:
             pl.col(name for name in CATALOG_SCHEMA if name != "retailer"),
             "seen",
             folded(pl.col(_COMPARED)).name.prefix("folded_"),
-            department=folded(pl.col("category").str.splitn(CATEGORY_SEPARATOR, 2).struct[0]),
+            "audience",
             barred=pl.col("left_out").eq_missing("service line")
             | pl.col("hidden").fill_null(False),
             recommendable=pl.col("left_out").is_null(),
@@ -204,8 +212,9 @@ def _count_shared_pages(table: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def _name_families(table: pl.DataFrame) -> pl.DataFrame:
+def _name_families(table: pl.DataFrame, root: str) -> pl.DataFrame:
     return table.with_columns(
+        department=department_of(root),
         family=pl.col("item").min().over("family"),
         family_size=pl.len().over("family").cast(pl.Int32),
     )

@@ -10,6 +10,7 @@ from abo_core.jit import Array, kernel
 from abo_core.prefetch import prefetch
 from abo_core.settings import RuleSettings
 from abo_training.engines.base import Dataset, Engine, Shared
+from abo_training.preparation.links import with_links
 from abo_training.preparation.products import Products
 from abo_training.preparation.spread import Spread, spread
 from abo_training.preparation.visits import BROWSING, PURCHASE, Visits
@@ -49,11 +50,15 @@ def shop_on(
     crowded = (
         engine.gather(_crowded, table)["item"].sort().to_list() if engine.partitions > 1 else []
     )
+    facts = engine.share(engine.apply(_facts, table), products.size)
+    if "category" in products.inputs:
+        support = rules.cross_category_shoppers
+        table = with_links(engine, table, visits, facts, products.size, today, support)
     return Shop(
         engine=engine,
         products=table,
         visits=spread(engine, visits, today, crowded),
-        facts=engine.share(engine.apply(_facts, table), products.size),
+        facts=facts,
         size=products.size,
         today=today,
         inputs=products.inputs,
@@ -118,6 +123,7 @@ def _facts(products: pl.DataFrame) -> pl.DataFrame:
     def code(name: pl.Expr) -> pl.Expr:
         return pl.when(name.is_not_null()).then(name.hash()).otherwise(0)
 
+    audience = pl.col("audience") if "audience" in products else pl.lit(0)  # as in format 1
     return (
         products.lazy()
         .select(
@@ -129,6 +135,7 @@ def _facts(products: pl.DataFrame) -> pl.DataFrame:
             "family",
             pl.col("price").cast(pl.Float32).fill_null(0),
             *ACTIVITY,
+            audience.cast(pl.UInt8).alias("audience"),
             "adult",
             "recommendable",
         )

@@ -1,0 +1,214 @@
+"""Which families of different departments shoppers have linked, beyond what chance explains.
+
+If shoppers chose at random, two families would share a number of visits in proportion to each
+one's *pairs*: the other products in the visits that hold it.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from abo_core.arrays import flat, frozen, nest, offsets_of
+from abo_core.chance import LEAST_PAIRS, most_expected
+from abo_core.jit import Array, kernel
+from abo_core.kernels.top import best_lists, keep_best, pack
+from abo_training.engines.base import Dataset, Engine, Shared
+from abo_training.preparation.spread import with_pairs
+
+MOST_LINKS = 200  # of a family: those with most shoppers
+# A family with more is judged on a sample of its visits, so that no best seller fills a partition.
+MOST_PAIRS = 200_000
+_LOTS = 1 << 16
+
+
+def with_links(
+    engine: Engine,
+    products: Dataset,
+    visits: Dataset,
+    facts: Shared,
+    size: int,
+    today: int,
+    least_shoppers: int,
+) -> Dataset:
+    """Add the column `linked` to the products: the families that theirs is linked to, in order."""
+    baskets = engine.apply(_families_of_visits, visits, facts=facts, today=today)
+    pairs = engine.apply(_add_up, engine.apply(_count_pairs, baskets, to="item"))
+    total = int(engine.gather(_total, pairs)["pairs"].sum())
+    weights = engine.share(pairs, size)
+    crossing = engine.apply(
+        _crossing, baskets, to="shard", weights=weights, shards=engine.partitions
+    )
+    links = engine.apply(
+        _links,
+        crossing,
+        engine.positions(),
+        weights=weights,
+        shards=engine.partitions,
+        chance=_Chance(max(total, LEAST_PAIRS), least_shoppers),
+    )
+    return engine.apply(_joined, products, engine.fetch(links, "family", _families, products))
+
+
+class _Chance(NamedTuple):
+    pairs: int  # of all families
+    least_shoppers: int
+
+
+def _families_of_visits(visits: pl.DataFrame, facts: Shared, today: int) -> pl.DataFrame:
+    visits = with_pairs(visits, today)
+    items, offsets = frozen(flat(visits["items"])), offsets_of(visits["items"].list.len())
+    records = facts.records
+    families, ends = np.empty(len(items), np.int32), np.zeros(visits.height + 1, np.int64)
+    crosses, lots = np.zeros(visits.height, bool), frozen(visits["day"], np.int64).copy()
+    last_visit = np.full(len(records), -1, np.int32)
+    _list_families(offsets, items, records, last_visit, ends, families, crosses, lots)
+    return visits.select("shopper").with_columns(
+        families=nest(ends, families[: ends[-1]]), crosses=crosses, lot=lots
+    )
+
+
+@kernel
+def _list_families(
+    offsets: Array,
+    items: Array,
+    facts: Array,
+    last_visit: Array,
+    ends: Array,
+    families: Array,
+    crosses: Array,
+    lots: Array,
+) -> None:
+    """A visit's lot follows from its content, as shoppers' hashes must not affect a result."""
+    filled = 0
+    for visit in range(len(crosses)):
+        department = np.uint64(0)
+        for item in items[offsets[visit] : offsets[visit + 1]]:
+            product = facts[item]
+            if product.department:
+                crosses[visit] |= (department != 0) & (department != product.department)
+                department = product.department
+            if last_visit[product.family] != visit:
+                last_visit[product.family], families[filled] = visit, product.family
+                lots[visit] += product.family
+                filled += 1
+        ends[visit + 1], lots[visit] = filled, (lots[visit] * 2_654_435_761 >> 12) % _LOTS
+
+
+def _count_pairs(baskets: pl.DataFrame) -> pl.DataFrame:
+    lengths = frozen(baskets["families"].list.len(), np.int64)
+    pairs = np.bincount(frozen(flat(baskets["families"])), np.repeat(lengths - 1, lengths))
+    families = np.flatnonzero(pairs).astype(np.int32)
+    return pl.DataFrame({"item": families, "pairs": pairs[families].astype(np.int64)})
+
+
+def _add_up(pairs: pl.DataFrame) -> pl.DataFrame:
+    return pairs.group_by("item").sum()
+
+
+def _total(pairs: pl.DataFrame) -> pl.DataFrame:
+    return pairs.select(pl.sum("pairs"))
+
+
+def _sampled_share(pairs: Array) -> Array:
+    return np.asarray(np.ceil(_LOTS * np.minimum(1, MOST_PAIRS / pairs.clip(1))) / _LOTS)
+
+
+def _sightings(baskets: pl.DataFrame, weights: Shared) -> pl.DataFrame:
+    """Return a row for each `family` in each `visit` that is in that family's sample."""
+    lengths = frozen(baskets["families"].list.len())
+    families, visits = (
+        frozen(flat(baskets["families"])),
+        np.repeat(np.arange(len(lengths)), lengths),
+    )
+    shares = _sampled_share(weights.records["pairs"][families])
+    rows = pl.DataFrame({"family": families, "visit": visits})
+    return rows.filter(frozen(baskets["lot"])[visits] < shares * _LOTS)
+
+
+def _crossing(baskets: pl.DataFrame, weights: Shared, shards: int) -> pl.DataFrame:
+    """Return the visits that cross departments, each with the partitions that need it."""
+    baskets = baskets.filter("crosses").drop("crosses")
+    if shards == 1:
+        return baskets.with_columns(shard=0)
+    wanted = (
+        _sightings(baskets, weights)
+        .group_by("visit")
+        .agg(shard=(pl.col("family") % shards).unique())
+    )
+    return baskets[wanted["visit"]].with_columns(wanted["shard"])
+
+
+def _links(
+    baskets: pl.DataFrame, position: pl.DataFrame, weights: Shared, shards: int, chance: _Chance
+) -> pl.DataFrame:
+    baskets, pairs = baskets.sort("shopper"), frozen(weights.records["pairs"])
+    sightings = _sightings(baskets, weights).filter(pl.col("family") % shards == position.item())
+    sightings = sightings.sort("family", maintain_order=True)
+    visit_counts, sources = sightings["family"].rle().struct.unnest()
+    bounds = most_expected(np.arange(visit_counts.to_numpy().max(initial=0) + 1))
+    bounds[: chance.least_shoppers] = -1
+    own_pairs = pairs[frozen(sources)]
+    arguments = (
+        frozen(sources),
+        frozen(own_pairs * _sampled_share(own_pairs) / chance.pairs),
+        offsets_of(visit_counts),
+        frozen(sightings["visit"], np.int64),
+        frozen(baskets["shopper"].rle_id(), np.int64),
+        offsets_of(baskets["families"].list.len()),
+        frozen(flat(baskets["families"])),
+        pairs,
+        frozen(bounds),
+    )
+
+    def scratch() -> tuple[Array, ...]:
+        most = min(len(pairs), len(arguments[6])) + 1
+        return np.zeros((len(pairs), 2), np.int32), np.empty(most, np.int64)
+
+    best = best_lists(_count_shoppers, len(sources), MOST_LINKS, *arguments, scratch=scratch)
+    links = pl.DataFrame({"family": sources, "linked": nest(best.offsets, best.others).list.sort()})
+    return links.filter(pl.col("linked").list.len() > 0)
+
+
+@kernel
+def _count_shoppers(
+    first_row: int,
+    best: Array,
+    counts: Array,
+    sources: Array,
+    shares: Array,
+    sighting_offsets: Array,
+    sightings: Array,
+    shoppers: Array,
+    visit_offsets: Array,
+    families: Array,
+    pairs: Array,
+    bounds: Array,
+    tallies: Array,
+    keys: Array,
+) -> None:
+    """`tallies` hold each family's shoppers so far, and the last of them, counted from 1."""
+    for row in range(len(counts)):
+        source, touched = first_row + row, 0
+        for visit in sightings[sighting_offsets[source] : sighting_offsets[source + 1]]:
+            for other in families[visit_offsets[visit] : visit_offsets[visit + 1]]:
+                keys[touched] = other
+                touched += tallies[other, 0] == 0
+                tallies[other, 0] += tallies[other, 1] != shoppers[visit] + 1
+                tallies[other, 1] = shoppers[visit] + 1
+        kept = 0
+        for at in range(touched):
+            other = keys[at]
+            met, tallies[other, 0], tallies[other, 1] = tallies[other, 0], 0, 0
+            keys[kept] = pack(met, other)
+            kept += (other != sources[source]) & (shares[source] * pairs[other] <= bounds[met])
+        counts[row] = keep_best(keys, kept, best[row])
+
+
+def _families(products: pl.DataFrame) -> pl.DataFrame:
+    return products.select("family")
+
+
+def _joined(products: pl.DataFrame, links: pl.DataFrame) -> pl.DataFrame:
+    rows = products.join(links.select("family", "linked"), "family", "left", maintain_order="left")
+    return rows.with_columns(pl.col("linked").fill_null([]))
