@@ -7,7 +7,7 @@ from abo.api.building import build, check, train
 from abo.api.evaluation import evaluate, evaluate_sessions, tune
 from abo.api.exports import embeddings, explain, export
 from abo.api.fleet import FleetError
-from abo.api.generations import publish, release, resize, rollback, status
+from abo.api.generations import publish, release, resize, rollback, runs, status
 from abo.api.keys import create_key, list_keys, revoke_key, shopper_token
 from abo.api.live import capacity, stream
 from abo.api.lookups import recommend_for_session, serve, show
@@ -46,6 +46,7 @@ __all__ = [
     "resize",
     "revoke_key",
     "rollback",
+    "runs",
     "serve",
     "shopper_token",
     "show",

@@ -20,7 +20,8 @@ app = typer.Typer(
 )
 for command in (
     *(building.demo, building.build, building.train, building.check),
-    *(generations.publish, generations.status, generations.rollback, generations.release),
+    *(generations.publish, generations.status, generations.runs),
+    *(generations.rollback, generations.release),
     *(lookups.show, lookups.export, lookups.serve),
     *(merchandising.hide, merchandising.unhide, merchandising.rerank),
     *(evaluation.evaluate, evaluation.tune, live.stream, live.capacity),

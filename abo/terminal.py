@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from abo.api.building import Build
     from abo.api.fleet import FleetBuild
     from abo_core.control import GenerationStatus, Status
+    from abo_core.run_list import RunStatus
     from abo_training.check import Checked
     from abo_training.evaluation.results import Evaluation
     from abo_training.evaluation.sessions import SessionEvaluation
@@ -156,7 +157,7 @@ def print_forgotten(forgotten: Forgotten) -> None:
         ),
         (
             f"{len(forgotten.runs):,} runs in the home",
-            f"kept until {forgotten.runs_kept} more are published",
+            f"kept until {forgotten.runs_kept} more builds are published",
         ),
     ]
     exist = forgotten.live, forgotten.previous, forgotten.runs
@@ -230,6 +231,26 @@ def print_status(status: Status) -> None:
     if status.held:
         rows.append(("On hold", "new runs are held back until abo release, or --force"))
     print_table(rows, "<<", indent="")
+
+
+def print_runs(runs: Sequence[RunStatus]) -> None:
+    rows = [("run", "", "newest event, UTC", "products", "recommendable", "NDCG", "")]
+    rows += [
+        (
+            run.run_id,
+            run.state,
+            f"{run.newest_event:%Y-%m-%d %H:%M}",
+            f"{run.products:,}",
+            f"{run.recommendable:,}",
+            "" if run.ndcg is None else f"{run.ndcg:.3f}",
+            f"a rerank of {run.reranked_from}" if run.reranked_from else "",
+        )
+        for run in runs
+    ]
+    if runs:
+        print_table(rows, "<<<>>><", indent="")
+    else:
+        say("This home has no run of this retailer.")
 
 
 def print_published(result: str | FleetBuild) -> None:

@@ -14,6 +14,7 @@ from benchmarks import (
     kernels,
     live,
     merchandising,
+    safeguards,
     servers,
     sessions,
     signals,
@@ -127,6 +128,7 @@ SLOW = {
     **{part.__name__: part for part in (factors.bpr, factors.warm, factors.factor_gains)},
     "fleet": fleet.main,
     "merchandising": merchandising.main,
+    **{part.__name__: part for part in (safeguards.daily_readings, safeguards.daily_builds)},
     "signals": signals.main,
     "simulation": simulation.main,
     **{

@@ -33,7 +33,9 @@ def test_jeans_are_not_bought_together_with_themselves(real_data, tmp_path):
     assert (lists["item_id"].value_counts()["count"] == 21).sum() == catalog.height
     is_for_children = pl.col("^.*_category$").str.starts_with("Baby/Children")
     is_underwear = pl.col("^.*_category$").str.contains("> Underwear") & ~is_for_children
-    assert lists.filter(pl.any_horizontal(is_for_children), pl.any_horizontal(is_underwear)).is_empty()
+    assert lists.filter(
+        pl.any_horizontal(is_for_children), pl.any_horizontal(is_underwear)
+    ).is_empty()
 
 
 @pytest.mark.parametrize(

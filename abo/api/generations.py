@@ -14,6 +14,7 @@ from abo_core.progress import Progress, silent
 
 if TYPE_CHECKING:
     from abo_core.control import Status
+    from abo_core.run_list import RunStatus
 
 
 def publish(
@@ -45,11 +46,45 @@ def status(**where: Unpack[Where]) -> Status:
     return _on_store(where, control.status)
 
 
-def rollback(*, hold: bool = False, **where: Unpack[Where]) -> Status:
-    """Return to the previous generation. With `hold`, later runs are held back until `release`."""
-    from abo_core import control
+def runs(**where: Unpack[Where]) -> list[RunStatus]:
+    """Return the runs in the home, newest first."""
+    from abo_core.run_list import list_runs
 
-    return _on_store(where, control.rollback, hold=hold)
+    return list_runs(settings_for(where))
+
+
+def rollback(
+    *,
+    to: str | int | None = None,
+    hold: bool = False,
+    progress: Progress = silent,
+    **where: Unpack[Where],
+) -> Status:
+    """Return to the previous generation, or make the run `to` live, be it older or newer.
+
+    With `hold`, later runs are held back until `release`.
+    """
+    from abo_core import control
+    from abo_core.run_finder import named_run
+    from abo_core.stores import open_store
+
+    if to is None:
+        return _on_store(where, control.rollback, hold=hold)
+    settings = settings_for(where)
+    run = named_run(settings, str(to))
+    with open_store(settings) as store:
+        record = control.read_control(store, settings.retailer)
+        if run.manifest.run_id == record.live.run.run_id:
+            control.cancel_load(store, settings.retailer, hold=hold)
+        elif run.manifest.run_id == record.previous.run.run_id:
+            control.rollback(store, settings.retailer, hold=hold)
+        else:
+            from abo_avalanche.publish import publish as load
+
+            any_age = settings.input.model_copy(update={"max_data_age": None})
+            settings = settings.model_copy(update={"input": any_age})
+            load(run, store, settings, force=True, hold=hold or record.held, progress=progress)
+        return control.status(store, settings.retailer)
 
 
 def release(**where: Unpack[Where]) -> Status:

@@ -93,12 +93,9 @@ def experiment_report(
     name: str | None = None, events: Source | None = None, **where: Unpack[Where]
 ) -> Report:
     """By default, of the live generation's experiment, from the archive of live events."""
-    from abo_core.run_finder import live_run
     from abo_training.experiments.report import report
     from abo_training.fleet.folders import Given
     from abo_training.fleet.members import inputs_of_one
 
     settings = settings_for(where)
-    if not name and (live := live_run(settings)) and live.manifest.experiment:
-        name = live.manifest.experiment.name
     return report(name, inputs_of_one(Given.of(events, None, None), settings).events, settings)

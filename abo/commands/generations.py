@@ -32,10 +32,28 @@ def publish(
 @with_where()
 def rollback(
     where: Where,
+    to: Annotated[str | None, Option(help="A run's id or number, from abo runs.")] = None,
     hold: Annotated[bool, Option("--hold", help="Hold later runs back, until released.")] = False,
 ) -> None:
-    """Return to the previous generation."""
-    terminal.print_status(abo.rollback(hold=hold, **where))
+    """Return to the previous generation, or to any run."""
+    before = abo.status(**where).live
+    with terminal.progress() as progress:
+        found = abo.rollback(to=to, hold=hold, progress=progress, **where)
+    terminal.print_status(found)
+    builds = {run.run_id: run.reranked_from or run.run_id for run in abo.runs(**where)}
+    old, new = (builds.get(live.run_id) if live else None for live in (before, found.live))
+    if old and old == new and not to:
+        terminal.say("That undid a rerank. For other data, see abo runs and abo rollback --to RUN.")
+
+
+@with_where()
+def runs(where: Where, as_json: AsJson = False) -> None:
+    """List the runs that a rollback can return to."""
+    found = abo.runs(**where)
+    if as_json:
+        print(json.dumps([run.model_dump(mode="json") for run in found], indent=1))
+    else:
+        terminal.print_runs(found)
 
 
 @with_where()

@@ -1,16 +1,26 @@
 """Whether a run may replace the live generation."""
 
+from contextlib import suppress
 from datetime import timedelta
+from pathlib import Path
 
+from polars.exceptions import PolarsError
+
+from abo_avalanche.drift import implausible_changes
+from abo_core.access import Access
 from abo_core.codec import to_milliseconds
 from abo_core.control import now_ms, read_info
-from abo_core.errors import HeldError, StaleDataError
+from abo_core.errors import HeldError, InputError, StaleDataError
+from abo_core.home import Home
+from abo_core.profile import Profile
 from abo_core.run import Run
 from abo_core.settings import RequestTime
-from abo_core.store_pb2 import Control
+from abo_core.shoppers import stored_key
+from abo_core.store_pb2 import Control, Info
 from abo_core.stores import Store
 
 MIN_SHARE_KEPT = 0.5
+_CHANGES_NAMED = 6
 
 
 def require_fresh(run: Run, max_age: timedelta | None) -> None:
@@ -23,15 +33,20 @@ def require_fresh(run: Run, max_age: timedelta | None) -> None:
         )
 
 
-def require_fit(run: Run, store: Store, record: Control) -> None:
-    if reason := _objection(run, store, record):
+def require_fit(run: Run, store: Store, home: Home, record: Control) -> None:
+    if reason := _objection(run, store, home, record):
         raise HeldError(f"not published: {reason} (abo publish --force overrides this)")
 
 
-def _objection(run: Run, store: Store, record: Control) -> str | None:
+def _objection(run: Run, store: Store, home: Home, record: Control) -> str | None:
     counts, verdict, live = run.manifest.counts, run.manifest.verdict, record.live.run
     if record.held:
         return "publishing is on hold after a rollback"
+    if Access.read(store, home.retailer).user_key not in ("", (stored_key(home) or b"").hex()):
+        return (
+            f"{home.root} lacks the user.key that this store's shoppers are hashed with, so "
+            "forgotten users would count again; build in the shop's home"
+        )
     if not counts.products or not counts.with_lists:
         return "the run is empty"
     if not verdict.passed:
@@ -56,6 +71,17 @@ def _objection(run: Run, store: Store, record: Control) -> str | None:
         kept = found / len(info.sample)
         if kept < MIN_SHARE_KEPT:
             return f"the run holds only about {kept:.0%} of the live one's product ids"
+    before = _live_profile(info, home.runs / live.run_id) if info else None
+    changes = implausible_changes(before, run.profile) if before else []
+    more = f"; and {len(changes) - _CHANGES_NAMED} more" * (len(changes) > _CHANGES_NAMED)
+    return "; ".join(changes[:_CHANGES_NAMED]) + more or None
+
+
+def _live_profile(info: Info, folder: Path) -> Profile | None:
+    if info.profile:
+        return Profile.model_validate_json(info.profile)
+    with suppress(InputError, PolarsError):  # version 0.1.0 stored none, and its run may be gone
+        return Run(folder).profile
     return None
 
 

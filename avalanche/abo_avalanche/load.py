@@ -37,6 +37,7 @@ class Load:
     run: Run
     generation: int
     dead: Dead
+    hold: bool = False  # whether later runs are held back once this one is live
 
     def sweeps(self) -> list[Sweep]:
         shares = self.run.manifest.counts.products // _PRODUCTS_PER_SWEEP + 1
@@ -71,7 +72,7 @@ class Load:
                 )
         self._record(store)
         store.await_replication()
-        control.switch(store, self.settings.retailer, self.generation)
+        control.switch(store, self.settings.retailer, self.generation, hold=self.hold)
 
     def _record(self, store: Store) -> None:
         manifest, home = self.run.manifest, Home(self.settings.home, self.settings.retailer)
@@ -82,6 +83,7 @@ class Load:
         entry = Published(
             generation=self.generation,
             newest_event=manifest.newest_event,
+            run_id=manifest.run_id,
             products=manifest.counts.products,
             ndcg=manifest.quality.ndcg if manifest.quality else None,
         )

@@ -25,6 +25,7 @@ def publish(
     settings: Settings,
     *,
     force: bool = False,
+    hold: bool = False,
     wait: bool = True,
     progress: Progress = silent,
 ) -> str:
@@ -37,7 +38,7 @@ def publish(
     try:
         require_fresh(run, settings.input.max_data_age)
         with reading(run):
-            return str(_replace_live(run, store, settings, force, wait, progress))
+            return str(_replace_live(run, store, settings, force, hold, wait, progress))
     finally:
         # Also after a refusal, or daily builds under a hold would fill the disk. A failure here
         # does not change the outcome, and the next publish prunes again.
@@ -49,19 +50,25 @@ def publish(
 
 
 def _replace_live(
-    run: Run, store: Store, settings: Settings, force: bool, wait: bool, progress: Progress
+    run: Run,
+    store: Store,
+    settings: Settings,
+    force: bool,
+    hold: bool,
+    wait: bool,
+    progress: Progress,
 ) -> int:
     retailer = settings.retailer
 
     def admit(record: Control) -> None:
         if not force:
-            require_fit(run, store, record)
+            require_fit(run, store, Home(settings.home, retailer), record)
 
     generation = control.claim(store, retailer, summarise(run.manifest), admit)
     try:
         progress("Publishing", 0.0)
         dead = control.dead_generations(control.read_control(store, retailer))
-        load = Load(settings, run, generation, dead)
+        load = Load(settings, run, generation, dead, hold)
         if settings.publish.runner:
             with needing_extra("gcp", "--runner"):
                 from abo_avalanche.beam_job import load_with_beam

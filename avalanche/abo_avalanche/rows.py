@@ -122,5 +122,6 @@ class Encoder:
                 for table in session_tables(manifest)
                 for part in self._run.parts(table)
             },
+            profile=self._run.profile.model_dump_json(),
             sample=ids.bottom_k_by(ids.hash(), SAMPLE_SIZE).sort().to_list(),
         )

@@ -86,7 +86,7 @@ def require_claim(record: Control, generation: int) -> None:
         raise HeldError("not published: a later publish or a rollback cancelled this one")
 
 
-def switch(store: Store, retailer: str, generation: int) -> None:
+def switch(store: Store, retailer: str, generation: int, *, hold: bool = False) -> None:
     def change(record: Control) -> None:
         if record.live.id == generation:  # a runner repeated this step
             return
@@ -96,7 +96,7 @@ def switch(store: Store, retailer: str, generation: int) -> None:
         record.live.CopyFrom(record.loading)
         record.live.published_at = now_ms()
         record.ClearField("loading")
-        record.held = False  # only a forced load is admitted under a hold
+        record.held = hold  # only a forced load is admitted under a hold
 
     _update(store, retailer, change)
 
@@ -134,8 +134,17 @@ def rollback(store: Store, retailer: str, *, hold: bool = False) -> Status:
         raise AboError(
             f"no earlier generation to return to: {record.live.id} stays live"
             + (", and publishing is on hold" if record.held else "")
+            + "; abo runs lists what abo rollback --to can return to"
         )
     return _status(retailer, record)
+
+
+def cancel_load(store: Store, retailer: str, *, hold: bool = False) -> None:
+    def change(record: Control) -> None:
+        record.ClearField("loading")
+        record.held |= hold
+
+    _update(store, retailer, change)
 
 
 def release(store: Store, retailer: str) -> Status:

@@ -14,6 +14,7 @@ class Published(BaseModel):
     newest_event: datetime
     products: int
     ndcg: float | None
+    run_id: str = ""  # which version 0.1.0 left out
 
 
 class History(Document):

@@ -11,12 +11,14 @@ from pydantic import BaseModel
 
 from abo_core.errors import AboError, InputError
 from abo_core.files import children
-from abo_core.names import Placement
-from abo_core.parquet import ROW_GROUP, read_batches, read_table
+from abo_core.names import PLACEMENTS, Placement
+from abo_core.parquet import ROW_GROUP, column_names, read_batches, read_table
+from abo_core.profile import SAMPLED_COLUMNS, Profile, count_lists
 from abo_core.settings import RequestTime
 
 RUN_FORMAT = 1
 MANIFEST = "manifest.json"
+PROFILE = "profile.json"
 
 # Products are numbered from 0 in the order of their ids. Other tables refer to these numbers.
 PRODUCT_SCHEMA = pl.Schema(
@@ -63,7 +65,7 @@ class Counts(BaseModel):
 
 
 class Quality(BaseModel):
-    """The default placement's score on the last days of the input, built without those days."""
+    """The default placement's score on the input's last days, from models built without them."""
 
     ndcg: float
     visits: int
@@ -80,6 +82,7 @@ class Manifest(RequestTime):
     format: int = RUN_FORMAT
     run_id: str
     retailer: str
+    reranked_from: str | None = None  # the run that was trained, if this one only ranks it anew
     created_at: datetime
     newest_event: datetime
     list_length: int
@@ -88,6 +91,10 @@ class Manifest(RequestTime):
     weights: dict[Placement, dict[str, float]]
     quality: Quality | None = None
     verdict: Verdict = Verdict()
+
+    @property
+    def build_id(self) -> str:
+        return self.reranked_from or self.run_id
 
 
 class Run:
@@ -122,6 +129,22 @@ class Run:
     @cached_property
     def item_ids(self) -> pl.Series:
         return self.product_column("item_id")
+
+    @cached_property
+    def profile(self) -> Profile:
+        """For a run of version 0.1.0, which stored none, it is worked out from the tables."""
+        if (self.folder / PROFILE).exists():
+            return Profile.model_validate_json((self.folder / PROFILE).read_bytes())
+
+        def lists(placement: str) -> int:
+            batches = self.batches(lists_table(placement), ["for_family", "others"])
+            return sum(count_lists(batch).item() for batch in batches)
+
+        profile = Profile(lists={placement: lists(placement) for placement in PLACEMENTS})
+        if "sales" in column_names(self.parts("products")[0]):
+            profile.events = {"purchase": int(self.table("products", ["sales"])["sales"].sum())}
+        batches = self.batches("products", SAMPLED_COLUMNS)
+        return profile.with_products(batches) if self.manifest.counts.products else profile
 
 
 def finished_runs(runs: Path) -> list[Path]:

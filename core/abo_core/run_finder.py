@@ -21,8 +21,10 @@ def named_run(settings: Settings, name: str | None) -> Run:
         )
     if name is None or name == NEWEST:
         name = max(runs)
+    numbered = {run_id.partition("-")[0].lstrip("0"): run_id for run_id in runs}
+    name = name if name in runs else numbered.get(name.lstrip("0"), name)
     if name not in runs:
-        raise InputError(f"run {name!r} not found; the newest is {max(runs)}")
+        raise InputError(f"run {name!r} not found; abo runs lists them, up to {max(runs)}")
     return Run(runs[name])
 
 

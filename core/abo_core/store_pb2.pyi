@@ -204,10 +204,13 @@ class Info(google.protobuf.message.Message):
     SAMPLE_FIELD_NUMBER: builtins.int
     RANKING_FIELD_NUMBER: builtins.int
     SESSION_FILES_FIELD_NUMBER: builtins.int
+    PROFILE_FIELD_NUMBER: builtins.int
     format: builtins.int
     list_length: builtins.int
     ranking: builtins.str
     """JSON of the manifest's fields for what is ranked at request time."""
+    profile: builtins.str
+    """JSON of the run's profile, which the next run is compared with. Empty in version 0.1.0."""
     @property
     def run(self) -> global___RunSummary: ...
     @property
@@ -230,9 +233,10 @@ class Info(google.protobuf.message.Message):
         sample: collections.abc.Iterable[builtins.str] | None = ...,
         ranking: builtins.str = ...,
         session_files: collections.abc.Mapping[builtins.str, builtins.int] | None = ...,
+        profile: builtins.str = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["run", b"run"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["format", b"format", "list_length", b"list_length", "ranking", b"ranking", "run", b"run", "sample", b"sample", "session_files", b"session_files", "sources", b"sources"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["format", b"format", "list_length", b"list_length", "profile", b"profile", "ranking", b"ranking", "run", b"run", "sample", b"sample", "session_files", b"session_files", "sources", b"sources"]) -> None: ...
 
 global___Info = Info
 

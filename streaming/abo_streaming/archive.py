@@ -11,8 +11,15 @@ import polars as pl
 
 from abo_core.files import children, is_remote, remove, write_file
 from abo_core.home import Home
-from abo_core.live.archive import ARCHIVE_SCHEMA, REPLACED, archive_files, files_of_day
-from abo_core.live.messages import Queued
+from abo_core.live.archive import (
+    ARCHIVE_SCHEMA,
+    LACKS_ZONE,
+    REPLACED,
+    archive_files,
+    files_of_day,
+    read_archived,
+)
+from abo_core.live.messages import Message
 from abo_core.parquet import read_table, write_table
 from abo_core.shoppers import SESSIONS, forgotten_shoppers
 
@@ -21,10 +28,12 @@ _KEPT_SECONDS = 86_400  # Cloud Storage has no lock, and a build may be about to
 _SMALL, _MERGED = "new-", "merged-"
 
 
-def append_to_archive(home: Home, events: Sequence[Queued]) -> None:
+def append_to_archive(home: Home, messages: Sequence[Message]) -> None:
+    events = [event for message in messages for event in message.events]
+    zones = [message.lacks_zone for message in messages for _ in message.events]
     raw = ARCHIVE_SCHEMA | {"timestamp": pl.Int64()}
     rows = pl.DataFrame(events, raw, orient="row").cast(ARCHIVE_SCHEMA)
-    rows = _without(rows, _shoppers(home))
+    rows = _without(rows.with_columns(pl.Series(LACKS_ZONE, zones, pl.Boolean)), _shoppers(home))
     for (day,), own in rows.group_by(pl.col("timestamp").dt.date()):
         write_table(own, home.archive / str(day) / f"{_SMALL}{uuid4().hex}.parquet")
 
@@ -39,7 +48,7 @@ def merge_archive(home: Home) -> None:
             small = [file for file in files_of_day(day) if file.name.startswith(_SMALL)]
             small = small[: 5 * MERGED_AT]
             if len(small) >= (MERGED_AT if day.name >= today else 2):
-                rows = _without(pl.concat(map(read_table, small)).unique(), _shoppers(home))
+                rows = _without(pl.concat(map(read_archived, small)).unique(), _shoppers(home))
                 write_table(rows.sort("timestamp"), day / f"{_MERGED}{uuid4().hex}.parquet")
                 names = "\n".join(file.name for file in small)
                 write_file(day / f"{int(time.time())}-{uuid4().hex}{REPLACED}", names.encode())

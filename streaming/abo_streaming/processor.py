@@ -10,7 +10,7 @@ from pydantic import ValidationError
 from abo_core.errors import InputError
 from abo_core.home import Home
 from abo_core.live.connection import connect, reaching_redis
-from abo_core.live.messages import Message, Queued
+from abo_core.live.messages import Message
 from abo_core.live.state import LiveState, known_retailers
 from abo_core.settings import Settings
 from abo_core.shoppers import forgotten_shoppers, key_id, stored_key
@@ -50,7 +50,8 @@ class Processor:
             message.events = [own for own in message.events if own.shopper not in forgotten]
             batches[home.retailer].append(message)
         for retailer, batch in batches.items():
-            if events := self._since_deletion(retailer, batch):
+            messages_left = self._since_deletion(retailer, batch)
+            if events := [event for message in messages_left for event in message.events]:
                 self._state(retailer).add(
                     events, time.time(), self._settings.input.max_products_per_day
                 )
@@ -63,8 +64,8 @@ class Processor:
         for retailer in list(self._unarchived):
             home = self._home(retailer)
             messages = [m for m in self._unarchived[retailer] if self._ownership.accepts(home, m)]
-            if events := self._since_deletion(retailer, messages):
-                append_to_archive(home, events)
+            if messages := self._since_deletion(retailer, messages):
+                append_to_archive(home, messages)
                 if key := stored_key(home):
                     self._state(retailer).note_key_id(key_id(key))
             del self._unarchived[retailer]
@@ -86,9 +87,9 @@ class Processor:
     def close(self) -> None:
         self._redis.close()
 
-    def _since_deletion(self, retailer: str, messages: list[Message]) -> list[Queued]:
+    def _since_deletion(self, retailer: str, messages: list[Message]) -> list[Message]:
         since = deleted_at(self._redis, self._settings.live, retailer)
-        return [event for own in messages if own.queued_at >= since for event in own.events]
+        return [message for message in messages if message.queued_at >= since and message.events]
 
     def _home(self, retailer: str) -> Home:
         return Home(self._settings.home, retailer)

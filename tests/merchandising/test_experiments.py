@@ -6,12 +6,18 @@ from datetime import UTC, datetime, timedelta
 import numpy as np
 import polars as pl
 import pytest
-from scipy.stats import chi2_contingency
+from scipy.integrate import quad
+from scipy.stats import norm
 
 import abo
 from abo_core.experiments.design import Experiment
+from abo_core.home import Home
+from abo_core.live.messages import Message, as_messages
+from abo_core.live.posted import PostedEvent
 from abo_core.settings import Settings
+from abo_core.shoppers import Shoppers
 from abo_serving.app import create_app
+from abo_streaming.archive import append_to_archive
 from abo_training.experiments import statistics
 from abo_training.experiments.report import judge
 from tests.support.shops import catalog_of, visits_of
@@ -103,6 +109,52 @@ def test_the_report_follows_visitors_by_their_ids_and_tokens(app, tmp_path):
     assert [own.visitors for own in abo.experiment_report(home=tmp_path).variants] == [1, 0, 1, 1]
 
 
+def conversions(home, *rows):
+    events = pl.DataFrame(rows, ["user_id", "order_id", "item_id", "timestamp"], orient="row")
+    report = abo.experiment_report("test", events, home=home)
+    return [variant.metrics["conversion"].mean.value for variant in report.variants[:2]]
+
+
+def test_an_ended_experiment_counts_no_later_orders(app, tmp_path):
+    ask(app, VISITORS["control"]), ask(app, VISITORS["text"])
+    app.extensions["abo"].exposures.flush()
+    now = datetime.now(UTC)
+    rows = (VISITORS["text"], "1", "a", now), (VISITORS["control"], "2", "a", now + timedelta(1))
+    assert conversions(tmp_path, *rows) == [1, 1]
+    abo.rerank(home=tmp_path, config={})
+    assert conversions(tmp_path, *rows) == [0, 1]
+
+
+@pytest.mark.parametrize("hours", [-11, 0, 13])
+@pytest.mark.parametrize("spelling", ["%Y-%m-%d", "%Y-%m-%d %H:%M", "%d %b %Y", "%Y%m%d"])
+def test_plain_dates_and_local_times_lose_no_order(app, tmp_path, hours, spelling):
+    ask(app, VISITORS["control"]), ask(app, VISITORS["text"])
+    app.extensions["abo"].exposures.flush()
+    local = datetime.now(UTC) + timedelta(hours=hours)
+    rows = [(VISITORS["control"], "1", "a", (local - timedelta(3)).strftime(spelling))]
+    rows.append((VISITORS["text"], "2", "a", local.strftime(spelling)))
+    assert conversions(tmp_path, *rows) == [0, 1]
+    abo.rerank(home=tmp_path, config={})
+    assert conversions(tmp_path, *rows) == [0, 1]
+
+
+@pytest.mark.parametrize(
+    ("spell", "counts"),
+    [(datetime.isoformat, 0), (datetime.timestamp, 0), (lambda time: f"{time:%F %T}", 1)],
+)
+@pytest.mark.parametrize("posted", [False, True])
+def test_only_a_time_without_a_zone_gets_that_leeway(app, tmp_path, spell, counts, posted):
+    ask(app, visitor := VISITORS["text"])
+    app.extensions["abo"].exposures.flush()
+    time, home = spell(datetime.now(UTC) - timedelta(hours=5)), Home(tmp_path, "default")
+    event = {"user_id": visitor, "order_id": "1", "item_id": "a", "timestamp": time}
+    if posted:
+        messages = as_messages([PostedEvent(**event)], "default", Shoppers.of(home).key)
+        append_to_archive(home, list(map(Message.model_validate_json, messages)))
+    report = abo.experiment_report(events=None if posted else pl.DataFrame([event]), home=tmp_path)
+    assert report.variants[1].metrics["conversion"].mean.value == counts
+
+
 def test_a_servers_next_flush_does_not_bring_a_deleted_retailer_back(app, tmp_path):
     with app.extensions["abo"].exposures._writing:
         ask(app, VISITORS["text"])
@@ -123,30 +175,52 @@ def as_goals(rng, counts):
     return counts > 0, counts * 1.0, counts * rng.lognormal(3, 1, len(counts))
 
 
+def test_reading_the_report_every_day_finds_no_winner_where_there_is_none():
+    rng, start, winners = np.random.default_rng(0), datetime(2025, 1, 1), 0
+    design = TWO.model_copy(update={"least_lift": 0.5, "least_days": 0})
+    for _ in range(40):
+        visitors = pl.DataFrame(
+            {"orders": orders(rng, 30_000), "variant": rng.choice(["a", "b"], 30_000)}
+        ).with_columns(clicks=0, revenue=0, answers=1, first=start, last=start)
+        states = (judge(design, visitors.head(1000 * day), NO_TIMES).state for day in range(1, 31))
+        winners += any(state in ("better", "worse") for state in states)
+    assert winners <= 3
+
+
 @pytest.mark.parametrize("whales", [False, True])
-def test_one_in_twenty_a_a_tests_is_significant(whales):
+def test_the_level_holds_for_each_goal_over_many_readings(whales):
     rng, significant = np.random.default_rng(whales), np.zeros(3)
-    for _ in range(1000):
-        pairs = zip(*(as_goals(rng, orders(rng, 4000, whales=whales)) for _ in "ab"), strict=True)
-        significant += [statistics.p_value(*statistics.tamed(own)) < 0.05 for own in pairs]
-    print(significant)
-    assert significant == pytest.approx([50] * 3, abs=20)
+    for _ in range(100):
+        pairs = zip(*(as_goals(rng, orders(rng, 8000, whales=whales)) for _ in "ab"), strict=True)
+        significant += [
+            any(
+                statistics.p_value(*statistics.winsorised([one[:size], other[:size]]), 0.3) < 0.05
+                for size in range(500, 8001, 500)
+            )
+            for one, other in pairs
+        ]
+    assert max(significant) <= 6
 
 
 def test_a_real_lift_is_found_at_the_predicted_size():
     rng = np.random.default_rng(0)
     needed = statistics.visitors_needed(orders(rng, 200_000) > 0, 0.2)
     found = [
-        statistics.p_value(orders(rng, needed) > 0, orders(rng, needed, 0.2) > 0) < 0.05
+        statistics.p_value(orders(rng, needed) > 0, orders(rng, needed, 0.2) > 0, 0.2) < 0.05
         for _ in range(1000)
     ]
-    print(needed, np.mean(found))
     assert np.mean(found) == pytest.approx(0.8, abs=0.04)
 
 
-def test_the_chi_squared_test_equals_scipys():
-    ours = statistics.p_value(np.arange(900) < 40, np.arange(1100) < 70)
-    assert ours == pytest.approx(chi2_contingency([[40, 860], [70, 1030]], correction=False).pvalue)
+def test_the_p_value_is_the_inverse_of_the_mixed_likelihood_ratio():
+    control, variant = np.arange(1000) < 40, np.arange(1000) < 80
+    error, spread = np.sqrt(0.06 * 0.94 * 2 / 1000), 0.5 * 0.06
+    mixed, _ = quad(
+        lambda effect: norm.pdf(0.04, effect, error) * norm.pdf(effect, 0, spread), -0.3, 0.3
+    )
+    assert statistics.p_value(control, variant, 0.5) == pytest.approx(
+        norm.pdf(0.04, 0, error) / mixed
+    )
 
 
 @pytest.mark.parametrize(
@@ -154,9 +228,10 @@ def test_the_chi_squared_test_equals_scipys():
     [
         ((60_000, 60_000), 0.2, 8, "better"),
         ((60_000, 60_000), -0.2, 8, "worse"),
-        ((60_000, 60_000), 0, 8, "no difference"),
+        ((70_000, 70_000), 0, 8, "no difference"),
         ((60_000, 60_000), 0.2, 2, "too early"),
-        ((2000, 2000), 1, 8, "too early"),
+        ((2000, 2000), 0.1, 8, "too early"),
+        ((6000, 6000), 1, 8, "better"),
         ((0, 0), 0, 0, "too early"),
         ((60_000, 57_000), 0.2, 8, "mismatch"),
     ],

@@ -117,7 +117,7 @@ def test_the_sample_is_spread_over_a_large_catalog(settings, store):
     ids = numbered(5000)
     generation = publish_run(settings, "a", ids)
     assert len(control.read_info(store, SHOP, int(generation)).sample) == 1000
-    assert publish_run(settings, "b", ids[2000:]) == status(store, SHOP).live.generation
+    assert publish_run(settings, "b", ids[:3000]) == status(store, SHOP).live.generation
 
 
 def test_stale_data_is_refused(tmp_path):

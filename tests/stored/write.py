@@ -49,7 +49,7 @@ def write(folder):
         PostedEvent(user_id="live", item_id=own, timestamp=time.isoformat()) for own in ids[:3]
     ]
     (message,) = as_messages(posted, "default", key)
-    append_to_archive(home, Message.model_validate_json(message).events)
+    append_to_archive(home, [Message.model_validate_json(message)])
     write_exposures(home, "first", key, [Exposure("live", "1f", "text", time.timestamp(), 0.001)])
 
     answers = {

@@ -29,7 +29,9 @@ def stored_cosines(state, ids):
 
 
 def archived(home):
-    return pl.concat([ARCHIVE_SCHEMA.to_frame(), *map(pl.read_parquet, archive_files(home))])
+    return pl.concat(
+        [ARCHIVE_SCHEMA.to_frame(), *map(pl.read_parquet, archive_files(home))], how="diagonal"
+    )
 
 
 def views(*baskets, name="s"):

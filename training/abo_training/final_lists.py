@@ -10,6 +10,7 @@ import polars as pl
 from abo_core.arrays import frozen
 from abo_core.merchandising.rules import PAGE_CAP, Rule
 from abo_core.names import DEFAULT_PLACEMENT, PLACEMENTS, Placement
+from abo_core.profile import count_lists
 from abo_core.run import Counts, lists_table
 from abo_core.settings import Settings
 from abo_training.engines.base import Dataset
@@ -67,10 +68,11 @@ def write_lists(
     rankers: Mapping[Placement, Ranker],
     settings: Settings,
     now: datetime,
-) -> tuple[Counts, list[Favourite]]:
+) -> tuple[Counts, dict[Placement, int], list[Favourite]]:
+    """Return the counts, how many lists each placement has, and the most recommended products."""
     engine, pages = shop.engine, with_family_pages(shop)
 
-    def write(variant: str, weights: Weights, rules: Sequence[Rule]) -> Dataset:
+    def write(variant: str, weights: Weights, rules: Sequence[Rule]) -> dict[Placement, Dataset]:
         reordering = Reordering.of(shop, reordering_at([*settings.merchandising, *rules], now))
         own = reweighted(rankers, weights, list(candidates))
         ranked = in_id_order(
@@ -78,19 +80,21 @@ def write_lists(
         )
         lists = {name: engine.apply(lists_of, ranked, placement=name) for name in PLACEMENTS}
         engine.save({folder / lists_table(name, variant): table for name, table in lists.items()})
-        return lists[DEFAULT_PLACEMENT]
+        return lists
 
     for name, variant in settings.experiment.variants.items() if settings.experiment else ():
         if variant.has_own_lists:
             write(name, variant.weights, variant.merchandising)
     lists = write("", {}, ())
-    counts = engine.gather(_counts, shop.products, lists).sum().row(0, named=True)
-    return Counts(**counts), most_recommended(engine, lists, pages, shop.size)
+    totals = engine.gather(_counts, shop.products, *lists.values()).sum().row(0, named=True)
+    listed = {placement: totals.pop(placement) for placement in PLACEMENTS}
+    favourites = most_recommended(engine, lists[DEFAULT_PLACEMENT], pages, shop.size)
+    return Counts(**totals, with_lists=listed[DEFAULT_PLACEMENT]), listed, favourites
 
 
-def _counts(products: pl.DataFrame, lists: pl.DataFrame) -> pl.DataFrame:
-    listed = lists.select(((pl.col("others").list.len() > 0) & ~pl.col("for_family")).sum()).item()
+def _counts(products: pl.DataFrame, *lists: pl.DataFrame) -> pl.DataFrame:
     counts = {"products": products.height, "with_events": (products["events"] > 0).sum()}
-    return pl.DataFrame(
-        counts | {"recommendable": products["recommendable"].sum(), "with_lists": listed}
-    )
+    counts["recommendable"] = products["recommendable"].sum()
+    for placement, table in zip(PLACEMENTS, lists, strict=True):
+        counts[placement] = count_lists(table).item()
+    return pl.DataFrame(counts)

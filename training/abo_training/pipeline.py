@@ -5,6 +5,7 @@ from pathlib import Path
 
 from abo_core.errors import InputError
 from abo_core.home import Home
+from abo_core.profile import Profile, sample_of
 from abo_core.progress import Progress, part_of, silent
 from abo_core.run import Manifest, Quality, Run
 from abo_core.sessions.towers import TOWERS
@@ -16,6 +17,7 @@ from abo_training.ensemble.fills import build_fills
 from abo_training.ensemble.learning import learn
 from abo_training.ensemble.lessons import Lesson, asked_products, choose_periods, gains_of
 from abo_training.evaluation.gate import judge
+from abo_training.evaluation.stored_fold import save_fold
 from abo_training.factor_plan import FIRST, FactorPlan
 from abo_training.final_lists import with_page_cap, write_lists
 from abo_training.job import Inputs, job_name, open_engine
@@ -119,6 +121,8 @@ def write_run(
     progress("Learning how to rank", 0.4)
     learnt = learn(lessons, plan.models, settings, large)
     days = [cleaned.window.last, *(lesson.shop.today for lesson in lessons)]
+    if lessons and learnt.quality:
+        save_fold(lessons[0], folder)
     del lessons
 
     shop = shop_on(cleaned.window.last, engine, products, visits, settings.rules)
@@ -126,7 +130,9 @@ def write_run(
     progress("Ranking", 0.7)
     fills = build_fills(shop)
     now = datetime.now(UTC)
-    counts, favourites = write_lists(folder, shop, candidates, fills, learnt.rankers, settings, now)
+    counts, listed, favourites = write_lists(
+        folder, shop, candidates, fills, learnt.rankers, settings, now
+    )
 
     progress("Writing the run", 0.9)
     run_files.write_tables(folder, shop, candidates, fills, learnt.rankers)
@@ -167,7 +173,18 @@ def write_run(
         ranking=learnt.methods,
         most_recommended=favourites,
     )
-    return run_files.finish(folder, manifest, summary, settings)
+    profile = Profile(columns=_columns(plan), events=products.events, lists=listed)
+    profile = profile.with_products([engine.gather(sample_of, products.table)])
+    return run_files.finish(folder, manifest, summary, profile, settings)
+
+
+def _columns(plan: Plan) -> dict[str, list[str]]:
+    """Return the input's columns whose loss would change the lists."""
+    events = set(plan.events.columns) - {"event", "title", "attribution_token"}
+    columns = {"events": events} if events else {}  # the archive alone has no columns to lose
+    for source, reading in (("catalog", plan.catalog), ("offers", plan.offers)):
+        columns[source] = set(reading.columns if reading else ()) - {"item_id"}
+    return {source: sorted(names - {"retailer"}) for source, names in columns.items()}
 
 
 def _lessons(

@@ -3,22 +3,26 @@
 import logging
 import os
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 
 import polars as pl
 
 from abo_core.files import is_remote, replacing
 from abo_core.home import Home
+from abo_core.names import DEFAULT_PLACEMENT
 from abo_core.parquet import read_table
-from abo_core.run import Run, Verdict
+from abo_core.run import Run
 from abo_core.sessions.loading import session_tables
 from abo_core.settings import Settings
 from abo_training import run_files
 from abo_training.engines.base import Dataset, Engine
 from abo_training.ensemble.fills import build_fills
+from abo_training.evaluation.gate import judge
+from abo_training.evaluation.stored_fold import fold_tables, quality_under
 from abo_training.final_lists import reweighted, with_page_cap, write_lists
 from abo_training.job import Inputs, open_engine
 from abo_training.models import configured_models
@@ -50,18 +54,24 @@ def rerank(run: Run, settings: Settings) -> Run:
         workspace(home, f"rerank-{run.manifest.run_id}") as folders,
         open_engine(Inputs([], []), settings, folders) as engine,
     ):
-        products = _load(engine, run.parts("products"), "item")
+        load = partial(_load, engine, run)
+        products = load("products", "item")
         shop = stored_shop(engine, products, run.manifest.counts.products, recipe.inputs)
         tables = {name: f"candidates/{name}" for name in recipe.models}
         candidates = {
-            name: Candidates(model, _load(engine, run.parts(tables[name]), "key"))
+            name: Candidates(model, load(tables[name], "key"))
             for name, model in recipe.models.items()
         }
         rankers = reweighted(recipe.rankers, settings.weights, list(candidates))
-        counts, favourites = write_lists(
+        quality, weights = run.manifest.quality, run_files.read_weights(run)
+        if weights.get(DEFAULT_PLACEMENT) != settings.weights.get(DEFAULT_PLACEMENT):
+            old = reweighted(recipe.rankers, weights, list(candidates))[DEFAULT_PLACEMENT]
+            quality = quality_under(run, shop, candidates, load, old, rankers[DEFAULT_PLACEMENT])
+        counts, listed, favourites = write_lists(
             folders.run, shop, candidates, build_fills(shop), rankers, settings, now
         )
-        for table in ("products", "fills", *tables.values(), *session_tables(run.manifest)):
+        kept = "products", "fills", *tables.values(), *session_tables(run.manifest)
+        for table in (*kept, *fold_tables(run)):
             for file in run.parts(table):
                 _share(file, folders.run / table / file.name)
         run_files.write_recipe(folders.run, recipe)
@@ -78,17 +88,19 @@ def rerank(run: Run, settings: Settings) -> Run:
             "merchandising": settings.merchandising,
             "experiment": settings.experiment,
             "list_length": length,
-            "verdict": Verdict(),
+            "reranked_from": run.manifest.build_id,
+            "quality": quality,
+            "verdict": judge(quality, run.manifest.quality),
             "weights": run.manifest.weights | shares,
         }
         summary = run_files.read_summary(run).model_copy(update={"most_recommended": favourites})
-        return run_files.finish(
-            folders.run, run.manifest.model_copy(update=changes), summary, settings
-        )
+        manifest = run.manifest.model_copy(update=changes)
+        profile = run.profile.model_copy(update={"lists": listed})
+        return run_files.finish(folders.run, manifest, summary, profile, settings)
 
 
-def _load(engine: Engine, files: Sequence[Path], key: str) -> Dataset:
-    files = [file.absolute() for file in files]
+def _load(engine: Engine, run: Run, table: str, key: str) -> Dataset:
+    files = [file.absolute() for file in run.parts(table)]
     return engine.load(_read, files, read_table(files[0]).clear(), key)[0]
 
 

@@ -12,7 +12,8 @@ from abo_core.arrays import frozen
 from abo_core.errors import InputError
 from abo_core.files import write_file
 from abo_core.names import Placement
-from abo_core.run import MANIFEST, PRODUCT_SCHEMA, Manifest, Run
+from abo_core.profile import Profile
+from abo_core.run import MANIFEST, PRODUCT_SCHEMA, PROFILE, Manifest, Run
 from abo_core.settings import Settings
 from abo_training.engines.base import Dataset, select
 from abo_training.ensemble.fills import for_the_run
@@ -117,7 +118,10 @@ def _sorted(rows: pl.DataFrame) -> pl.DataFrame:
     return rows.drop("range").sort(pl.selectors.by_name("item", "for_family", require_all=False))
 
 
-def finish(folder: Path, manifest: Manifest, summary: Summary, settings: Settings) -> Run:
+def finish(
+    folder: Path, manifest: Manifest, summary: Summary, profile: Profile, settings: Settings
+) -> Run:
+    _write(folder / PROFILE, profile.model_dump_json())
     _write(folder / _SUMMARY, summary.model_dump_json(indent=1))
     chosen = settings.model_dump_json(include={"models", "weights", "rules", "learning"}, indent=1)
     _write(folder / _SETTINGS, chosen)

@@ -20,6 +20,7 @@ class Reading(BaseModel):
     rows: int
     dropped: dict[str, int]
     mappings: list[str] = []  # which column was taken for which, for each kind of file
+    columns: list[str] = []  # by our names
     remarks: dict[str, int] = {}
 
     def also_dropped(self, reasons: Mapping[str, int]) -> "Reading":

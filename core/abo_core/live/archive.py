@@ -6,6 +6,7 @@ import polars as pl
 
 from abo_core.files import children
 from abo_core.home import Home
+from abo_core.parquet import read_table
 
 # Shoppers, sessions and orders are keyed hashes. `named` tells a user from an anonymous shopper.
 ARCHIVE_SCHEMA = pl.Schema(
@@ -22,9 +23,14 @@ ARCHIVE_SCHEMA = pl.Schema(
         "token": pl.UInt64(),
     }
 )
-
+LACKS_ZONE = "lacks_zone"  # a further column, which the files of version 0.1.0 do not have
 
 REPLACED = ".replaced"  # ends a list of files whose rows are in a merged one by now
+
+
+def read_archived(file: Path) -> pl.DataFrame:
+    rows = read_table(file)
+    return rows if LACKS_ZONE in rows else rows.with_columns(pl.lit(False).alias(LACKS_ZONE))
 
 
 def archive_files(home: Home) -> list[Path]:

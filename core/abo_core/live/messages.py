@@ -41,6 +41,7 @@ class Message(BaseModel):
     queued_at: int = 0  # microseconds
     key_id: str = ""  # of the key that hashed the shoppers; version 0.1.0 sent none
     events: list[Queued]
+    lacks_zone: bool = False  # the events' times were given without one, so may be local
 
 
 def hash_of(text: str, key: bytes) -> int:
@@ -80,7 +81,9 @@ def as_messages(events: Sequence[PostedEvent], retailer: str, key: bytes) -> Ite
         )
     for start in range(0, count, EVENTS_PER_MESSAGE):
         some = queued[start : start + EVENTS_PER_MESSAGE]
+        times = (event.timestamp for event in events[start : start + EVENTS_PER_MESSAGE])
+        lacks_zone = any(given and not given.tzinfo for given in times)
         message = Message.model_construct(
-            retailer=retailer, queued_at=now, key_id=key_id(key), events=some
+            retailer=retailer, queued_at=now, key_id=key_id(key), events=some, lacks_zone=lacks_zone
         )
         yield message.model_dump_json().encode()

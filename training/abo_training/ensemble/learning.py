@@ -87,9 +87,7 @@ def learn(
         shares[placement] = {
             n: round(p, 4) for n, p in zip(models, parts.tolist(), strict=True) if p
         }
-    # With the starting weights, since learnt ones have seen the days that they would be scored on.
-    unlearnt = Ranker(uniform_weights(starts[DEFAULT_PLACEMENT][0], models))
-    quality = _quality(lessons[0], unlearnt) if lessons else None
+    quality = quality_of(lessons[0], rankers[DEFAULT_PLACEMENT]) if lessons else None
     return Learnt(
         rankers, shares, {placement: methods[placement] for placement in PLACEMENTS}, quality
     )
@@ -101,12 +99,12 @@ def lift_from(lessons: Sequence[Lesson], model: str, start: dict[str, float]) ->
     totals = []
     for given in (start, start | {model: 0}):
         first = uniform_weights(given, list(lessons[0].candidates))[0, 0]
-        found = [_quality(lesson, Ranker(fit_weights(rows, first)[0])) for lesson in lessons]
+        found = [quality_of(lesson, Ranker(fit_weights(rows, first)[0])) for lesson in lessons]
         totals.append(sum(own.ndcg * own.visits for own in found if own))
     return totals[0] / totals[1] - 1 if totals[1] else 0
 
 
-def _quality(lesson: Lesson, ranker: Ranker) -> Quality | None:
+def quality_of(lesson: Lesson, ranker: Ranker) -> Quality | None:
     shop, visits = lesson.shop, lesson.visits[DEFAULT_PLACEMENT].item()
     if not visits:
         return None

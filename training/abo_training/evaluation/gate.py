@@ -1,7 +1,7 @@
 """Holding back a run that scores far below the live one.
 
-Each run's score comes from lists that were built without the days they are scored on. The live
-run's own lists cannot be scored on the new run's last days: they have seen most of them.
+Each run's score is that of its own ranker, on candidates that were built without the days they are
+scored on. The live run's lists cannot be scored on the new run's last days: they have seen most.
 """
 
 from abo_core.run import Quality, Verdict

@@ -1,17 +1,20 @@
 """An experiment's figures, and what they allow one to say."""
 
+import math
 from collections.abc import Sequence
 from typing import Literal, get_args
 
 import polars as pl
 from pydantic import BaseModel
 
+from abo_core.control import read_control, read_info
 from abo_core.errors import InputError
 from abo_core.experiments.design import Experiment, Goal
 from abo_core.experiments.exposures import stored_designs
 from abo_core.home import Home
 from abo_core.jit import Array
-from abo_core.settings import Settings
+from abo_core.settings import RequestTime, Settings
+from abo_core.stores import has_store, open_store
 from abo_training.experiments import statistics
 from abo_training.experiments.statistics import LEVEL, Estimate
 from abo_training.experiments.visitors import read_exposures, with_outcomes
@@ -72,7 +75,8 @@ class Report(BaseModel):
 
 
 def report(name: str | None, pieces: Sequence[Piece], settings: Settings) -> Report:
-    home = Home(settings.home, settings.retailer)
+    home, running = Home(settings.home, settings.retailer), running_experiment(settings)
+    name = name or running
     designs = stored_designs(home)
     if (design := designs.get(name or min(designs, default=""))) is None or (
         not name and len(designs) > 1
@@ -81,8 +85,20 @@ def report(name: str | None, pieces: Sequence[Piece], settings: Settings) -> Rep
         raise InputError(
             f"{f'no experiment {name!r}' if name else 'no experiment is running'}: {known}"
         )
+    has_ended = design.name != running
     exposed, times = read_exposures(home, design.name)
-    return judge(design, with_outcomes(exposed, pieces, settings), times)
+    return judge(design, with_outcomes(exposed, pieces, settings, has_ended), times)
+
+
+def running_experiment(settings: Settings) -> str | None:
+    """Return the name of the live generation's experiment."""
+    if not has_store(settings):
+        return None
+    with open_store(settings) as store:
+        live = read_control(store, settings.retailer).live.id
+        info = read_info(store, settings.retailer, live) if live else None
+    experiment = RequestTime.model_validate_json(info.ranking).experiment if info else None
+    return experiment.name if experiment else None
 
 
 def judge(design: Experiment, visitors: pl.DataFrame, times: pl.DataFrame) -> Report:
@@ -90,14 +106,14 @@ def judge(design: Experiment, visitors: pl.DataFrame, times: pl.DataFrame) -> Re
     metrics: list[dict[Goal, Metric]] = [{} for _ in groups]
     for goal in get_args(Goal):
         given = [_values(own, goal) for own in groups]
-        control, *_ = values = statistics.tamed(given)
+        control, *_ = values = statistics.winsorised(given)
         for own, plain, calm in zip(metrics, given, values, strict=True):
             own[goal] = Metric(mean=statistics.mean_of(plain))
             if own is not metrics[0]:
-                own[goal].lift = statistics.lift_of(control, calm)
-                own[goal].p_value = statistics.p_value(control, calm)
+                own[goal].lift = statistics.lift_of(control, calm, design.least_lift)
+                own[goal].p_value = statistics.p_value(control, calm, design.least_lift)
     shares = [own.share for own in design.variants.values()]
-    control = statistics.tamed([_values(own, design.goal) for own in groups])[0]
+    control = statistics.winsorised([_values(own, design.goal) for own in groups])[0]
     span = visitors.select((pl.max("last") - pl.min("first")).dt.total_seconds()).item()
     found = Report(
         name=design.name,
@@ -130,25 +146,24 @@ def _verdict(found: Report, design: Experiment) -> tuple[State, str]:
             "Do not trust these figures: visitors are not split as configured. Look for a cache in "
             "front of the server, or for shares that were changed midway."
         )
-    if needed is None:
-        return (
-            "too early",
-            f"Too early: there is too little {goal} to tell how long it takes.",
-        )
-    if control.visitors < needed:
+    base = control.metrics[design.goal].mean.value
+    changes = {
+        variant.name: metric.lift.value
+        if metric.lift
+        else (metric.mean.value / base - 1 if base else math.inf)
+        for variant in others
+        if (metric := variant.metrics[design.goal]).p_value is not None
+        and metric.p_value < LEVEL / len(others)
+    }
+    if not changes and needed is None:
+        return "too early", f"Too early: there is too little {goal} to tell how long it takes."
+    if not changes and needed and control.visitors < needed:
         return "too early", (
             f"Too early: finding a lift of {design.least_lift:.0%} in {goal} takes "
             f"about {needed:,} visitors in {control.name}, which has {control.visitors:,}."
         )
     if found.days < design.least_days:
         return "too early", f"Too early: it has run {found.days:.1f} of {design.least_days:g} days."
-    base = control.metrics[design.goal].mean.value
-    changes = {
-        own.name: metric.lift.value if metric.lift else (metric.mean.value / base - 1)
-        for own in others
-        if (metric := own.metrics[design.goal]).p_value is not None
-        and metric.p_value < LEVEL / len(others)
-    }
     if not changes:
         return "no difference", (
             f"No variant differs clearly from {control.name} in {goal}. A lift of "
@@ -156,7 +171,8 @@ def _verdict(found: Report, design: Experiment) -> tuple[State, str]:
         )
     best = max(changes, key=lambda name: changes[name])
     state: State = "better" if changes[best] > 0 else "worse"
-    return state, f"{best} is {state} than {control.name}: {changes[best]:+.1%} in {goal}."
+    size = f"{changes[best]:+.1%}" if base else "up from none"
+    return state, f"{best} is {state} than {control.name}: {size} in {goal}."
 
 
 def _values(visitors: pl.DataFrame, goal: Goal) -> Array:

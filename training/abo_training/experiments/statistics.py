@@ -1,19 +1,24 @@
-"""Tests and intervals. The unit is the visitor, as one visitor's orders are not independent."""
+"""Tests and intervals. The unit is the visitor, as one visitor's orders are not independent.
+
+The tests are sequential, so they keep their level however often they are read. Each weighs the
+likelihood of the data under a spread of possible effects against that under none. Without an effect
+that ratio is a martingale, which passes 1 / p with a probability of at most p, ever.
+"""
 
 import math
 from collections.abc import Sequence
-from statistics import NormalDist
 
 import numpy as np
 from pydantic import BaseModel
-from scipy.special import chdtrc
+from scipy.optimize import brentq
+from scipy.stats import dirichlet_multinomial, multinomial, norm
 
 from abo_core.jit import Array
 
 LEVEL, POWER = 0.05, 0.8
-_TRIMMED = 0.01  # of the visitors with a value above 0, and at least five
-_NORMAL = NormalDist()
-_Z = _NORMAL.inv_cdf(1 - LEVEL / 2)
+_WINSORISED = 0.01  # of the visitors with a value above 0, and at least five
+_SPLIT_PRIOR = 2000  # visitors: a faulty split is expected to be off by a few percent
+_Z = float(norm.isf(LEVEL / 2))
 
 
 class Estimate(BaseModel):
@@ -35,56 +40,77 @@ def mean_of(values: Array) -> Estimate:
     return Estimate(value=mean, low=max(0, mean - half), high=mean + half)
 
 
-def tamed(groups: Sequence[Array]) -> list[Array]:
+def winsorised(groups: Sequence[Array]) -> list[Array]:
     """The few largest values of all groups together are lowered to the next, so cannot decide."""
     positive = np.sort(np.concatenate([own[own > 0] for own in groups]))
     if groups[0].dtype == bool or not len(positive):
         return list(groups)
-    ceiling = positive[max(0, len(positive) - 1 - max(5, int(_TRIMMED * len(positive))))]
+    ceiling = positive[max(0, len(positive) - 1 - max(5, int(_WINSORISED * len(positive))))]
     return [np.minimum(own, ceiling) for own in groups]
 
 
-def lift_of(control: Array, variant: Array) -> Estimate | None:
-    """As a share of the control, with the interval of the ratio's logarithm."""
+def lift_of(control: Array, variant: Array, least_lift: float) -> Estimate | None:
+    """Return the lift as a share of the control, with a confidence sequence for the log ratio."""
     if not (control.any() and variant.any()):
         return None
     ratio = float(variant.mean() / control.mean())
-    spread = math.sqrt(sum(_variance_of_mean(own) / own.mean() ** 2 for own in (control, variant)))
-    low, high = (ratio * math.exp(sign * _Z * spread) - 1 for sign in (-1, 1))
+    variance = sum(_variance_of_mean(values) / values.mean() ** 2 for values in (control, variant))
+    half = math.sqrt(variance) * _boundary(least_lift**2 / variance, LEVEL) if variance else 0
+    low, high = (ratio * math.exp(min(sign * half, 100)) - 1 for sign in (-1, 1))
     return Estimate(value=ratio - 1, low=low, high=high)
 
 
-def p_value(control: Array, variant: Array) -> float:
-    """Pearson's chi-squared test for shares, and Welch's for amounts."""
+def p_value(control: Array, variant: Array, least_lift: float) -> float:
+    """Return the mixture sequential probability ratio test's p-value for a difference in means.
+
+    The effects that it mixes over are normal, with `least_lift` as their standard deviation.
+    """
     if min(len(control), len(variant)) < 2:
         return 1
-    if control.dtype == bool:
-        share = (control.sum() + variant.sum()) / (len(control) + len(variant))
-        variance = share * (1 - share) * (1 / len(control) + 1 / len(variant))
-    else:
-        variance = _variance_of_mean(control) + _variance_of_mean(variant)
-    return float(chdtrc(1, (variant.mean() - control.mean()) ** 2 / variance)) if variance else 1
+    mean = (control.sum() + variant.sum()) / (len(control) + len(variant))
+    variance = _variance_of_mean(control) + _variance_of_mean(variant)
+    # A small group may have no buyer yet, and so no variance of its own.
+    pooled = np.concatenate([control, variant]).var() * (1 / len(control) + 1 / len(variant))
+    if not (variance := max(variance, pooled)):
+        return 1
+    scales = np.sqrt([variance, variance + (least_lift * mean) ** 2])
+    without, with_effect = norm.logpdf(variant.mean() - control.mean(), scale=scales)
+    return math.exp(min(0, without - with_effect))
 
 
 def ratio_p_value(counts: Sequence[int], shares: Sequence[float]) -> float:
-    """Whether visitors are split as they were meant to be."""
-    if not sum(counts):
+    """Return the sequential test's p-value for visitors being split as they were meant to be."""
+    if not (total := sum(counts)):
         return 1
-    expected = sum(counts) * np.array(shares) / sum(shares)
-    return float(chdtrc(len(counts) - 1, ((np.array(counts) - expected) ** 2 / expected).sum()))
+    meant = np.array(shares) / sum(shares)
+    as_meant = multinomial.logpmf(counts, total, meant)
+    # Half the weight goes to any split at all, so that a gross fault shows among few visitors.
+    faulty = [dirichlet_multinomial.logpmf(counts, n * meant, total) for n in (_SPLIT_PRIOR, 2)]
+    return math.exp(min(0, as_meant - np.logaddexp(*faulty) + math.log(2)))
 
 
 def visitors_needed(
     control: Array, lift: float, comparisons: int = 1, ratio: float = 1
 ) -> int | None:
-    """In the control, to find this lift in a variant with `ratio` times as many visitors."""
+    """Return the control's size at which one reading finds this lift four times in five.
+
+    The variant has `ratio` times as many visitors.
+    """
     if np.count_nonzero(control) < 5:
         return None
     mean, variance = float(control.mean()), float(control.var())
     lifted = min(mean * (1 + lift), 1)
     theirs = lifted * (1 - lifted) if control.dtype == bool else variance * (1 + lift)
-    z = _NORMAL.inv_cdf(1 - LEVEL / 2 / comparisons) + _NORMAL.inv_cdf(POWER)
-    return math.ceil(z**2 * (variance + theirs / ratio) / (lift * mean) ** 2)
+    level, margin = LEVEL / comparisons, norm.ppf(POWER)
+    information: float = brentq(lambda x: math.sqrt(x) - _boundary(x, level) - margin, 1, 1000)
+    return math.ceil(information * (variance + theirs / ratio) / (lift * mean) ** 2)
+
+
+def _boundary(information: float, level: float) -> float:
+    """Return the z-score at which the test rejects. `information` is the effects' variance over
+    the estimate's.
+    """
+    return math.sqrt((1 + 1 / information) * (math.log1p(information) - 2 * math.log(level)))
 
 
 def _variance_of_mean(values: Array) -> float:

@@ -1,16 +1,16 @@
 """What each of an experiment's visitors did after first meeting it."""
 
 from collections.abc import Iterator, Sequence
+from datetime import timedelta
 
 import polars as pl
 
 from abo_core.experiments.exposures import exposure_files, token_numbers
 from abo_core.home import Home
-from abo_core.kernels.siphash import keyed_hash
-from abo_core.live.archive import archive_files
+from abo_core.live.archive import archive_files, read_archived
 from abo_core.parquet import read_table
 from abo_core.settings import Settings
-from abo_core.shoppers import USERS, Shoppers
+from abo_core.shoppers import USERS, Shoppers, hashed_ids
 from abo_training.preparation.notes import own_rows
 from abo_training.sources import Piece, read_events
 
@@ -20,6 +20,7 @@ _SCHEMA = pl.Schema(
         "item_id": pl.String(),
         "bought": pl.Boolean(),
         "time": pl.Datetime("us"),
+        "lacks_zone": pl.Boolean(),
         "revenue": pl.Float64(),
     }
 )
@@ -36,6 +37,10 @@ _EXPOSED = pl.Schema(
 _TIMED = pl.Schema({"variant": pl.String(), "ms": pl.Float64(), "len": pl.UInt32()})
 _FILES_AT_ONCE = 200
 _CLOCK_SLACK = pl.duration(seconds=5)
+# A local time is up to this far behind UTC, or ahead of it. Counting what may have come just before
+# a visitor's first lookup favours no variant, while leaving it out would lose real orders.
+_FARTHEST_WEST, _FARTHEST_EAST = timedelta(hours=12), timedelta(hours=14)
+_LAST_VISITS = timedelta(hours=2)  # after an experiment's last lookup, for visits under way
 
 
 def read_exposures(home: Home, name: str) -> tuple[pl.DataFrame, pl.DataFrame]:
@@ -62,14 +67,19 @@ def read_exposures(home: Home, name: str) -> tuple[pl.DataFrame, pl.DataFrame]:
 
 
 def with_outcomes(
-    exposed: pl.DataFrame, pieces: Sequence[Piece], settings: Settings
+    exposed: pl.DataFrame, pieces: Sequence[Piece], settings: Settings, has_ended: bool
 ) -> pl.DataFrame:
     """Adds `clicks`, `orders` and `revenue`. Given events replace the archive's purchases."""
-    home, since = Home(settings.home, settings.retailer), exposed["first"].min()
+    home, since = Home(settings.home, settings.retailer), exposed["first"].dt.offset_by("-2d").min()
     tables = [_SCHEMA.to_frame()]
     for rows in (*_archived(home, str(since)[:10], not pieces), *_given(pieces, home, settings)):
         tables.append(rows.cast(_SCHEMA).select(_SCHEMA.names()))
-    events = pl.concat(tables).unique()
+    events, is_local = pl.concat(tables).unique(), pl.col("lacks_zone")
+    is_plain_date = pl.col("time").dt.truncate("1d") == pl.col("time")
+    latest = pl.col("time") + _if(is_plain_date, timedelta(days=1)) + _if(is_local, _FARTHEST_WEST)
+    if has_ended:
+        earliest = pl.col("time") - _if(is_local, _FARTHEST_EAST)
+        events = events.filter(earliest - _LAST_VISITS <= pl.lit(exposed["last"]).max())
     quoting = events.join(exposed, on="token", how="semi").sort("time")
     # An id belongs to the visitor who has it, or else to the first whose token it quoted.
     links = pl.concat(
@@ -90,7 +100,7 @@ def with_outcomes(
             quoted=is_quoted, token=pl.coalesce(pl.when(is_quoted).then("token"), *owners)
         )
         .join(exposed.select("token", "first"), on="token")
-        .filter(pl.col("quoted") | (pl.col("time") >= pl.col("first") - _CLOCK_SLACK))
+        .filter(pl.col("quoted") | (latest >= pl.col("first") - _CLOCK_SLACK))
         .with_columns(order=order)
         .filter(
             ~pl.col("bought") | pl.struct("token", "order", "item_id", "bought").is_first_distinct()
@@ -106,6 +116,10 @@ def with_outcomes(
     return joined.with_columns(pl.col("clicks", "orders", "revenue").fill_null(0))
 
 
+def _if(condition: pl.Expr, span: timedelta) -> pl.Expr:
+    return pl.when(condition).then(span).otherwise(timedelta(0))
+
+
 def _telling(rows: pl.DataFrame) -> pl.DataFrame:
     return rows.with_columns(
         bought=pl.col("event") == "purchase",
@@ -116,7 +130,7 @@ def _telling(rows: pl.DataFrame) -> pl.DataFrame:
 
 def _archived(home: Home, first_day: str, with_purchases: bool) -> Iterator[pl.DataFrame]:
     for file in (own for own in archive_files(home) if own.parent.name >= first_day):
-        rows = _telling(read_table(file)).filter(with_purchases | ~pl.col("bought"))
+        rows = _telling(read_archived(file)).filter(with_purchases | ~pl.col("bought"))
         yield rows.with_columns(
             user=pl.when("named").then(pl.col("shopper").xor(pl.lit(USERS, pl.UInt64)))
         )
@@ -124,12 +138,10 @@ def _archived(home: Home, first_day: str, with_purchases: bool) -> Iterator[pl.D
 
 def _given(pieces: Sequence[Piece], home: Home, settings: Settings) -> Iterator[pl.DataFrame]:
     key = Shoppers.of(home).key
-    for batch in (own for piece in pieces for own in read_events(piece, settings.input)):
+    for batch in (
+        own for piece in pieces for own in read_events(piece, settings.input, with_zones=True)
+    ):
         rows, _ = own_rows(batch.rows, settings.retailer, share_nameless=False)
         rows = _telling(rows.with_columns(token=token_numbers(rows["attribution_token"])))
-        yield rows.with_columns(
-            pl.when(pl.col(f"{name}_id").is_not_null())
-            .then(keyed_hash(rows[f"{name}_id"], key))
-            .alias(name)
-            for name in ("user", "session", "order")
-        )
+        names = "user", "session", "order"
+        yield rows.with_columns(hashed_ids(rows[f"{name}_id"], key).alias(name) for name in names)

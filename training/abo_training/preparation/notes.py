@@ -41,6 +41,7 @@ def as_reading(notes: pl.DataFrame) -> Reading:
         rows=totals(notes, "rows").total() + dropped.total(),
         dropped=dropped,
         mappings=sorted(totals(notes, "mapping"))[:_MOST_MAPPINGS],
+        columns=sorted({pair.partition("=")[0] for pair in totals(notes, "columns")}),
         remarks=totals(notes, "remarks"),
     )
 

@@ -42,6 +42,7 @@ class Products:
     table: Dataset  # partitioned by `item`
     size: int
     inputs: frozenset[str]  # the catalog columns and kinds of event that the shop has
+    events: dict[Event, int]
     category_root: str
     has_children_products: bool
     catalog: Reading | None
@@ -85,6 +86,7 @@ def number_products(
         table=table,
         size=counts["products"],
         inputs=frozenset(inputs),
+        events={kind: counts[kind] for kind in EVENTS if counts[kind]},
         category_root=root,
         has_children_products=counts["for children"] > 0,
         catalog=reading if pieces else None,

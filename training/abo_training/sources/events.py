@@ -36,7 +36,7 @@ from abo_training.sources.piece import Days, Piece
 from abo_training.sources.platforms import as_events
 from abo_training.sources.prepared import Prepared
 from abo_training.sources.text import as_text, trimmed
-from abo_training.sources.times import TimeReader
+from abo_training.sources.times import TimeReader, lacks_zone
 
 _MAX_NAMED_UNKNOWN_TYPES = 10
 _UNSOLD = "return or cancellation"
@@ -56,7 +56,10 @@ def event_parts(piece: Piece, settings: InputSettings, days: Days) -> list[Piece
     return piece.parts(wanted, days)
 
 
-def read_events(piece: Piece, settings: InputSettings, ids: IdTables = _NO_IDS) -> Iterator[Batch]:
+def read_events(
+    piece: Piece, settings: InputSettings, ids: IdTables = _NO_IDS, with_zones: bool = False
+) -> Iterator[Batch]:
+    """`with_zones` adds the column `lacks_zone`."""
     columns = event_columns(piece, settings, ids)
     mapping = describe_mapping(columns)
     columns.pop("title", None)  # which only `read_titles` needs
@@ -80,6 +83,8 @@ def read_events(piece: Piece, settings: InputSettings, ids: IdTables = _NO_IDS) 
                 UNSOLD_STATUSES
             )
             batch.drop(is_unsold & (batch.rows["event"] == "purchase"), _UNSOLD)
+        if with_zones:
+            batch.put("lacks_zone", lacks_zone(batch.rows["timestamp"]))
         batch.put("timestamp", read_times(batch.rows["timestamp"]))
         batch.drop(batch.rows["timestamp"].is_null(), "no timestamp")
         _read_visitors(batch, columns)
@@ -90,7 +95,7 @@ def read_events(piece: Piece, settings: InputSettings, ids: IdTables = _NO_IDS) 
             batch.drop(returned, "return (quantity of zero or less)")
         if "retailer" in columns:
             batch.put("retailer", read_ids(batch.rows["retailer"], columns["retailer"]))
-        batch.conform(EVENT_SCHEMA)
+        batch.conform(pl.Schema(EVENT_SCHEMA | ({"lacks_zone": pl.Boolean} if with_zones else {})))
         yield batch
 
 

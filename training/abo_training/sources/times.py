@@ -25,6 +25,7 @@ _ISO_FORMATS = [
 # The year 9999 is 2.5e11 in seconds, and 3e11 in milliseconds is 1979: each value shows its unit.
 _MICROSECONDS_IF_BELOW = {3e11: 1_000_000, 3e14: 1_000, 3e17: 1}
 _LATEST_NANOSECONDS = 3e20
+_ZONE = r"(?i)(?::\d\d|t\d{6}).*(?:z$|utc|gmt|[-+]\d)"
 _SPREADSHEET_1970 = 25_569
 _SPREADSHEET_2100 = 73_051
 _DIGIT_FORMATS = {8: "%Y%m%d", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
@@ -112,6 +113,17 @@ class TimeReader:
             if order := dates.evident_order(dates.take_apart(days)):
                 return order
         return None
+
+
+def lacks_zone(values: pl.Series) -> pl.Series:
+    """Say of each time whether it leaves its zone open, and so may be a local one."""
+    if isinstance(values.dtype, pl.Datetime) or values.dtype == pl.Date:
+        is_open = getattr(values.dtype, "time_zone", None) is None
+        return pl.repeat(is_open, len(values), eager=True)
+    text = values.cast(pl.String).str.strip_chars()
+    numbers = text.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
+    is_epoch = numbers.is_not_null() & (_way_of_counting(numbers) == "epoch")
+    return ~(is_epoch | text.str.contains(_ZONE))
 
 
 def _parse(text: pl.Series, time_format: str) -> pl.Series:
