@@ -72,6 +72,8 @@ def test_older_days_are_read_only_while_the_window_wants_them(
 def test_an_export_replaces_the_table(upload, tmp_path):
     url = upload("other", pl.DataFrame({"a": [1]})).replace("other", "lists")
     abo.build(*random_shop(2), home=tmp_path)
+    with pytest.raises(abo.InputError, match="is not an earlier export"):
+        abo.export(url.replace("lists", "other"), home=tmp_path)
     abo.export(url, home=tmp_path, placement="alternatives")
     abo.export(url, home=tmp_path)
     expected = abo.export(home=tmp_path).sort("item_id", "rank")
