@@ -15,16 +15,16 @@ from pathlib import Path
 from typing import Any
 
 from abo.local_redis import local_redis
-from abo_core.access import create_key
 from abo_core.errors import NotPublishedError
-from abo_core.home import Home
 from abo_core.live.connection import connect
 from abo_core.live.messages import EVENTS_PER_MESSAGE, Message
 from abo_core.live.queues import open_queue
 from abo_core.live.state import LiveState
 from abo_core.settings import LiveSettings, ServeSettings, Settings
 from abo_core.shop import open_shop
-from abo_core.shoppers import Shoppers
+from abo_core.storage.access import create_key
+from abo_core.storage.home import Home
+from abo_core.storage.shoppers import Shoppers
 from abo_core.stores import open_store
 from abo_serving.app import create_app
 from abo_streaming.capacity import Costs

@@ -11,19 +11,19 @@ from itertools import compress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from abo_core.progress import Progress
+from abo_core.compute.progress import Progress
 
 if TYPE_CHECKING:
     from abo.api.building import Build
     from abo.api.fleet import FleetBuild
-    from abo_core.control import GenerationStatus, Status
-    from abo_core.run_list import RunStatus
-    from abo_training.check import Checked
+    from abo_core.storage.control import GenerationStatus, Status
+    from abo_core.storage.run_list import RunStatus
     from abo_training.evaluation.results import Evaluation
     from abo_training.evaluation.sessions import SessionEvaluation
     from abo_training.evaluation.tuning import Tuned
-    from abo_training.forget import Forgotten
-    from abo_training.summary import Plan, Reading
+    from abo_training.jobs.check import Checked
+    from abo_training.jobs.forget import Forgotten
+    from abo_training.runs.summary import Plan, Reading
 
 _SECONDS_BETWEEN_LOG_LINES = 5
 _LOW_OVERLAP = 0.25

@@ -9,13 +9,13 @@ from pathlib import Path
 from abo.api.merchandising import rerank_live
 from abo_core.errors import AboError
 from abo_core.files import remove, write_file
-from abo_core.home import Home
-from abo_core.run import Run
-from abo_core.run_finder import live_run
 from abo_core.settings import Settings
+from abo_core.storage.home import Home
+from abo_core.storage.run import Run
+from abo_core.storage.run_finder import live_run
 from abo_training.experiments import report as reports
-from abo_training.explain import Explainer
-from abo_training.run_files import read_weights
+from abo_training.runs.explain import Explainer
+from abo_training.runs.files import read_weights
 
 
 @lru_cache(maxsize=2)

@@ -14,8 +14,8 @@ from pathlib import Path
 os.environ["NO_GCE_CHECK"] = "true"  # before Google's libraries are imported
 
 import abo
-from abo_core.run_finder import named_run
 from abo_core.settings import Settings
+from abo_core.storage.run_finder import named_run
 from benchmarks.common import ROOT, generated_shop, print_table, run_module, scratch
 from benchmarks.lookups import Address, Trial, run_trial, running_server
 from tests.support.fake_google import FakeGoogle

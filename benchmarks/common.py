@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from abo_core.settings import Settings
-from abo_training.job import Inputs
-from abo_training.pipeline import prepare, read_events
+from abo_training.jobs.inputs import Inputs
+from abo_training.jobs.train import prepare, read_events
 from abo_training.preparation.shop import Shop, shop_on
 from abo_training.sources import Source
 

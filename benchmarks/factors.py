@@ -13,8 +13,8 @@ from threadpoolctl import threadpool_limits
 
 from abo_core.settings import Settings
 from abo_training.evaluation.backtest import backtest
-from abo_training.export import placement_lists
-from abo_training.job import Inputs
+from abo_training.exports.rows import placement_lists
+from abo_training.jobs.inputs import Inputs
 from abo_training.models.cooccurrence import Together
 from abo_training.models.factors.histories import Examples, actions_of
 from abo_training.models.factors.search import (

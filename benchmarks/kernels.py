@@ -15,7 +15,7 @@ from implicit.nearest_neighbours import all_pairs_knn
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sparse_dot_topn import sp_matmul_topn
 
-from abo_core.arrays import Lists
+from abo_core.compute.arrays import Lists
 from abo_training.models.cooccurrence import Cooccurrence, index_for
 from abo_training.models.pairs.scoring import Cutoff, best_pairs
 from abo_training.models.text.similar import Similar

@@ -15,10 +15,10 @@ from google.cloud.bigtable.row import DirectRow
 from abo_avalanche import beam_job  # noqa: F401
 from abo_avalanche.publish import publish
 from abo_avalanche.rows import COMPLETE_KINDS
-from abo_core.names import PLACEMENTS
-from abo_core.run import Run
-from abo_core.run_finder import named_run
+from abo_core.domain.names import PLACEMENTS
 from abo_core.settings import load_settings
+from abo_core.storage.run import Run
+from abo_core.storage.run_finder import named_run
 from abo_core.store_pb2 import Card, Ranking
 from abo_core.stores import open_store
 from abo_core.stores.bigtable import BigtableStore

@@ -3,8 +3,8 @@
 import polars as pl
 
 from abo_core.settings import InputSettings, Settings
-from abo_training.job import Inputs
-from abo_training.pipeline import read_events as read_for_a_job
+from abo_training.jobs.inputs import Inputs
+from abo_training.jobs.train import read_events as read_for_a_job
 from abo_training.preparation.cleaning import clean
 from abo_training.sources import open_source, read_events
 from benchmarks.common import TEN_MILLION, generated_shop, print_table, scratch, timed

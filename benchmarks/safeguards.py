@@ -10,7 +10,7 @@ import polars as pl
 from scipy.stats import norm
 
 import abo
-from abo_core.experiments.design import Experiment
+from abo_core.domain.experiments import Experiment
 from abo_training.experiments import statistics
 from abo_training.experiments.report import judge
 from benchmarks.common import real_shop, scratch

@@ -4,7 +4,7 @@ from typing import Any
 
 from abo_core.settings import Settings
 from abo_training.evaluation.backtest import backtest
-from abo_training.job import Inputs
+from abo_training.jobs.inputs import Inputs
 from benchmarks.common import REAL_SHOPS, print_table, real_shop
 
 PAPER = "The paper's nine models, default weights"

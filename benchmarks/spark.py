@@ -5,7 +5,7 @@ import json
 import polars as pl
 
 import abo
-from abo_core.names import PLACEMENTS
+from abo_core.domain.names import PLACEMENTS
 from benchmarks.common import (
     BOT_LIMIT,
     REAL_SHOPS,

@@ -11,16 +11,16 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from abo_core.home import Home
 from abo_core.settings import Settings
+from abo_core.storage.home import Home
 from abo_training.engines.spark import SparkEngine
-from abo_training.job import Inputs, job_name, open_engine
+from abo_training.jobs.inputs import Inputs, job_name, open_engine
+from abo_training.jobs.train import read_events, write_run
+from abo_training.jobs.workspace import workspace
 from abo_training.models.cooccurrence import Cooccurrence
-from abo_training.pipeline import read_events, write_run
 from abo_training.preparation.cleaning import clean
 from abo_training.preparation.products import number_products
 from abo_training.preparation.shop import shop_on
-from abo_training.workspace import workspace
 
 
 @contextmanager
@@ -48,7 +48,7 @@ def cooccurrence(events: str, home: str) -> None:
 
 def shuffles(events: str, catalog: str, home: str, partitions: str) -> None:
     """A whole training, with the defaults of a large shop at any size."""
-    from abo_training import pipeline
+    from abo_training.jobs import train as pipeline
 
     pipeline.LARGE_PRODUCTS = 0
     inputs = Inputs.open(events, catalog)

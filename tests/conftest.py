@@ -31,7 +31,7 @@ def real_data():
 @pytest.fixture
 def no_grace(monkeypatch):
     """Retired generations are pruned at once."""
-    monkeypatch.setattr("abo_core.control.RETIRED_GRACE_MS", 0)
+    monkeypatch.setattr("abo_core.storage.control.RETIRED_GRACE_MS", 0)
 
 
 @pytest.fixture(scope="session")

@@ -5,7 +5,7 @@ import pytest
 
 import abo
 from abo.sample import SHOWCASE_ITEM, write_sample_shop
-from abo_core.names import EVENTS
+from abo_core.domain.names import EVENTS
 from abo_core.settings import InputSettings
 from abo_training.sources import open_source, read_catalog, read_events
 

@@ -10,7 +10,7 @@ import pytest
 
 import abo
 from abo.api.lookups import resembling
-from abo_core.names import PLACEMENTS
+from abo_core.domain.names import PLACEMENTS
 from abo_core.settings import Settings
 from abo_serving.app import create_app
 from abo_serving.launch import ConsoleSetup

@@ -7,12 +7,12 @@ from numbers import Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypedDict
 
+from abo_core.domain.names import split_commas
 from abo_core.errors import InputError
-from abo_core.names import split_commas
 
 if TYPE_CHECKING:
     from abo_core.settings import Settings
-    from abo_training.job import Inputs
+    from abo_training.jobs.inputs import Inputs
     from abo_training.sources import Source
 
 Id = str | int

@@ -12,12 +12,12 @@ from typing import TYPE_CHECKING, Any, Unpack
 from abo import terminal
 from abo.api.arguments import Where, one_shop, settings_by_retailer, settings_for
 from abo.api.fleet import FleetBuild, build_fleet, publish_run
-from abo_core.progress import Progress, silent
+from abo_core.compute.progress import Progress, silent
 
 if TYPE_CHECKING:
-    from abo_training.check import Checked
+    from abo_training.jobs.check import Checked
+    from abo_training.runs.summary import Summary
     from abo_training.sources import Source
-    from abo_training.summary import Summary
 
 
 @dataclass(frozen=True)
@@ -85,13 +85,13 @@ def _train(
 ) -> Build | FleetBuild:
     """A fleet's retailers are published as each is done, unless `force` is None."""
     settings = settings_for(where, **chosen)
-    from abo_core.merchandising.overrides import with_stored_rules
-    from abo_core.run_finder import quality_to_beat
-    from abo_training import pipeline
+    from abo_core.storage.overrides import with_stored_rules
+    from abo_core.storage.run_finder import quality_to_beat
     from abo_training.fleet.folders import Given
     from abo_training.fleet.members import Fleet, open_fleet
+    from abo_training.jobs import train as pipeline
     from abo_training.models import configured_models
-    from abo_training.run_files import read_summary
+    from abo_training.runs.files import read_summary
 
     configured_models(settings)  # first, as a typo should not cost reading the input
     with open_fleet(Given.of(*sources), settings) as found:
@@ -113,7 +113,7 @@ def check(
     **where: Unpack[Where],
 ) -> Checked:
     """What the input holds, and which models would run. Nothing is written."""
-    from abo_training import check as checking
+    from abo_training.jobs import check as checking
 
     settings, inputs = one_shop(where, events, catalog, offers)
     return checking.check(inputs, settings, on_read, progress)

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Unpack
 
 from abo.api.arguments import Where, one_shop
-from abo_core.progress import Progress, silent
+from abo_core.compute.progress import Progress, silent
 
 if TYPE_CHECKING:
     from abo_training.evaluation.results import Evaluation

@@ -7,14 +7,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Unpack
 
 from abo.api.arguments import Id, Where, as_id, as_names, settings_for
+from abo_core.domain.names import DEFAULT_PLACEMENT, check_placement
 from abo_core.errors import AboError, InputError
-from abo_core.names import DEFAULT_PLACEMENT, check_placement
 
 if TYPE_CHECKING:
     import polars as pl
 
-    from abo_core.run import Run
     from abo_core.settings import Settings
+    from abo_core.storage.run import Run
 
 _LISTS_AT_ONCE = 2000
 
@@ -37,8 +37,8 @@ def export(
     import polars as pl
 
     from abo_core.reader import check_query
-    from abo_training import export as exporting
-    from abo_training.export_files import write_rows
+    from abo_training.exports import rows as exporting
+    from abo_training.exports.files import write_rows
 
     placement = check_placement(placement or DEFAULT_PLACEMENT)
     check_query([], limit, fields := as_names(fields), None)
@@ -61,7 +61,7 @@ def explain(
     """A product's stored list, with each model's part in each recommendation's weighted sum."""
     import polars as pl
 
-    from abo_training.explain import Explainer
+    from abo_training.runs.explain import Explainer
 
     run, item_id, chosen = (
         _run(settings_for(where), None),
@@ -91,7 +91,7 @@ def embeddings(*, run: str | None = None, **where: Unpack[Where]) -> pl.DataFram
 
 
 def _run(settings: Settings, name: str | None) -> Run:
-    from abo_core.run_finder import live_run, named_run
+    from abo_core.storage.run_finder import live_run, named_run
 
     return (None if name else live_run(settings, required=True)) or named_run(settings, name)
 
@@ -102,11 +102,11 @@ def _as_served(
     """Pins and blocks act on lookups, so with those every list is looked up."""
     import polars as pl
 
-    from abo_core.control import read_control
-    from abo_core.merchandising.overrides import Overrides
     from abo_core.reader import Reader
+    from abo_core.storage.control import read_control
+    from abo_core.storage.overrides import Overrides
     from abo_core.stores import has_store, open_store
-    from abo_training.export import SCHEMA, placement_rows
+    from abo_training.exports.rows import SCHEMA, placement_rows
 
     if not has_store(settings):
         yield from placement_rows(run, placement, families)

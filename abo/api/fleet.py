@@ -9,12 +9,12 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Literal
 
+from abo_core.compute.progress import Progress, silent
 from abo_core.errors import AboError, HeldError, StaleDataError, cloud_errors, first_line
-from abo_core.progress import Progress, silent
 
 if TYPE_CHECKING:
-    from abo_core.run import Quality
     from abo_core.settings import Settings
+    from abo_core.storage.run import Quality
     from abo_training.fleet.members import Fleet, Member
     from abo_training.models.base import Model
 
@@ -67,8 +67,8 @@ def build_fleet(
     fleet: Fleet, settings_of: SettingsOf, force: bool | None, progress: Progress
 ) -> FleetBuild:
     """A retailer that outweighs a core's fair share is built first, with all of them."""
-    from abo_core.merchandising.overrides import with_stored_rules
-    from abo_core.run_finder import quality_to_beat
+    from abo_core.storage.overrides import with_stored_rules
+    from abo_core.storage.run_finder import quality_to_beat
     from abo_training.models import MODELS
 
     tasks, outcomes = list[_Task](), list[Outcome]()
@@ -131,7 +131,7 @@ def _on_one_core(task: _Task) -> _Task:
 
 def _build(task: _Task) -> Outcome:
     def train(outcome: Outcome) -> Outcome:
-        from abo_training import pipeline
+        from abo_training.jobs import train as pipeline
         from abo_training.models import MODELS
 
         if task.models != MODELS:
@@ -150,7 +150,7 @@ def _build(task: _Task) -> Outcome:
 
 def publish_run(settings: Settings, run: str | None, force: bool, progress: Progress) -> str:
     from abo_avalanche.publish import publish
-    from abo_core.run_finder import named_run
+    from abo_core.storage.run_finder import named_run
     from abo_core.stores import open_store
 
     chosen = named_run(settings, run)
@@ -159,7 +159,7 @@ def publish_run(settings: Settings, run: str | None, force: bool, progress: Prog
 
 
 def _publish(settings: Settings, force: bool, outcome: Outcome) -> Outcome:
-    from abo_core.run_finder import named_run
+    from abo_core.storage.run_finder import named_run
 
     manifest = named_run(settings, outcome.run_id).manifest
     generation = publish_run(settings, manifest.run_id, force, silent)

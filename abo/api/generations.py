@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any, Unpack, cast
 
 from abo.api.arguments import Where, settings_by_retailer, settings_for
 from abo.api.fleet import FleetBuild, publish_fleet, publish_run
+from abo_core.compute.progress import Progress, silent
+from abo_core.domain.names import DEFAULT_RETAILER
 from abo_core.errors import InputError
-from abo_core.names import DEFAULT_RETAILER
-from abo_core.progress import Progress, silent
 
 if TYPE_CHECKING:
-    from abo_core.control import Status
-    from abo_core.run_list import RunStatus
+    from abo_core.storage.control import Status
+    from abo_core.storage.run_list import RunStatus
 
 
 def publish(
@@ -30,7 +30,7 @@ def publish(
 
     In a home of named retailers, with none chosen, the newest run of each.
     """
-    from abo_core.run_finder import trained_retailers
+    from abo_core.storage.run_finder import trained_retailers
 
     chosen = {"input__max_data_age": max_data_age, "publish__runner": runner}
     settings = settings_for(where, **chosen)
@@ -41,14 +41,14 @@ def publish(
 
 
 def status(**where: Unpack[Where]) -> Status:
-    from abo_core import control
+    from abo_core.storage import control
 
     return _on_store(where, control.status)
 
 
 def runs(**where: Unpack[Where]) -> list[RunStatus]:
     """Return the runs in the home, newest first."""
-    from abo_core.run_list import list_runs
+    from abo_core.storage.run_list import list_runs
 
     return list_runs(settings_for(where))
 
@@ -64,8 +64,8 @@ def rollback(
 
     With `hold`, later runs are held back until `release`.
     """
-    from abo_core import control
-    from abo_core.run_finder import named_run
+    from abo_core.storage import control
+    from abo_core.storage.run_finder import named_run
     from abo_core.stores import open_store
 
     if to is None:
@@ -89,7 +89,7 @@ def rollback(
 
 def release(**where: Unpack[Where]) -> Status:
     """End a hold, so that runs are published again."""
-    from abo_core import control
+    from abo_core.storage import control
 
     return _on_store(where, control.release)
 

@@ -6,19 +6,19 @@ from datetime import timedelta
 from typing import TYPE_CHECKING, Unpack
 
 from abo.api.arguments import Id, Where, as_id, settings_for
+from abo_core.domain.names import ROLES
 from abo_core.errors import InputError
-from abo_core.names import ROLES
 
 if TYPE_CHECKING:
-    from abo_core.access import ApiKey
+    from abo_core.storage.access import ApiKey
 
 
 def create_key(name: str, *, role: str = "write", **where: Unpack[Where]) -> str:
     """A new API key. Only its hash is stored, so this is the one time that it is shown."""
-    from abo_core import access
-    from abo_core.home import Home
-    from abo_core.own_home import require_own_home
-    from abo_core.shoppers import Shoppers
+    from abo_core.storage import access
+    from abo_core.storage.home import Home
+    from abo_core.storage.home_checks import require_own_home
+    from abo_core.storage.shoppers import Shoppers
     from abo_core.stores import open_store
 
     if role not in ROLES:
@@ -31,7 +31,7 @@ def create_key(name: str, *, role: str = "write", **where: Unpack[Where]) -> str
 
 
 def list_keys(**where: Unpack[Where]) -> list[ApiKey]:
-    from abo_core import access
+    from abo_core.storage import access
     from abo_core.stores import open_store
 
     settings = settings_for(where)
@@ -40,7 +40,7 @@ def list_keys(**where: Unpack[Where]) -> list[ApiKey]:
 
 
 def revoke_key(name: str, **where: Unpack[Where]) -> None:
-    from abo_core import access
+    from abo_core.storage import access
     from abo_core.stores import open_store
 
     settings = settings_for(where)
@@ -50,7 +50,7 @@ def revoke_key(name: str, **where: Unpack[Where]) -> None:
 
 def shopper_token(key: str, *, session_id: Id, lifetime: timedelta | str = "2h") -> str:
     """Sign a token with a write key, which lets a browser ask about this session and no other."""
-    from abo_core.sections import as_duration
-    from abo_core.shopper_tokens import sign_token
+    from abo_core.domain.sections import as_duration
+    from abo_core.storage.shopper_tokens import sign_token
 
     return sign_token(key, as_id(session_id), as_duration(lifetime, "lifetime"))

@@ -37,7 +37,7 @@ def stream(
 def capacity(demand: Mapping[str, Any] | None = None, **where: Unpack[Where]) -> Capacity:
     """What a demand takes, from costs that are measured now. Its fields are the options."""
     from abo.api.generations import status
-    from abo_core.sections import validate
+    from abo_core.domain.sections import validate
     from abo_streaming.capacity import Demand, plan
 
     settings, live = settings_for(where), status(**where).live

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Unpack
 
 from abo.api.arguments import Id, Where, as_id, as_ids, as_names, settings_for
-from abo_core.names import DEFAULT_PLACEMENT
+from abo_core.domain.names import DEFAULT_PLACEMENT
 
 _MOST_SEARCHED = 1_000_000
 
@@ -92,7 +92,7 @@ def resembling(query: str, **where: Unpack[Where]) -> list[tuple[str, str]]:
     """A few ids and titles that hold these words, where the live run is quick to search."""
     from abo_core.catalog import Catalog
     from abo_core.files import is_remote
-    from abo_core.run_finder import live_run
+    from abo_core.storage.run_finder import live_run
 
     run = live_run(settings_for(where))
     if run is None or is_remote(run.folder) or run.manifest.counts.products > _MOST_SEARCHED:

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Unpack
 
 from abo.api.arguments import Id, Where, as_ids, settings_for
 from abo.api.fleet import publish_run
-from abo_core.names import DEFAULT_PLACEMENT
-from abo_core.progress import Progress, silent
+from abo_core.compute.progress import Progress, silent
+from abo_core.domain.names import DEFAULT_PLACEMENT
 
 if TYPE_CHECKING:
     from abo_core.settings import Settings
@@ -18,9 +18,9 @@ if TYPE_CHECKING:
 
 def hide(item_ids: Iterable[Id], **where: Unpack[Where]) -> list[str]:
     """Take products or families out of every answer. Returns the ids that are neither."""
-    from abo_core.codec import CARDS, list_kind
-    from abo_core.control import not_published, read_control
-    from abo_core.merchandising.overrides import change_hidden
+    from abo_core.storage.codec import CARDS, list_kind
+    from abo_core.storage.control import not_published, read_control
+    from abo_core.storage.overrides import change_hidden
     from abo_core.stores import Shelf, open_store
 
     settings, ids = settings_for(where), list(dict.fromkeys(as_ids(item_ids)))
@@ -37,7 +37,7 @@ def hide(item_ids: Iterable[Id], **where: Unpack[Where]) -> list[str]:
 
 def unhide(item_ids: Iterable[Id], **where: Unpack[Where]) -> list[str]:
     """Returns the ids that were not hidden."""
-    from abo_core.merchandising.overrides import change_hidden
+    from abo_core.storage.overrides import change_hidden
     from abo_core.stores import open_store
 
     settings, ids = settings_for(where), list(dict.fromkeys(as_ids(item_ids)))
@@ -49,7 +49,7 @@ def unhide(item_ids: Iterable[Id], **where: Unpack[Where]) -> list[str]:
 
 
 def hidden_ids(**where: Unpack[Where]) -> list[str]:
-    from abo_core.merchandising.overrides import Overrides
+    from abo_core.storage.overrides import Overrides
     from abo_core.stores import open_store
 
     settings = settings_for(where)
@@ -69,12 +69,12 @@ def rerank(
 
 
 def rerank_live(settings: Settings, force: bool = False, progress: Progress = silent) -> str:
-    from abo_core.control import not_published
     from abo_core.errors import HeldError
-    from abo_core.home import Home, taking_turns
-    from abo_core.merchandising.overrides import with_stored_rules
-    from abo_core.run_finder import live_run
-    from abo_training import rerank as reranking
+    from abo_core.storage.control import not_published
+    from abo_core.storage.home import Home, taking_turns
+    from abo_core.storage.overrides import with_stored_rules
+    from abo_core.storage.run_finder import live_run
+    from abo_training.jobs import rerank as reranking
 
     if live_run(settings, required=True) is None:  # before the lock makes a folder
         raise not_published(settings.retailer)

@@ -8,15 +8,15 @@ from abo.api.arguments import Id, Where, as_id, settings_for
 from abo_core.errors import needing_extra
 
 if TYPE_CHECKING:
-    from abo_training.forget import Forgotten
+    from abo_training.jobs.forget import Forgotten
 
 
 def forget_user(user_id: Id, **where: Unpack[Where]) -> Forgotten:
     """Leave this user out of caches and all later builds. Returns what remains."""
-    from abo_core.home import Home
-    from abo_core.own_home import require_known_retailer
+    from abo_core.storage.home import Home
+    from abo_core.storage.home_checks import require_known_retailer
     from abo_streaming.archive import forget_in_archive
-    from abo_training import forget
+    from abo_training.jobs import forget
 
     settings = settings_for(where)
     require_known_retailer(settings)

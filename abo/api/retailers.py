@@ -9,12 +9,12 @@ from abo.api.arguments import Where, settings_for
 from abo_core.errors import AboError, InputError, needing_extra
 
 if TYPE_CHECKING:
-    from abo_core.control import Status
+    from abo_core.storage.control import Status
 
 
 def fleet_status(**where: Unpack[Where]) -> list[Status]:
     """Of every retailer in the store."""
-    from abo_core import control
+    from abo_core.storage import control
     from abo_core.stores import open_store
 
     with open_store(settings_for(where)) as store:
@@ -23,12 +23,12 @@ def fleet_status(**where: Unpack[Where]) -> list[Status]:
 
 def delete_retailer(name: str, **where: Unpack[Where]) -> None:
     """Its generations, keys, rules, live state and folder. Safe to repeat after a failure."""
-    from abo_core import control
-    from abo_core.access import Access
-    from abo_core.codec import RECORD_TOPICS
-    from abo_core.documents import FRESH_SECONDS
     from abo_core.files import children, remove, write_file
-    from abo_core.home import Home
+    from abo_core.storage import control
+    from abo_core.storage.access import Access
+    from abo_core.storage.codec import RECORD_TOPICS
+    from abo_core.storage.documents import FRESH_SECONDS
+    from abo_core.storage.home import Home
     from abo_core.stores import open_store
     from abo_core.stores.base import record_name
 

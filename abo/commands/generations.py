@@ -10,7 +10,7 @@ import abo
 from abo import terminal
 from abo.api.arguments import Where
 from abo.commands.options import AsJson, Force, MaxAge, Runner, with_where
-from abo_core.names import DEFAULT_RETAILER
+from abo_core.domain.names import DEFAULT_RETAILER
 
 
 @with_where()

@@ -11,7 +11,7 @@ from abo.api.arguments import Where
 from abo.api.lookups import resembling
 from abo.commands.options import PLACEMENT_HELP, AsJson, Host, Overwrite, Port, with_where
 from abo.terminal import print_table, say
-from abo_core.names import DEFAULT_PLACEMENT
+from abo_core.domain.names import DEFAULT_PLACEMENT
 
 
 @with_where()

@@ -8,8 +8,8 @@ from typing import Annotated, Any
 
 from typer import Option
 
+from abo_core.domain.names import PLACEMENTS
 from abo_core.errors import InputError
-from abo_core.names import PLACEMENTS
 
 
 class EngineName(StrEnum):

@@ -12,10 +12,10 @@ from apache_beam.options.pipeline_options import PipelineOptions
 from abo_avalanche.load import Load, Sweep, reading
 from abo_avalanche.rate import open_pacer
 from abo_avalanche.rows import Encoder, RunFile
-from abo_core import control
 from abo_core.errors import AboError, InputError
 from abo_core.files import is_remote
-from abo_core.run import Run
+from abo_core.storage import control
+from abo_core.storage.run import Run
 from abo_core.stores import Store, is_bigtable, open_store
 
 

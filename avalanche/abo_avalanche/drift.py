@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from statistics import median
 
-from abo_core.profile import Profile
+from abo_core.domain.profile import Profile
 
 _VANISHED = 0.1  # of what there was
 _TELLING_EVENTS, _TELLING_SHARE = 20, 0.01  # a rarer kind of event may just have aged out

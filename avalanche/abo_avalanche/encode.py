@@ -10,10 +10,10 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from abo_core.arrays import flat, frozen, offsets_of, text_bytes
+from abo_core.compute.arrays import flat, frozen, offsets_of, text_bytes
+from abo_core.compute.jit import Array, inlined, kernel
+from abo_core.compute.prefetch import prefetch
 from abo_core.errors import InputError
-from abo_core.jit import Array, inlined, kernel
-from abo_core.prefetch import prefetch
 from abo_core.store_pb2 import Card, Ranking
 
 _DELIMITED = 2

@@ -7,15 +7,15 @@ from pathlib import Path
 from polars.exceptions import PolarsError
 
 from abo_avalanche.drift import implausible_changes
-from abo_core.access import Access
-from abo_core.codec import to_milliseconds
-from abo_core.control import now_ms, read_info
+from abo_core.domain.profile import Profile
 from abo_core.errors import HeldError, InputError, StaleDataError
-from abo_core.home import Home
-from abo_core.profile import Profile
-from abo_core.run import Run
 from abo_core.settings import RequestTime
-from abo_core.shoppers import stored_key
+from abo_core.storage.access import Access
+from abo_core.storage.codec import to_milliseconds
+from abo_core.storage.control import now_ms, read_info
+from abo_core.storage.home import Home
+from abo_core.storage.run import Run
+from abo_core.storage.shoppers import stored_key
 from abo_core.store_pb2 import Control, Info
 from abo_core.stores import Store
 

@@ -10,16 +10,16 @@ import polars as pl
 
 from abo_avalanche.rate import Pacer
 from abo_avalanche.rows import COMPLETE_KINDS, PIECE_BYTES, Batch, RunFile, files_of
-from abo_core import control
-from abo_core.access import Access, share_user_key
-from abo_core.codec import SESSIONS
 from abo_core.errors import InputError, first_line
-from abo_core.experiments.exposures import store_design
-from abo_core.history import History, Published
-from abo_core.home import Home
-from abo_core.run import Run
 from abo_core.settings import Settings
-from abo_core.shoppers import Shoppers
+from abo_core.storage import control
+from abo_core.storage.access import Access, share_user_key
+from abo_core.storage.codec import SESSIONS
+from abo_core.storage.exposures import store_design
+from abo_core.storage.history import History, Published
+from abo_core.storage.home import Home
+from abo_core.storage.run import Run
+from abo_core.storage.shoppers import Shoppers
 from abo_core.stores import Dead, Shelf, Store
 
 _PRODUCTS_PER_SWEEP = 20_000

@@ -8,15 +8,15 @@ from abo_avalanche.load import Load, reading
 from abo_avalanche.prune import prune_runs
 from abo_avalanche.rate import open_pacer
 from abo_avalanche.rows import COMPLETE_KINDS, Encoder, summarise
-from abo_core import control
+from abo_core.compute.progress import Progress, silent
+from abo_core.compute.threads import reading_ahead
 from abo_core.errors import InputError, needing_extra
-from abo_core.home import Home
-from abo_core.progress import Progress, silent
-from abo_core.run import Run
 from abo_core.settings import Settings
+from abo_core.storage import control
+from abo_core.storage.home import Home
+from abo_core.storage.run import Run
 from abo_core.store_pb2 import Control
 from abo_core.stores import Store, StoreError, is_bigtable
-from abo_core.threads import reading_ahead
 
 
 def publish(

@@ -14,9 +14,9 @@ from google.cloud.bigtable_admin_v2 import BigtableInstanceAdminClient
 
 from abo_avalanche.rate.controllers import BLIND_AFTER, CPU_LIMIT, Reading
 from abo_avalanche.rate.monitoring import Monitor, open_monitor
+from abo_core.compute.signals import stopping_on_signals
 from abo_core.errors import AboError, InputError, cloud_errors
 from abo_core.settings import BigtableSettings
-from abo_core.signals import stopping_on_signals
 from abo_core.stores.bigtable import BigtableStore
 from abo_core.stores.bigtable.admin import google_client
 from abo_core.stores.bigtable.connection import emulator

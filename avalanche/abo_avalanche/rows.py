@@ -8,7 +8,10 @@ from typing import NamedTuple
 import polars as pl
 
 from abo_avalanche.encode import Slices, encode_cards, encode_rankings, text_slices
-from abo_core.codec import (
+from abo_core.domain.names import PLACEMENTS
+from abo_core.sessions.loading import session_tables
+from abo_core.settings import RequestTime
+from abo_core.storage.codec import (
     CARDS,
     INFO,
     SESSIONS,
@@ -17,11 +20,8 @@ from abo_core.codec import (
     list_kind,
     to_milliseconds,
 )
-from abo_core.names import PLACEMENTS
-from abo_core.parquet import ROW_GROUP, read_batches
-from abo_core.run import Manifest, Run, lists_table
-from abo_core.sessions.loading import session_tables
-from abo_core.settings import RequestTime
+from abo_core.storage.parquet import ROW_GROUP, read_batches
+from abo_core.storage.run import Manifest, Run, lists_table
 from abo_core.store_pb2 import Info, RunSummary
 
 SAMPLE_SIZE = 1000

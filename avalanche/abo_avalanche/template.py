@@ -7,10 +7,10 @@ import argparse
 import sys
 
 from abo_avalanche.publish import publish
-from abo_core.control import read_control
 from abo_core.errors import AboError, HeldError, cloud_errors
-from abo_core.run_finder import named_run
 from abo_core.settings import load_settings
+from abo_core.storage.control import read_control
+from abo_core.storage.run_finder import named_run
 from abo_core.stores import open_store
 
 

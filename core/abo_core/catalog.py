@@ -5,8 +5,8 @@ from pathlib import Path
 
 import polars as pl
 
-from abo_core.run import Run
-from abo_core.schemas import folded
+from abo_core.domain.schemas import folded
+from abo_core.storage.run import Run
 
 _SEARCHED = "item_id", "family_id", "title", "brand", "category", "colour"
 _MOST_WORDS = 12

@@ -6,9 +6,8 @@ from typing import Any, NamedTuple, cast
 
 import polars as pl
 
-from abo_core.audiences import audience_of
-from abo_core.names import CATEGORY_SEPARATOR, Placement
-from abo_core.rules import (
+from abo_core.domain.audiences import audience_of
+from abo_core.domain.eligibility import (
     PLACEMENT_RULES,
     department_of,
     fits_placement,
@@ -17,7 +16,8 @@ from abo_core.rules import (
     may_meet,
     may_show,
 )
-from abo_core.schemas import folded_text
+from abo_core.domain.names import CATEGORY_SEPARATOR, Placement
+from abo_core.domain.schemas import folded_text
 from abo_core.settings import RuleSettings
 from abo_core.snapshot import Entry, Snapshot
 from abo_core.store_pb2 import Card

@@ -5,10 +5,10 @@ from functools import cached_property
 from itertools import islice
 from typing import TYPE_CHECKING, Any, NotRequired, TypedDict
 
+from abo_core.domain.names import DEFAULT_PLACEMENT, MAX_ID_BYTES, check_ids, check_placement
+from abo_core.domain.rules import Rule
 from abo_core.errors import InputError
 from abo_core.merchandising.merchandiser import Merchandiser
-from abo_core.merchandising.rules import Rule
-from abo_core.names import DEFAULT_PLACEMENT, MAX_ID_BYTES, check_ids, check_placement
 from abo_core.snapshot import Entry, Generations, Snapshot
 from abo_core.store_pb2 import Card
 from abo_core.stores import Readable

@@ -13,11 +13,8 @@ from pydantic import (
     Field,
 )
 
-from abo_core.errors import InputError
-from abo_core.experiments.design import Experiment
-from abo_core.files import locate
-from abo_core.merchandising.rules import Rules
-from abo_core.names import (
+from abo_core.domain.experiments import Experiment
+from abo_core.domain.names import (
     DEFAULT_RETAILER,
     MAX_LIST_LENGTH,
     MAX_SUPPORT,
@@ -25,7 +22,10 @@ from abo_core.names import (
     Event,
     Placement,
 )
-from abo_core.sections import Duration, Labels, Location, Names, Section, Weight, validate
+from abo_core.domain.rules import Rules
+from abo_core.domain.sections import Duration, Labels, Location, Names, Section, Weight, validate
+from abo_core.errors import InputError
+from abo_core.files import locate
 
 DEFAULT_FILE = Path("abo.toml")
 _COMMON = {"home", "store", "retailer", "live", "serve", "bigtable"}  # to all retailers

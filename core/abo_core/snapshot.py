@@ -8,11 +8,11 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import TypeVar
 
-from abo_core.codec import CARDS, fill_kind, list_kind
-from abo_core.control import not_published, read_control, read_info
+from abo_core.domain.experiments import Variant
 from abo_core.errors import AboError
-from abo_core.experiments.design import Variant
 from abo_core.settings import RequestTime
+from abo_core.storage.codec import CARDS, fill_kind, list_kind
+from abo_core.storage.control import not_published, read_control, read_info
 from abo_core.store_pb2 import Card, Ranking
 from abo_core.stores import Readable, Shelf, StoreError
 

@@ -5,7 +5,7 @@ from collections import OrderedDict
 from collections.abc import Iterable
 from contextlib import nullcontext
 
-from abo_core.codec import SESSIONS
+from abo_core.storage.codec import SESSIONS
 from abo_core.stores import Readable, Shelf
 from abo_core.stores.base import DEADLINE
 from abo_serving.admission import Admission

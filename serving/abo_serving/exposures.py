@@ -9,8 +9,8 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any
 
-from abo_core.access import Access
-from abo_core.home import Home
+from abo_core.storage.access import Access
+from abo_core.storage.home import Home
 from abo_core.stores import Readable
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 1.0, 60.0  # it doubles, so that results begin to show at once
@@ -34,7 +34,7 @@ class ExposureLog:
             threading.Thread(target=self._keep_flushing, daemon=True).start()
 
     def flush(self) -> None:
-        from abo_core.experiments.exposures import write_exposures
+        from abo_core.storage.exposures import write_exposures
 
         with self._writing:
             taken = [self._waiting.popleft() for _ in range(len(self._waiting))]

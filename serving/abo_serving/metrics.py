@@ -9,8 +9,8 @@ from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.multiprocess import MultiProcessCollector
 from prometheus_client.registry import Collector
 
-from abo_core.control import status
 from abo_core.errors import AboError
+from abo_core.storage.control import status
 from abo_core.stores import Readable
 
 METRICS_TYPE = "text/plain; version=0.0.4; charset=utf-8"

@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from abo_core.domain.names import DEFAULT_PLACEMENT, FACETS, MAX_ID_BYTES, PLACEMENTS
 from abo_core.live.posted import PostedEvent, PostedItem
-from abo_core.names import DEFAULT_PLACEMENT, FACETS, MAX_ID_BYTES, PLACEMENTS
 from abo_core.reader import FIELDS
 from abo_serving.limits import MAX_BATCH, MAX_BODY_BYTES, MAX_EXCLUDE, MAX_POSTED
 from abo_serving.parameters import Hiding

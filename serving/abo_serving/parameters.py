@@ -5,9 +5,9 @@ from urllib.parse import parse_qs
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
+from abo_core.domain.names import DEFAULT_PLACEMENT, MAX_ID_BYTES, split_commas
+from abo_core.domain.placeholders import PLACEHOLDERS
 from abo_core.errors import InputError
-from abo_core.names import DEFAULT_PLACEMENT, MAX_ID_BYTES, split_commas
-from abo_core.placeholders import PLACEHOLDERS
 from abo_serving.limits import MAX_BATCH, MAX_EXCLUDE, MAX_HIDDEN_AT_ONCE
 
 _PLACEHOLDERS = frozenset(PLACEHOLDERS)

@@ -9,13 +9,13 @@ from pathlib import Path
 
 from werkzeug.exceptions import NotFound
 
-from abo_core.control import not_published, read_control
+from abo_core.domain.names import DEFAULT_RETAILER
 from abo_core.errors import AboError, NotPublishedError
 from abo_core.files import remove
-from abo_core.home import MAX_RETAILER_LENGTH
-from abo_core.names import DEFAULT_RETAILER
 from abo_core.settings import Settings
 from abo_core.shop import Shop, lookup_redis
+from abo_core.storage.control import not_published, read_control
+from abo_core.storage.home import MAX_RETAILER_LENGTH
 from abo_core.stores import Readable, StoreError
 
 _SWEEP_SECONDS = 10

@@ -13,11 +13,11 @@ import sys
 from collections.abc import Callable
 from contextlib import ExitStack
 
-from abo_core.control import read_control
+from abo_core.compute.signals import stopping_on_signals
 from abo_core.errors import AboError
 from abo_core.settings import Settings
 from abo_core.shop import lookup_redis
-from abo_core.signals import stopping_on_signals
+from abo_core.storage.control import read_control
 from abo_core.stores import open_store
 from abo_serving.launch import ConsoleSetup, Launch, reads_are_open
 

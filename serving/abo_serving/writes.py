@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 from flask import Flask, Response, request
 from werkzeug.exceptions import NotFound
 
-from abo_core.merchandising.overrides import Overrides, change_hidden
 from abo_core.settings import Settings
+from abo_core.storage.overrides import Overrides, change_hidden
 from abo_core.stores.base import until
 from abo_serving.context import LIVE_IS_OFF, PATIENT_SECONDS, Context, as_json
 from abo_serving.parameters import Hiding, named_retailer, parse_body

@@ -10,8 +10,8 @@ from uuid import uuid4
 import polars as pl
 
 from abo_core.files import children, is_remote, remove, write_file
-from abo_core.home import Home
-from abo_core.live.archive import (
+from abo_core.live.messages import Message
+from abo_core.storage.archive import (
     ARCHIVE_SCHEMA,
     LACKS_ZONE,
     REPLACED,
@@ -19,9 +19,9 @@ from abo_core.live.archive import (
     files_of_day,
     read_archived,
 )
-from abo_core.live.messages import Message
-from abo_core.parquet import read_table, write_table
-from abo_core.shoppers import SESSIONS, forgotten_shoppers
+from abo_core.storage.home import Home
+from abo_core.storage.parquet import read_table, write_table
+from abo_core.storage.shoppers import SESSIONS, forgotten_shoppers
 
 MERGED_AT = 200  # small files, or as soon as their day is over
 _KEPT_SECONDS = 86_400  # Cloud Storage has no lock, and a build may be about to read them

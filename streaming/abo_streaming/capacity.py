@@ -9,7 +9,7 @@ from datetime import timedelta
 
 from pydantic import BaseModel, Field
 
-from abo_core.sections import Duration, Section
+from abo_core.domain.sections import Duration, Section
 
 BUSY = 0.7  # the share of a core that is planned for
 _READS_PER_LOOKUP, _ROWS_PER_PRODUCT = 2, 4

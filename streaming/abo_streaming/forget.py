@@ -6,12 +6,12 @@ from itertools import islice
 from typing import Any
 
 from abo_core.errors import LiveError
-from abo_core.home import Home
 from abo_core.live.connection import connect, reaching_redis
 from abo_core.live.state import LiveState, key_prefix
-from abo_core.own_home import other_key_error
 from abo_core.settings import LiveSettings, Settings
-from abo_core.shoppers import forgotten_shoppers, key_id, stored_key
+from abo_core.storage.home import Home
+from abo_core.storage.home_checks import other_key_error
+from abo_core.storage.shoppers import forgotten_shoppers, key_id, stored_key
 
 
 def require_same_key(settings: Settings) -> None:

@@ -4,10 +4,10 @@ from pathlib import Path
 
 from abo_core.errors import InputError
 from abo_core.files import children
-from abo_core.home import Home
 from abo_core.live.messages import Message
-from abo_core.own_home import other_key_error
-from abo_core.shoppers import has_any_key, key_id, stored_key
+from abo_core.storage.home import Home
+from abo_core.storage.home_checks import other_key_error
+from abo_core.storage.shoppers import has_any_key, key_id, stored_key
 
 
 def require_a_shops_home(root: Path) -> None:

@@ -9,10 +9,10 @@ import pyspark
 from pyspark.errors import PySparkException
 from pyspark.sql import SparkSession
 
+from abo_core.compute.signals import stopping_on_signals
+from abo_core.compute.spark import spark_context
 from abo_core.errors import AboError, first_line
 from abo_core.settings import LiveSettings, Settings
-from abo_core.signals import stopping_on_signals
-from abo_core.spark import spark_context
 from abo_streaming.processor import Processor
 from abo_streaming.worker import Upkeep, waiting_out_outages
 

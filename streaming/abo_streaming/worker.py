@@ -6,10 +6,10 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 
+from abo_core.compute.signals import stopping_on_signals
 from abo_core.errors import LiveError, QueueFullError
 from abo_core.live.queues import Queue, open_queue
 from abo_core.settings import Settings
-from abo_core.signals import stopping_on_signals
 from abo_streaming.processor import Processor
 
 _WAIT_SECONDS, _EXPIRY_SECONDS, _MERGE_SECONDS = 0.1, 0.5, 60

@@ -56,16 +56,16 @@ def bucket_url(storage_emulator, monkeypatch):
 @pytest.fixture
 def upload(bigquery_emulator, monkeypatch):
     """Stores a table in a new dataset, and gives its address."""
-    from abo_training import bigquery
+    from abo_training.sources import bigquery_client
 
     dataset = _use(bigquery_emulator, monkeypatch)
-    with bigquery.client("project") as client:
+    with bigquery_client.client("project") as client:
         client.create_dataset(dataset)
 
     def upload(name, table):
         url = f"bq://project.{dataset}.{name}"
         types = {column: _TYPES[kind.base_type()] for column, kind in table.schema.items()}
-        bigquery.replace_table(url, None, types, table.write_parquet)
+        bigquery_client.replace_table(url, None, types, table.write_parquet)
         return url
 
     return upload

@@ -14,11 +14,11 @@ from abo_avalanche.load import Load
 from abo_avalanche.publish import publish
 from abo_avalanche.rate import Pacer
 from abo_avalanche.rows import Encoder, summarise
-from abo_core import control
 from abo_core.errors import AboError, HeldError, InputError
 from abo_core.reader import Reader
-from abo_core.run import Run
 from abo_core.settings import PublishSettings
+from abo_core.storage import control
+from abo_core.storage.run import Run
 from abo_core.stores import open_store
 from tests.support.runs import make_run, numbered, publish_run
 from tests.support.servers import repeating, running_server, wait_until

@@ -6,8 +6,7 @@ from google.cloud.bigquery_storage_v1 import BigQueryReadClient
 from polars.testing import assert_frame_equal
 
 import abo
-from abo_training import bigquery
-from abo_training.sources import open_source
+from abo_training.sources import bigquery_client, open_source
 from tests.support.shops import START, all_lists, random_shop, visits_of
 
 
@@ -84,7 +83,7 @@ def test_an_export_replaces_the_table(upload, tmp_path):
 
 def test_mistakes_are_named(upload, tmp_path):
     url = upload("events", visits_of("a b").drop("item_id"))
-    with bigquery.client("project") as client:
+    with bigquery_client.client("project") as client:
         name = url.removeprefix("bq://")
         client.query(f"CREATE VIEW `{name}_view` AS SELECT * FROM `{name}`").result()
     for given, cause in [
@@ -103,7 +102,7 @@ def test_ga4s_daily_tables(upload, sessions, tmp_path):
     columns = "event_timestamp INT64, event_name STRING, user_pseudo_id STRING, geo STRING, "
     columns += "ecommerce STRUCT<transaction_id STRING>, items ARRAY<STRUCT<item_id STRING>>"
     tables = {"20250101": "old", "20260130": "a", "intraday_20260130": "again"}
-    with bigquery.client("project") as client:
+    with bigquery_client.client("project") as client:
         for suffix, item_id in (tables | {"intraday_20260131": "b"}).items():
             name = f"`{dataset.removeprefix('bq://')}events_{suffix}`"
             moment = int(datetime.fromisoformat(suffix[-8:] + "T12Z").timestamp() * 10**6)

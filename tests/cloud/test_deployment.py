@@ -17,7 +17,7 @@ from confluent_kafka import Producer
 import abo
 from abo_core.files import children, locate, write_file
 from abo_core.stores.bigtable import Table, admin
-from abo_training import bigquery
+from abo_training.sources import bigquery_client
 from tests.support.deployment import CHART, ROOT, Image, Pod, mock_deployments, rendered
 from tests.support.servers import announced_url, wait_until
 from tests.support.services import spark_submit
@@ -54,14 +54,14 @@ def apply_to_emulators(state, tables):
         definition = {"column_families": families}
         client.create_table(parent=lists.instance_path, table_id=table["name"], table=definition)
 
-    with bigquery.client("shop") as client:
+    with bigquery_client.client("shop") as client:
         client.create_dataset(resources(state, "bigquery_dataset")[0]["dataset_id"])
     for table in resources(state, "bigquery_table"):
         types = {own["name"]: own["type"] for own in json.loads(table["schema"])}
         rows = tables[table["table_id"]]
         assert set(rows.columns) <= set(types)
         url = f"bq://shop.{table['dataset_id']}.{table['table_id']}"
-        bigquery.replace_table(
+        bigquery_client.replace_table(
             url, None, {own: types[own] for own in rows.columns}, rows.write_parquet
         )
 

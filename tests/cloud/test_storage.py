@@ -8,10 +8,10 @@ from polars.testing import assert_frame_equal
 
 import abo
 from abo_core.files import children, locate, replacing, write_file
-from abo_core.home import Home
-from abo_core.live.archive import archive_files
 from abo_core.live.messages import Queued
-from abo_core.parquet import read_table, write_table
+from abo_core.storage.archive import archive_files
+from abo_core.storage.home import Home
+from abo_core.storage.parquet import read_table, write_table
 from abo_streaming import archive
 from tests.support.shops import all_lists, by_day, random_shop, visits_of
 
@@ -19,7 +19,7 @@ from tests.support.shops import all_lists, by_day, random_shop, visits_of
 def test_a_home_with_daily_files_works_as_on_disk(bucket_url, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("abo_training.sources.formats.parquet.PART_ROWS", 300)
-    monkeypatch.setattr("abo_core.parquet.ROW_GROUP", 130)
+    monkeypatch.setattr("abo_core.storage.parquet.ROW_GROUP", 130)
     events, catalog = random_shop(3, days=3)
     first, second, third = by_day(events)
     bucket = locate(bucket_url)
@@ -77,7 +77,7 @@ def test_another_jobs_files_go_only_once_they_are_abandoned(bucket_url, monkeypa
         write_file(path, b"1")
     abo.train(visits_of("a b"), home=bucket_url)
     assert all(path.exists() for path in others)
-    monkeypatch.setattr("abo_training.workspace._ABANDONED_AFTER", timedelta(0))
+    monkeypatch.setattr("abo_training.jobs.workspace._ABANDONED_AFTER", timedelta(0))
     abo.train(visits_of("a b"), home=bucket_url)
     assert not any(path.exists() for path in others)
 

@@ -50,7 +50,7 @@ def test_every_page_and_form_needs_a_login_and_every_form_its_token(client):
 
 
 def test_a_key_opens_its_own_retailer_until_it_is_revoked(client, home, monkeypatch):
-    monkeypatch.setattr("abo_core.documents.FRESH_SECONDS", 0)
+    monkeypatch.setattr("abo_core.storage.documents.FRESH_SECONDS", 0)
     weak, key = (
         abo.create_key(role, role=role, home=home, retailer="other")
         for role in ("write", "console")

@@ -8,12 +8,12 @@ import pytest
 
 import abo
 from abo.local_redis import local_redis
-from abo_core.home import Home
-from abo_core.live.archive import archive_files
 from abo_core.live.connection import connect
 from abo_core.live.queues import open_queue
 from abo_core.live.state import key_prefix
 from abo_core.settings import LiveSettings, Settings
+from abo_core.storage.archive import archive_files
+from abo_core.storage.home import Home
 from abo_serving.app import create_app
 from abo_streaming import archive
 from abo_streaming.processor import Processor
@@ -181,7 +181,7 @@ def test_small_archive_files_are_merged_without_repeats(post, settings):
 
 @pytest.mark.parametrize("path", ["/v1/events", "/v1/items"])
 def test_writes_need_the_retailers_key(client, settings, path, monkeypatch):
-    monkeypatch.setattr("abo_core.documents.FRESH_SECONDS", 0)
+    monkeypatch.setattr("abo_core.storage.documents.FRESH_SECONDS", 0)
     other = abo.create_key("test", home=settings.home, retailer="other")
     for wrong in ("", "Bearer ", "Bearer é", f"Bearer {other}"):
         response = client.post(path, json=[], headers={"Authorization": wrong})

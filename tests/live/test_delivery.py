@@ -15,12 +15,12 @@ from confluent_kafka import Producer
 import abo
 from abo.local_redis import local_redis
 from abo_core.errors import LiveError
-from abo_core.home import Home
 from abo_core.live.connection import connect
 from abo_core.live.messages import Queued
 from abo_core.live.queues import open_queue
 from abo_core.live.state import LiveState
 from abo_core.settings import Settings
+from abo_core.storage.home import Home
 from abo_serving.app import create_app
 from tests.support.live import archived, batch_cosines, stored_cosines
 from tests.support.servers import wait_until

@@ -7,9 +7,9 @@ from unittest.mock import ANY
 
 import pytest
 
+from abo_core.domain.names import EVENTS
 from abo_core.live.messages import Queued
 from abo_core.live.state import LiveState
-from abo_core.names import EVENTS
 from abo_core.settings import LiveSettings
 from tests.support.live import batch_cosines, stored_cosines
 

@@ -10,12 +10,12 @@ from scipy.integrate import quad
 from scipy.stats import norm
 
 import abo
-from abo_core.experiments.design import Experiment
-from abo_core.home import Home
+from abo_core.domain.experiments import Experiment
 from abo_core.live.messages import Message, as_messages
 from abo_core.live.posted import PostedEvent
 from abo_core.settings import Settings
-from abo_core.shoppers import Shoppers
+from abo_core.storage.home import Home
+from abo_core.storage.shoppers import Shoppers
 from abo_serving.app import create_app
 from abo_streaming.archive import append_to_archive
 from abo_training.experiments import statistics

@@ -11,10 +11,10 @@ import time
 import pytest
 
 from abo_avalanche.publish import publish
-from abo_core import control
-from abo_core.control import rollback, status
 from abo_core.errors import AboError, HeldError
-from abo_core.run import Run
+from abo_core.storage import control
+from abo_core.storage.control import rollback, status
+from abo_core.storage.run import Run
 from abo_core.stores import open_store
 from tests.support.runs import make_run, numbered, publish_run
 from tests.support.servers import repeating, running_server, wait_until

@@ -5,7 +5,7 @@ import pytest
 
 from abo_avalanche.encode import encode_cards, encode_rankings, text_slices
 from abo_core.errors import InputError
-from abo_core.run import LIST_SCHEMA, PRODUCT_SCHEMA
+from abo_core.storage.run import LIST_SCHEMA, PRODUCT_SCHEMA
 from abo_core.store_pb2 import Card, Ranking
 
 IDS = ["a", "靴/1,2", "a\0b", "x" * 127, "y" * 128, "é" * 512]

@@ -4,13 +4,13 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from abo_avalanche.publish import publish
-from abo_core import control
-from abo_core.codec import fill_kind
-from abo_core.control import release, rollback, status
 from abo_core.errors import AboError, HeldError, InputError, NotPublishedError, StaleDataError
-from abo_core.home import Home
-from abo_core.run import Counts, Verdict
 from abo_core.settings import Settings
+from abo_core.storage import control
+from abo_core.storage.codec import fill_kind
+from abo_core.storage.control import release, rollback, status
+from abo_core.storage.home import Home
+from abo_core.storage.run import Counts, Verdict
 from abo_core.store_pb2 import Control, Ranking, RunSummary
 from abo_core.stores import Shelf
 from tests.support.runs import NEWEST_EVENT, make_run, numbered, publish_run

@@ -156,7 +156,7 @@ def test_a_named_session_takes_a_secret_key_or_its_own_token(home, keys, redis_u
 
 @pytest.mark.parametrize("deleting", ["retailer", "home"])
 def test_nothing_of_a_deleted_retailer_counts_for_the_next(tmp_path, monkeypatch, deleting):
-    monkeypatch.setattr("abo_core.documents.FRESH_SECONDS", 0)
+    monkeypatch.setattr("abo_core.storage.documents.FRESH_SECONDS", 0)
     settings, (page, first, second) = Settings(home=tmp_path / "home"), numbered(3)
     client = client_of(settings.home, open_reads=False)
 

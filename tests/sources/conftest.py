@@ -3,8 +3,8 @@ from collections import Counter
 import polars as pl
 import pytest
 
+from abo_core.domain.schemas import CATALOG_SCHEMA, EVENT_SCHEMA
 from abo_core.errors import InputError
-from abo_core.schemas import CATALOG_SCHEMA, EVENT_SCHEMA
 from abo_core.settings import InputSettings
 from abo_training.sources import Batch, open_source, read_catalog, read_events
 

@@ -5,7 +5,7 @@ import pandas as pd
 import polars as pl
 import pytest
 
-from abo_core.names import MAX_ID_BYTES
+from abo_core.domain.names import MAX_ID_BYTES
 
 IDS = ["007", "7", "7.0", "98765432109876543210", "a/b", "NA", "null", "靴-1", 'a "b", c', "# 1"]
 

@@ -5,7 +5,7 @@ from collections import defaultdict
 
 import polars as pl
 
-from abo_core.live.archive import ARCHIVE_SCHEMA, archive_files
+from abo_core.storage.archive import ARCHIVE_SCHEMA, archive_files
 
 _WEIGHTS = {"view": 1, "search": 1, "cart": 2, "purchase": 3}
 

@@ -6,9 +6,9 @@ import numpy as np
 import polars as pl
 
 from abo_avalanche.publish import publish
-from abo_core.home import Home
-from abo_core.names import PLACEMENTS
-from abo_core.run import (
+from abo_core.domain.names import PLACEMENTS
+from abo_core.storage.home import Home
+from abo_core.storage.run import (
     FILL_SCHEMA,
     LIST_SCHEMA,
     MANIFEST,

@@ -7,7 +7,7 @@ from pathlib import Path
 import polars as pl
 
 import abo
-from abo_core.schemas import CATALOG_SCHEMA
+from abo_core.domain.schemas import CATALOG_SCHEMA
 
 CASES = Path(__file__).parents[1] / "cases"
 START = datetime(2024, 3, 1)

@@ -6,7 +6,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import abo
-from abo_core.kernels.siphash import keyed_hash
+from abo_core.compute.siphash import keyed_hash
 from abo_training.preparation.timeline import choose_window, last_real_day
 from tests.support.shops import (
     CASES,

@@ -8,7 +8,7 @@ import pytest
 from scipy.stats import poisson
 
 import abo
-from abo_core.audiences import audience_of
+from abo_core.domain.audiences import audience_of
 from abo_core.settings import RuleSettings
 from tests.support.shops import all_lists, catalog_of, random_shop, visits_of
 

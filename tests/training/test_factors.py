@@ -9,7 +9,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import abo
-from abo_core.arrays import frozen, offsets_of
+from abo_core.compute.arrays import frozen, offsets_of
 from abo_core.sessions.towers import CONTEXT_LENGTH, DECAY, Towers, save_towers
 from abo_training.models.factors import bpr, memory, search, training
 from abo_training.models.factors.features import Rows
@@ -205,7 +205,7 @@ def test_no_model_continues_embeddings_that_have_seen_later_days(tmp_path, monke
     growth = []
     monkeypatch.setattr(training.Embeddings, "trained", noting)
     monkeypatch.setattr(training.Embeddings, "carried_to", checking)
-    monkeypatch.setattr("abo_training.ensemble.lessons.LEAST_VISITS", 30)
+    monkeypatch.setattr("abo_training.ensemble.folds.LEAST_VISITS", 30)
     for day in (10, 11, 12):
         daily(tmp_path, day)
     assert len(growth) > 10
@@ -243,7 +243,7 @@ def test_lock_free_training_learns_as_much(built, tmp_path):
 
 @pytest.mark.parametrize(("lift", "used"), [(0.005, False), (0.1, True)])
 def test_a_trial_decides_whether_they_are_used(tmp_path, monkeypatch, lift, used):
-    monkeypatch.setattr("abo_training.factor_plan.lift_from", lambda *_: lift)
+    monkeypatch.setattr("abo_training.jobs.factor_trial.lift_from", lambda *_: lift)
     monkeypatch.setattr(search, "MOST_EPOCHS", 4)
     summary = abo.train(*random_shop(1, products=700, visits=900, days=6), home=tmp_path).summary
     assert ("factors" in summary.models) == used

@@ -3,8 +3,8 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import abo
-from abo_core.home import Home
-from abo_core.shoppers import Shoppers
+from abo_core.storage.home import Home
+from abo_core.storage.shoppers import Shoppers
 from tests.support.shops import all_lists, by_day, random_shop, visits_of
 
 

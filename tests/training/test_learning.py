@@ -7,10 +7,10 @@ import pytest
 from sklearn.ensemble import HistGradientBoostingRegressor
 
 import abo
-from abo_core.kernels.top import keep_best
-from abo_core.run import Run
-from abo_training import pipeline
+from abo_core.compute.top import keep_best
+from abo_core.storage.run import Run
 from abo_training.ensemble import boosting
+from abo_training.jobs import train as pipeline
 from tests.support.shops import exported, random_shop, visits_of
 
 

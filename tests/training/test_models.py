@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 import abo
-from abo_core.run import Run
+from abo_core.storage.run import Run
 from abo_training.models import FACTOR_MODELS, MODELS
 from abo_training.models.text.vectors import spaced_terms
 from abo_training.models.walks import Walk

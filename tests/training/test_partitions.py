@@ -9,12 +9,12 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import abo
-from abo_core.home import Home
 from abo_core.settings import Settings
+from abo_core.storage.home import Home
 from abo_training.engines.local import LocalEngine
-from abo_training.job import Inputs
+from abo_training.jobs.inputs import Inputs
+from abo_training.jobs.train import write_run
 from abo_training.models import MODELS
-from abo_training.pipeline import write_run
 from tests.support.shops import all_lists, exported, random_shop, visits_of
 
 RERANKED = {"learning": {"reranker": True}, "models": {"factors": {"enabled": True}}}
@@ -47,7 +47,7 @@ def whole(shop, tmp_path_factory):
 
 
 def test_partitions_in_separate_processes_give_the_same_lists(tmp_path, monkeypatch):
-    monkeypatch.setattr("abo_training.ensemble.lessons.MOST_PERIODS", 1)
+    monkeypatch.setattr("abo_training.ensemble.folds.MOST_PERIODS", 1)
     shop = random_shop(8, products=60, visits=1000, days=4)
     built = abo.train(*shop, home=tmp_path / "one", config=RERANKED)
     assert "with the reranker" in built.summary.ranking["also_viewed"]
@@ -127,7 +127,7 @@ def test_a_product_in_a_third_of_all_visits_swells_no_partition(tmp_path):
 
 
 def test_what_reaches_the_driver_does_not_grow_with_the_shop(tmp_path, monkeypatch):
-    monkeypatch.setattr("abo_training.ensemble.lessons.MOST_PRODUCTS", 200)
+    monkeypatch.setattr("abo_training.ensemble.folds.MOST_PRODUCTS", 200)
     small, large = (
         measured_run(random_baskets(5 * size, size), tmp_path / str(size), 2).most_gathered
         for size in (1000, 12_000)

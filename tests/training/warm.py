@@ -2,6 +2,6 @@
 
 from numba.core.registry import cpu_target
 
-import abo_training.pipeline  # noqa: F401
+import abo_training.jobs.train  # noqa: F401
 
 cpu_target.target_context.refresh()

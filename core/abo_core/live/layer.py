@@ -10,15 +10,15 @@ from typing import Any
 
 import numpy as np
 
-from abo_core.chance import most_expected
+from abo_core.compute.chance import most_expected
+from abo_core.domain.eligibility import PLACEMENT_RULES
+from abo_core.domain.names import DEFAULT_PLACEMENT
 from abo_core.errors import AboError
 from abo_core.live.messages import hash_of
 from abo_core.live.state import LiveState, Neighbour
 from abo_core.live.updates import Updates
-from abo_core.names import DEFAULT_PLACEMENT
 from abo_core.products import ANY_PAGE, Product, Products, are_near, fits, unique
 from abo_core.reader import Layer
-from abo_core.rules import PLACEMENT_RULES
 from abo_core.sessions.blend import weighted_sum
 from abo_core.settings import LiveSettings
 from abo_core.snapshot import Entry, Snapshot

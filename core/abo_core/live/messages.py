@@ -8,11 +8,11 @@ from typing import Annotated, Literal, NamedTuple
 import polars as pl
 from pydantic import BaseModel, Field
 
-from abo_core.kernels.siphash import keyed_hash
+from abo_core.compute.siphash import keyed_hash
+from abo_core.domain.names import Event
+from abo_core.domain.schemas import comparable_users
 from abo_core.live.posted import Amount, ItemId, PostedEvent
-from abo_core.names import Event
-from abo_core.schemas import comparable_users
-from abo_core.shoppers import ORDERS, SESSIONS, USERS, key_id
+from abo_core.storage.shoppers import ORDERS, SESSIONS, USERS, key_id
 
 EVENTS_PER_MESSAGE = 100
 _EPOCH = datetime.fromtimestamp(0, UTC)

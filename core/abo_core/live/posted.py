@@ -5,8 +5,8 @@ from typing import Annotated, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
-from abo_core.names import CATEGORY_SEPARATOR, MAX_ID_BYTES, Event
-from abo_core.placeholders import DOUBTFUL, PLACEHOLDERS
+from abo_core.domain.names import CATEGORY_SEPARATOR, MAX_ID_BYTES, Event
+from abo_core.domain.placeholders import DOUBTFUL, PLACEHOLDERS
 
 _PLACEHOLDERS = frozenset(PLACEHOLDERS)
 

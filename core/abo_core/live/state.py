@@ -5,12 +5,12 @@ from collections.abc import Iterable, Sequence
 from importlib.resources import files
 from typing import Any, NamedTuple
 
-from abo_core.chance import LEAST_PAIRS
+from abo_core.compute.chance import LEAST_PAIRS
+from abo_core.domain.names import EVENTS, USUAL_AT_LEAST
 from abo_core.live.connection import reaching_redis
 from abo_core.live.messages import Queued
-from abo_core.names import EVENTS, USUAL_AT_LEAST
 from abo_core.settings import LiveSettings
-from abo_core.shoppers import SESSIONS
+from abo_core.storage.shoppers import SESSIONS
 from abo_core.stores.base import quoted
 
 WEIGHTS = {"binary": [1, 1, 1, 1], "weighted": [1, 1, 2, 3]}  # in the order of EVENTS

@@ -10,9 +10,9 @@ from operator import itemgetter, or_
 
 import numpy as np
 
+from abo_core.domain.names import DEFAULT_PLACEMENT, PLACEMENTS
+from abo_core.domain.rules import Rule
 from abo_core.merchandising.matching import Matcher, apply_caps, set_bits
-from abo_core.merchandising.rules import Rule
-from abo_core.names import DEFAULT_PLACEMENT, PLACEMENTS
 from abo_core.products import ANY_PAGE, Product, Products, may_stand, unique
 from abo_core.snapshot import Entry, Snapshot
 

@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache, partial
 from typing import Any
 
-from abo_core.jit import Array, kernel
-from abo_core.merchandising.rules import Match
-from abo_core.names import CATEGORY_SEPARATOR
+from abo_core.compute.jit import Array, kernel
+from abo_core.domain.names import CATEGORY_SEPARATOR
+from abo_core.domain.rules import Match
+from abo_core.domain.schemas import folded_text
 from abo_core.products import Product
-from abo_core.schemas import folded_text
 
 
 class Matcher:

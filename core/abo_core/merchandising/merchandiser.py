@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING
 
-from abo_core.documents import Followed
-from abo_core.merchandising.overrides import Overrides
-from abo_core.merchandising.rules import Rule
+from abo_core.domain.rules import Rule
 from abo_core.snapshot import Snapshot
+from abo_core.storage.documents import Followed
+from abo_core.storage.overrides import Overrides
 from abo_core.stores import Readable
 
 if TYPE_CHECKING:

@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from abo_core.arrays import flat, frozen, offsets_of, text_bytes
-from abo_core.jit import Array, kernel
+from abo_core.compute.arrays import flat, frozen, offsets_of, text_bytes
+from abo_core.compute.jit import Array, kernel
 
 # A run's two tables. The first has a row for every product, in the order of `item`.
 PRODUCTS, VISITS = TABLES = "sessions/products", "sessions/visits"

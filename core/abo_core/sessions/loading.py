@@ -10,13 +10,13 @@ from typing import NamedTuple
 
 import polars as pl
 
-from abo_core.codec import SESSIONS
 from abo_core.errors import AboError
 from abo_core.files import children, remove
 from abo_core.sessions.index import TABLES, SessionIndex
 from abo_core.sessions.towers import TOWERS, Towers, save_towers
 from abo_core.settings import RequestTime
 from abo_core.snapshot import Generation
+from abo_core.storage.codec import SESSIONS
 from abo_core.stores import Readable, Shelf, StoreError
 
 _RETRY_SECONDS = 10

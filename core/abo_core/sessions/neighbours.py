@@ -14,14 +14,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from abo_core.arrays import frozen
-from abo_core.jit import Array, kernel
-from abo_core.kernels.slots import FREE, find_slot, new_slots
-from abo_core.kernels.top import keep_best, move_best_to_front, number_of, pack, score_of
-from abo_core.prefetch import prefetch
-from abo_core.rules import may_show
+from abo_core.compute.arrays import frozen
+from abo_core.compute.jit import Array, kernel
+from abo_core.compute.prefetch import prefetch
+from abo_core.compute.slots import FREE, find_slot, new_slots
+from abo_core.compute.threads import per_thread
+from abo_core.compute.top import keep_best, move_best_to_front, number_of, pack, score_of
+from abo_core.domain.eligibility import may_show
 from abo_core.sessions.index import LONGEST_SESSION, SessionIndex
-from abo_core.threads import per_thread
 
 HISTORY = 10  # the newest different products that count
 _AGES = np.arange(HISTORY)

@@ -7,12 +7,12 @@ from typing import NotRequired, TypedDict
 import numpy as np
 import polars as pl
 
+from abo_core.compute.jit import Array
+from abo_core.domain.names import DEFAULT_PLACEMENT, FACETS, MAX_LIST_LENGTH
+from abo_core.domain.schemas import folded_text
 from abo_core.errors import InputError
-from abo_core.jit import Array
-from abo_core.names import DEFAULT_PLACEMENT, FACETS, MAX_LIST_LENGTH
 from abo_core.products import Product, are_near, may_stand_beside, unique
 from abo_core.reader import Item, Reader, as_items, check_query
-from abo_core.schemas import folded_text
 from abo_core.sessions.blend import LISTS_USED, NEIGHBOURS_USED, blend_session, weighted_sum
 from abo_core.sessions.index import PRODUCT_SCHEMA, VISIT_SCHEMA, SessionIndex
 from abo_core.sessions.loading import Indexes

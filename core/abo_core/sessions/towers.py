@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from abo_core.arrays import flat, frozen
-from abo_core.jit import Array
+from abo_core.compute.arrays import flat, frozen
+from abo_core.compute.jit import Array
 
 CONTEXT_LENGTH, DECAY = 25, 0.85
 # A run's table, with a row for every product. `product` is null for one that is not to be found.

@@ -4,8 +4,8 @@ from pathlib import Path
 
 from abo_core.errors import InputError, needing_extra
 from abo_core.files import is_remote
-from abo_core.home import Home
 from abo_core.settings import Settings
+from abo_core.storage.home import Home
 from abo_core.stores.base import Dead, Readable, Shelf, Store, StoreError
 from abo_core.stores.sqlite import SqliteStore
 

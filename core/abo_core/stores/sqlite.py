@@ -13,7 +13,7 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
-from abo_core.codec import require_format
+from abo_core.storage.codec import require_format
 from abo_core.stores.base import Dead, Shelf, Store, StoreError
 
 SQLITE_FORMAT = 1

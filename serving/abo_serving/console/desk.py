@@ -9,14 +9,14 @@ from flask import g, redirect, request, url_for
 from werkzeug import Response
 from werkzeug.local import LocalProxy
 
-from abo_core import control
 from abo_core.errors import AboError
-from abo_core.merchandising.overrides import Overrides
-from abo_core.run import Run
-from abo_core.run_finder import named_run
 from abo_core.settings import Settings
 from abo_core.shop import Shop
 from abo_core.snapshot import Snapshot
+from abo_core.storage import control
+from abo_core.storage.overrides import Overrides
+from abo_core.storage.run import Run
+from abo_core.storage.run_finder import named_run
 from abo_serving.console.workshop import Explainer, Workshop
 from abo_serving.context import Context
 

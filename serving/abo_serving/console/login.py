@@ -6,7 +6,7 @@ from flask import Blueprint, g, redirect, render_template, request, url_for
 from werkzeug import Response
 from werkzeug.exceptions import Forbidden
 
-from abo_core.access import secret_hash
+from abo_core.storage.access import secret_hash
 from abo_serving.console.desk import Console, Desk
 from abo_serving.console.logins import LOGIN_SECONDS, find_login, log_in, log_out
 

@@ -5,8 +5,8 @@ import time
 
 from pydantic import BaseModel
 
-from abo_core.access import secret_hash
-from abo_core.documents import Document
+from abo_core.storage.access import secret_hash
+from abo_core.storage.documents import Document
 from abo_core.stores import Store
 
 LOGIN_SECONDS = 12 * 3600

@@ -3,14 +3,14 @@
 from flask import Blueprint, render_template, request
 from werkzeug import Response
 
-from abo_core import control
 from abo_core.catalog import catalog_of
+from abo_core.domain.names import DEFAULT_PLACEMENT, PLACEMENTS
 from abo_core.errors import InputError
-from abo_core.experiments.exposures import stored_designs
-from abo_core.history import History
-from abo_core.home import Home
-from abo_core.names import DEFAULT_PLACEMENT, PLACEMENTS
 from abo_core.snapshot import Snapshot
+from abo_core.storage import control
+from abo_core.storage.exposures import stored_designs
+from abo_core.storage.history import History
+from abo_core.storage.home import Home
 from abo_serving.console.desk import desk
 from abo_serving.console.tiles import side_by_side, tiles_of
 

@@ -6,9 +6,9 @@ from flask import Blueprint, render_template, request
 from werkzeug import Response
 
 from abo_core.catalog import catalog_of
-from abo_core.merchandising.overrides import change_hidden
-from abo_core.names import DEFAULT_PLACEMENT, PLACEMENTS
+from abo_core.domain.names import DEFAULT_PLACEMENT, PLACEMENTS
 from abo_core.reader import Item
+from abo_core.storage.overrides import change_hidden
 from abo_serving.console.desk import desk
 from abo_serving.console.rule_forms import describe, lines
 from abo_serving.console.tiles import Tile, tiles_of

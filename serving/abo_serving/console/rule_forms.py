@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from datetime import timedelta
 from typing import Any
 
-from abo_core.merchandising.rules import Match, RelativeMatch, Rule
-from abo_core.sections import validate
+from abo_core.domain.rules import Match, RelativeMatch, Rule
+from abo_core.domain.sections import validate
 
 _LISTS = "item_ids", "categories", "brands"
 _SETTINGS_OF = {"pin": ["position"], "boost": ["factor"], "cap": ["per", "most"]}

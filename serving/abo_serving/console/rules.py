@@ -7,11 +7,11 @@ from flask import Blueprint, redirect, render_template, request
 from werkzeug import Response
 
 from abo_core.catalog import catalog_of
+from abo_core.domain.names import DEFAULT_PLACEMENT
+from abo_core.domain.rules import PAGE_CAP, Rule
 from abo_core.errors import InputError
-from abo_core.merchandising.overrides import change_rules
-from abo_core.merchandising.rules import PAGE_CAP, Rule
-from abo_core.names import DEFAULT_PLACEMENT
 from abo_core.snapshot import Entry
+from abo_core.storage.overrides import change_rules
 from abo_serving.console.desk import desk
 from abo_serving.console.rule_forms import describe, rule_from
 from abo_serving.console.tiles import Tile, side_by_side, tiles_of

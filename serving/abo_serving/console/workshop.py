@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Protocol
 
-from abo_core.merchandising.rules import Rule
-from abo_core.names import Placement
+from abo_core.domain.names import Placement
+from abo_core.domain.rules import Rule
 from abo_core.settings import Settings
 from abo_core.snapshot import Entry
 

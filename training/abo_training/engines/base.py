@@ -7,9 +7,9 @@ from typing import Any, Protocol, TypeVar
 
 import polars as pl
 
-from abo_core.jit import Array
-from abo_core.parquet import write_table
-from abo_core.threads import in_threads
+from abo_core.compute.jit import Array
+from abo_core.compute.threads import in_threads
+from abo_core.storage.parquet import write_table
 
 S = TypeVar("S")
 T = TypeVar("T")

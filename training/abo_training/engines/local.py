@@ -14,8 +14,8 @@ from typing import Any
 
 import polars as pl
 
-from abo_core.jit import Array
-from abo_core.threads import in_threads, reading_ahead
+from abo_core.compute.jit import Array
+from abo_core.compute.threads import in_threads, reading_ahead
 from abo_training.engines.base import Dataset, Engine, PieceReader, S, Shared, Stage, T
 from abo_training.engines.tables import as_records, destinations, mapped_records, mapped_table
 

@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from abo_core.arrays import offsets_of
+from abo_core.compute.arrays import offsets_of
 from abo_training.engines.base import Dataset, Engine
 
 _SAMPLED_PER_PARTITION = 200

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from abo_core.jit import Array
+from abo_core.compute.jit import Array
 
 
 def destinations(table: pl.DataFrame, key: str, partitions: int) -> dict[int, pl.Series]:

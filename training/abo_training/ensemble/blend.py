@@ -4,10 +4,10 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from abo_core.arrays import frozen
-from abo_core.jit import Array, kernel
-from abo_core.rules import PlacementRules, fits_placement
-from abo_training.ensemble.cells import STATES, TIERS, tier_of
+from abo_core.compute.arrays import frozen
+from abo_core.compute.jit import Array, kernel
+from abo_core.domain.eligibility import PlacementRules, fits_placement
+from abo_training.ensemble.buckets import STATES, TIERS, tier_of
 from abo_training.ensemble.pool import Pool
 
 

@@ -9,14 +9,14 @@ import numpy as np
 import polars as pl
 from threadpoolctl import threadpool_limits
 
-from abo_core.arrays import frozen
-from abo_core.jit import Array
-from abo_core.names import Placement
-from abo_core.rules import PLACEMENT_RULES
+from abo_core.compute.arrays import frozen
+from abo_core.compute.jit import Array
+from abo_core.domain.eligibility import PLACEMENT_RULES
+from abo_core.domain.names import Placement
 from abo_training.engines.base import Shared
 from abo_training.ensemble.blend import blend
 from abo_training.ensemble.features import shortlist_features
-from abo_training.ensemble.lessons import Gains, Lesson
+from abo_training.ensemble.folds import Gains, Lesson
 from abo_training.ensemble.pool import Pool, over_pools
 from abo_training.ensemble.reranker import SHORTLIST, Reranker
 from abo_training.evaluation.answers import DEPTH, DISCOUNTS

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from abo_core.arrays import flat, frozen, offsets_of
-from abo_core.jit import Array, inlined
-from abo_core.rules import is_near, may_meet
+from abo_core.compute.arrays import flat, frozen, offsets_of
+from abo_core.compute.jit import Array, inlined
+from abo_core.domain.eligibility import is_near, may_meet
 
 
 class Links(NamedTuple):

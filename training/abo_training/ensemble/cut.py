@@ -4,10 +4,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from abo_core.arrays import Lists
-from abo_core.jit import Array, inlined, kernel
-from abo_core.kernels.top import keep_best, number_of, pack, score_of
-from abo_core.rules import PlacementRules, fits_placement
+from abo_core.compute.arrays import Lists
+from abo_core.compute.jit import Array, inlined, kernel
+from abo_core.compute.top import keep_best, number_of, pack, score_of
+from abo_core.domain.eligibility import PlacementRules, fits_placement
 from abo_training.ensemble.crossing import Links, may_propose
 from abo_training.ensemble.pool import Pool
 

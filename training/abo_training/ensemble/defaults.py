@@ -1,6 +1,6 @@
 """The weights that learning starts from."""
 
-from abo_core.names import Placement
+from abo_core.domain.names import Placement
 
 DEFAULT_WEIGHTS: dict[Placement, dict[str, float]] = {
     "also_viewed": {

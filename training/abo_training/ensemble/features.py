@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from abo_core.jit import Array, inlined, kernel
-from abo_core.kernels.top import keep_best, number_of, pack
+from abo_core.compute.jit import Array, inlined, kernel
+from abo_core.compute.top import keep_best, number_of, pack
 from abo_training.ensemble.pool import Pool, dense_shares
 
 PAIR_FEATURES = (

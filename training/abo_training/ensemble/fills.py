@@ -2,10 +2,10 @@
 
 import polars as pl
 
-from abo_core.arrays import frozen, match
-from abo_core.jit import Array
-from abo_core.names import CATEGORY_SEPARATOR, MAX_LIST_LENGTH
-from abo_core.run import FILL_SCHEMA
+from abo_core.compute.arrays import frozen, match
+from abo_core.compute.jit import Array
+from abo_core.domain.names import CATEGORY_SEPARATOR, MAX_LIST_LENGTH
+from abo_core.storage.run import FILL_SCHEMA
 from abo_training.engines.base import Dataset
 from abo_training.models.base import group_key
 from abo_training.models.groups import UNSEEN_SCORE, WHOLE_SHOP, best_per_group

@@ -6,15 +6,15 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from abo_core.arrays import frozen
-from abo_core.names import DEFAULT_PLACEMENT, PLACEMENTS, Placement
-from abo_core.run import Quality
+from abo_core.compute.arrays import frozen
+from abo_core.domain.names import DEFAULT_PLACEMENT, PLACEMENTS, Placement
 from abo_core.settings import Settings
+from abo_core.storage.run import Quality
 from abo_training.ensemble import boosting
 from abo_training.ensemble.blend import uniform_weights
 from abo_training.ensemble.defaults import DEFAULT_WEIGHTS
 from abo_training.ensemble.fills import build_fills
-from abo_training.ensemble.lessons import LEAST_VISITS, Lesson
+from abo_training.ensemble.folds import LEAST_VISITS, Lesson
 from abo_training.ensemble.ranking import Ranker, lists_of, rank
 from abo_training.ensemble.weights import evidence, fit_weights
 from abo_training.evaluation.answers import DEPTH, DISCOUNTS

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from abo_core.arrays import frozen, offsets_of
-from abo_core.jit import Array
+from abo_core.compute.arrays import frozen, offsets_of
+from abo_core.compute.jit import Array
+from abo_core.domain.names import Placement
+from abo_core.domain.rules import Rule
 from abo_core.merchandising.matching import Matcher, apply_caps
-from abo_core.merchandising.rules import Rule
-from abo_core.names import Placement
 from abo_training.engines.base import Shared
 from abo_training.ensemble.cut import Cut
 from abo_training.preparation.shop import Shop

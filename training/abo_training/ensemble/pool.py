@@ -6,14 +6,14 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 import polars as pl
 
-from abo_core.arrays import Lists, frozen, match, rows_of
-from abo_core.jit import Array, kernel
-from abo_core.kernels.slots import FREE, find_slot, new_slots
-from abo_core.prefetch import prefetch
-from abo_core.rules import may_show
-from abo_core.threads import in_chunks, in_threads, per_thread
+from abo_core.compute.arrays import Lists, frozen, match, rows_of
+from abo_core.compute.jit import Array, kernel
+from abo_core.compute.prefetch import prefetch
+from abo_core.compute.slots import FREE, find_slot, new_slots
+from abo_core.compute.threads import in_chunks, in_threads, per_thread
+from abo_core.domain.eligibility import may_show
 from abo_training.engines.base import Shared
-from abo_training.ensemble.cells import state_of
+from abo_training.ensemble.buckets import state_of
 from abo_training.ensemble.crossing import Links, may_propose
 from abo_training.models.base import ITEM, Model
 

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from abo_core.arrays import Lists, frozen, nest, offsets_of
-from abo_core.jit import Array
-from abo_core.names import Placement
-from abo_core.rules import PLACEMENT_RULES
+from abo_core.compute.arrays import Lists, frozen, nest, offsets_of
+from abo_core.compute.jit import Array
+from abo_core.domain.eligibility import PLACEMENT_RULES
+from abo_core.domain.names import Placement
 from abo_training.engines.base import Dataset, Shared
 from abo_training.ensemble.blend import blend
 from abo_training.ensemble.crossing import Links

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from abo_core.jit import Array, kernel
+from abo_core.compute.jit import Array, kernel
 from abo_training.ensemble.features import shortlist_features
 from abo_training.ensemble.pool import Pool
 

@@ -11,13 +11,13 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
-from abo_core.arrays import frozen
-from abo_core.jit import Array, kernel
-from abo_core.names import Placement
-from abo_core.rules import PLACEMENT_RULES, PlacementRules, fits_placement
+from abo_core.compute.arrays import frozen
+from abo_core.compute.jit import Array, kernel
+from abo_core.domain.eligibility import PLACEMENT_RULES, PlacementRules, fits_placement
+from abo_core.domain.names import Placement
 from abo_training.engines.base import Shared
-from abo_training.ensemble.cells import STATES, TIERS, tier_of
-from abo_training.ensemble.lessons import Gains, Lesson
+from abo_training.ensemble.buckets import STATES, TIERS, tier_of
+from abo_training.ensemble.folds import Gains, Lesson
 from abo_training.ensemble.pool import Pool, dense_shares, over_pools
 from abo_training.models.base import Model
 

@@ -7,9 +7,9 @@ wholesaler's long order counts once.
 import numpy as np
 import polars as pl
 
-from abo_core.arrays import flat
-from abo_core.jit import Array
-from abo_core.names import Placement
+from abo_core.compute.arrays import flat
+from abo_core.compute.jit import Array
+from abo_core.domain.names import Placement
 from abo_training.preparation.visits import PURCHASE
 
 DEPTH = 20  # lists are scored down to this rank

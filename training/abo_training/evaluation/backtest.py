@@ -10,26 +10,26 @@ from numbers import Integral
 import numpy as np
 import polars as pl
 
-from abo_core.arrays import match
+from abo_core.compute.arrays import match
+from abo_core.compute.progress import Progress, part_of, silent
+from abo_core.domain.names import DEFAULT_PLACEMENT, PLACEMENTS, Placement
 from abo_core.errors import InputError
-from abo_core.home import Home
-from abo_core.names import DEFAULT_PLACEMENT, PLACEMENTS, Placement
-from abo_core.progress import Progress, part_of, silent
-from abo_core.run import Run
 from abo_core.settings import Settings
+from abo_core.storage.home import Home
+from abo_core.storage.run import Run
 from abo_training.engines.base import Dataset, select
-from abo_training.ensemble.lessons import choose_periods, during
+from abo_training.ensemble.folds import choose_periods, during
 from abo_training.evaluation.answers import DEPTH, queries, sightings
 from abo_training.evaluation.metrics import Examiner
 from abo_training.evaluation.results import Evaluation, PlacementScores
-from abo_training.export import model_lists, placement_lists, ranked_pairs
-from abo_training.job import Inputs
+from abo_training.exports.rows import model_lists, placement_lists, ranked_pairs
+from abo_training.jobs.inputs import Inputs
+from abo_training.jobs.train import prepare, read_events, train
+from abo_training.jobs.workspace import passing_home
 from abo_training.models.cooccurrence import Cooccurrence
-from abo_training.pipeline import prepare, read_events, train
 from abo_training.preparation.shop import shop_on
 from abo_training.preparation.timeline import DAY, EPOCH, Window, as_date
-from abo_training.run_files import read_summary
-from abo_training.workspace import passing_home
+from abo_training.runs.files import read_summary
 
 MOST_TEST_VISITS = 100_000  # more are sampled
 

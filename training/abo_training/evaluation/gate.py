@@ -4,7 +4,7 @@ Each run's score is that of its own ranker, on candidates that were built withou
 scored on. The live run's lists cannot be scored on the new run's last days: they have seen most.
 """
 
-from abo_core.run import Quality, Verdict
+from abo_core.storage.run import Quality, Verdict
 
 LEAST_SHARE = 0.5
 LEAST_VISITS = 150  # with fewer, a score can halve by chance

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from abo_core.jit import Array
+from abo_core.compute.jit import Array
 from abo_training.evaluation.answers import DEPTH, DISCOUNTS, answer_pairs
 from abo_training.evaluation.results import METRICS, Estimate, Scores
 

@@ -7,8 +7,8 @@ from typing import Literal
 import polars as pl
 from pydantic import BaseModel
 
+from abo_core.domain.names import Placement
 from abo_core.files import first_bytes, replacing, require_replaceable
-from abo_core.names import Placement
 
 METRICS = {
     "ndcg": "NDCG",

@@ -11,21 +11,21 @@ import numpy as np
 import polars as pl
 from pydantic import BaseModel
 
-from abo_core.progress import Progress, part_of
-from abo_core.run import Run
+from abo_core.compute.progress import Progress, part_of
 from abo_core.sessions import neighbours
 from abo_core.sessions.blend import LISTS_USED, NEIGHBOURS_USED, blend_session
 from abo_core.sessions.index import TABLES, SessionIndex
 from abo_core.settings import Settings
 from abo_core.snapshot import Entry
+from abo_core.storage.run import Run
 from abo_training.evaluation.answers import DEPTH
 from abo_training.evaluation.backtest import Backtest, backtest
 from abo_training.evaluation.results import shown_in_notebook
-from abo_training.export import placement_rows
-from abo_training.job import Inputs
+from abo_training.exports.rows import placement_rows
+from abo_training.jobs.inputs import Inputs
 from abo_training.models.cooccurrence import Cooccurrence, EventWeights, Ordered
 from abo_training.preparation.timeline import as_date
-from abo_training.session_index import session_tables
+from abo_training.runs.session_index import session_tables
 
 MOST_SESSIONS = 3000  # more are sampled
 

@@ -6,10 +6,10 @@ from pathlib import Path
 import polars as pl
 
 from abo_core.files import children
-from abo_core.run import Quality, Run
+from abo_core.storage.run import Quality, Run
 from abo_training.engines.base import Dataset
+from abo_training.ensemble.folds import Lesson
 from abo_training.ensemble.learning import quality_of
-from abo_training.ensemble.lessons import Lesson
 from abo_training.ensemble.ranking import Ranker
 from abo_training.models.base import ITEM, Candidates
 from abo_training.preparation.shop import Shop

@@ -13,15 +13,15 @@ import tomlkit
 from optuna.distributions import BaseDistribution, FloatDistribution, IntDistribution
 from optuna.storages.journal import JournalFileBackend, JournalStorage
 
+from abo_core.compute.progress import Progress
+from abo_core.domain.sections import Duration, Section, validate
 from abo_core.errors import InputError
 from abo_core.files import is_remote, replacing, require_replaceable
-from abo_core.home import Home
-from abo_core.progress import Progress
-from abo_core.sections import Duration, Section, validate
 from abo_core.settings import Settings, assign
+from abo_core.storage.home import Home
 from abo_training.evaluation.backtest import Backtest, backtest
-from abo_training.factor_plan import is_wanted
-from abo_training.job import Inputs
+from abo_training.jobs.factor_trial import is_wanted
+from abo_training.jobs.inputs import Inputs
 from abo_training.models import configured_models, left_out
 from abo_training.models.cooccurrence import Cooccurrence
 

@@ -7,13 +7,13 @@ from typing import Literal, get_args
 import polars as pl
 from pydantic import BaseModel
 
-from abo_core.control import read_control, read_info
+from abo_core.compute.jit import Array
+from abo_core.domain.experiments import Experiment, Goal
 from abo_core.errors import InputError
-from abo_core.experiments.design import Experiment, Goal
-from abo_core.experiments.exposures import stored_designs
-from abo_core.home import Home
-from abo_core.jit import Array
 from abo_core.settings import RequestTime, Settings
+from abo_core.storage.control import read_control, read_info
+from abo_core.storage.exposures import stored_designs
+from abo_core.storage.home import Home
 from abo_core.stores import has_store, open_store
 from abo_training.experiments import statistics
 from abo_training.experiments.statistics import LEVEL, Estimate

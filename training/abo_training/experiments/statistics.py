@@ -13,7 +13,7 @@ from pydantic import BaseModel
 from scipy.optimize import brentq
 from scipy.stats import dirichlet_multinomial, multinomial, norm
 
-from abo_core.jit import Array
+from abo_core.compute.jit import Array
 
 LEVEL, POWER = 0.05, 0.8
 _WINSORISED = 0.01  # of the visitors with a value above 0, and at least five

@@ -5,12 +5,12 @@ from datetime import timedelta
 
 import polars as pl
 
-from abo_core.experiments.exposures import exposure_files, token_numbers
-from abo_core.home import Home
-from abo_core.live.archive import archive_files, read_archived
-from abo_core.parquet import read_table
 from abo_core.settings import Settings
-from abo_core.shoppers import USERS, Shoppers, hashed_ids
+from abo_core.storage.archive import archive_files, read_archived
+from abo_core.storage.exposures import exposure_files, token_numbers
+from abo_core.storage.home import Home
+from abo_core.storage.parquet import read_table
+from abo_core.storage.shoppers import USERS, Shoppers, hashed_ids
 from abo_training.preparation.notes import own_rows
 from abo_training.sources import Piece, read_events
 

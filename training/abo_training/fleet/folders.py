@@ -9,9 +9,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import unquote
 
+from abo_core.domain.names import BIGQUERY_PREFIX
 from abo_core.errors import InputError
 from abo_core.files import children, locate
-from abo_core.names import BIGQUERY_PREFIX
 from abo_training.sources import Source
 from abo_training.sources.discovery import SourcePart, may_hold_data, parts_of
 

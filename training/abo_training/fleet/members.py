@@ -6,17 +6,17 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
 
+from abo_core.domain.names import DEFAULT_RETAILER
 from abo_core.errors import AboError, InputError
 from abo_core.files import remove
-from abo_core.home import Home, taking_turns
-from abo_core.names import DEFAULT_RETAILER
-from abo_core.run_finder import known_retailers
 from abo_core.settings import Settings
-from abo_core.shoppers import Shoppers
+from abo_core.storage.home import Home, taking_turns
+from abo_core.storage.run_finder import known_retailers
+from abo_core.storage.shoppers import Shoppers
 from abo_training.fleet.folders import Given, by_folder
 from abo_training.fleet.split import Divider, has_retailers, retailers_in
 from abo_training.fleet.workers import Workers, open_workers
-from abo_training.job import Inputs
+from abo_training.jobs.inputs import Inputs
 from abo_training.sources import Piece
 from abo_training.sources.catalog import catalog_parts
 from abo_training.sources.events import event_parts

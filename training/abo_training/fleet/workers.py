@@ -134,7 +134,7 @@ def open_workers(settings: Settings) -> Iterator[Workers]:
         yield LocalWorkers()
         return
     with needing_extra("spark", "--engine spark"):
-        from abo_core.spark import spark_context
+        from abo_core.compute.spark import spark_context
     with spark_context(settings.engine.spark) as context:
         yield SparkWorkers(context)
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Collection, Mapping
 
+from abo_core.compute.progress import Progress
+from abo_core.domain.sections import validate
 from abo_core.errors import InputError
-from abo_core.progress import Progress
-from abo_core.sections import validate
 from abo_core.settings import Settings
 from abo_training.engines.base import Dataset
 from abo_training.ensemble.defaults import DEFAULT_WEIGHTS

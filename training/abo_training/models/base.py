@@ -9,9 +9,9 @@ import numpy as np
 import polars as pl
 from pydantic import Field
 
-from abo_core.arrays import frozen
-from abo_core.jit import Array
-from abo_core.sections import Section
+from abo_core.compute.arrays import frozen
+from abo_core.compute.jit import Array
+from abo_core.domain.sections import Section
 from abo_training.engines.base import Dataset, Engine, Stage, select
 from abo_training.preparation.shop import Shop
 

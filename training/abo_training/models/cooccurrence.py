@@ -15,13 +15,13 @@ import numpy as np
 import polars as pl
 from pydantic import Field
 
-from abo_core.arrays import frozen
-from abo_core.jit import Array
-from abo_core.names import EVENTS, MAX_SUPPORT, Event
-from abo_core.sections import Section, Weight
+from abo_core.compute.arrays import frozen
+from abo_core.compute.jit import Array
+from abo_core.domain.names import EVENTS, MAX_SUPPORT, Event
+from abo_core.domain.sections import Section, Weight
 from abo_training.engines.base import Dataset, Shared, concatenate
 from abo_training.models.base import OFF, Candidates, Model
-from abo_training.models.pairs.crowded import merge_sums
+from abo_training.models.pairs.hot_keys import merge_sums
 from abo_training.models.pairs.index import PairIndex, index_visits
 from abo_training.models.pairs.scoring import FARTHEST, Cutoff, OrderWeights, best_pairs, pair_sums
 from abo_training.preparation.shop import Shop

@@ -10,10 +10,10 @@ from collections.abc import Mapping
 import numpy as np
 import polars as pl
 
-from abo_core.arrays import frozen
-from abo_core.jit import Array, kernel
-from abo_core.kernels.top import best_lists, keep_best, pack
-from abo_core.rules import may_show
+from abo_core.compute.arrays import frozen
+from abo_core.compute.jit import Array, kernel
+from abo_core.compute.top import best_lists, keep_best, pack
+from abo_core.domain.eligibility import may_show
 from abo_training.engines.base import Dataset
 from abo_training.models.base import Candidates, Model, most_popular_first
 from abo_training.preparation.shop import Shop

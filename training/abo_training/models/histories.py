@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from abo_core.arrays import flat, nest, offsets_of
+from abo_core.compute.arrays import flat, nest, offsets_of
 from abo_training.models.base import OFF
 from abo_training.models.cooccurrence import Cooccurrence
 from abo_training.preparation.shop import Shop

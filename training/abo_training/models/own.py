@@ -7,9 +7,9 @@ from typing import Any
 import polars as pl
 from pydantic import ConfigDict
 
-from abo_core.arrays import flat
+from abo_core.compute.arrays import flat
+from abo_core.domain.names import EVENTS
 from abo_core.errors import InputError
-from abo_core.names import EVENTS
 from abo_training.engines.base import Dataset, Shared
 from abo_training.models.base import ITEM, Candidates, Model
 from abo_training.preparation.shop import Shop

@@ -12,11 +12,11 @@ import numpy as np
 import polars as pl
 from pydantic import Field
 
-from abo_core.arrays import Lists, flat, frozen, rows_of
-from abo_core.jit import Array, kernel
-from abo_core.kernels.slots import FREE, find_slot, new_slots
-from abo_core.kernels.top import best_lists, keep_best, pack
-from abo_core.prefetch import prefetch
+from abo_core.compute.arrays import Lists, flat, frozen, rows_of
+from abo_core.compute.jit import Array, kernel
+from abo_core.compute.prefetch import prefetch
+from abo_core.compute.slots import FREE, find_slot, new_slots
+from abo_core.compute.top import best_lists, keep_best, pack
 from abo_training.engines.base import Dataset
 from abo_training.models.base import ITEM, MAX_CANDIDATES, Candidates, Model
 from abo_training.models.groups import Trending

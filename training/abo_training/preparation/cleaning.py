@@ -6,8 +6,8 @@ from datetime import datetime, timedelta
 
 import polars as pl
 
+from abo_core.domain.names import USUAL_AT_LEAST
 from abo_core.errors import InputError
-from abo_core.names import USUAL_AT_LEAST
 from abo_training.engines.base import Dataset, concatenate
 from abo_training.preparation import notes as noted
 from abo_training.preparation import timeline, visits, windows
@@ -21,7 +21,7 @@ from abo_training.preparation.day_cache import (
 from abo_training.preparation.logins import find_logins, moved_to_users
 from abo_training.preparation.reading import EventReader
 from abo_training.preparation.resent import without_resent
-from abo_training.summary import Reading
+from abo_training.runs.summary import Reading
 
 # A day is unusual at many times the shop's upper quartile, which a few bots cannot move.
 UNUSUAL_MULTIPLE = 15

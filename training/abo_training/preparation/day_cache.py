@@ -12,10 +12,10 @@ from pathlib import Path
 
 import polars as pl
 
+from abo_core.compute.threads import in_threads
 from abo_core.files import children, remove
-from abo_core.parquet import read_table, write_table
 from abo_core.settings import InputSettings
-from abo_core.threads import in_threads
+from abo_core.storage.parquet import read_table, write_table
 from abo_training.preparation import notes as noted
 from abo_training.preparation.timeline import as_microseconds
 from abo_training.preparation.visits import AFTER_NOW

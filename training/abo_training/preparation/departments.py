@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from abo_core.names import CATEGORY_SEPARATOR
+from abo_core.domain.names import CATEGORY_SEPARATOR
 from abo_training.engines.base import Dataset, Engine
 
 ROOT_SHARE = 0.95  # of the products with a category; a gift card or two may lie outside

@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from abo_core.arrays import flat, frozen, nest, offsets_of
-from abo_core.chance import LEAST_PAIRS, most_expected
-from abo_core.jit import Array, kernel
-from abo_core.kernels.top import best_lists, keep_best, pack
+from abo_core.compute.arrays import flat, frozen, nest, offsets_of
+from abo_core.compute.chance import LEAST_PAIRS, most_expected
+from abo_core.compute.jit import Array, kernel
+from abo_core.compute.top import best_lists, keep_best, pack
 from abo_training.engines.base import Dataset, Engine, Shared
 from abo_training.preparation.spread import with_pairs
 

@@ -5,17 +5,17 @@ from functools import partial
 
 import polars as pl
 
+from abo_core.domain.schemas import CATALOG_SCHEMA
 from abo_core.errors import InputError
-from abo_core.schemas import CATALOG_SCHEMA
 from abo_core.settings import InputSettings, Settings
 from abo_training.engines.base import Dataset, Engine
 from abo_training.preparation import notes as noted
 from abo_training.preparation.notes import describe
 from abo_training.preparation.superseded import PART_SHIFT, without_superseded
+from abo_training.runs.summary import Reading
 from abo_training.sources import Piece, read_catalog
 from abo_training.sources.aliases import CATALOG_COLUMNS, OFFER_COLUMNS
 from abo_training.sources.catalog import catalog_parts
-from abo_training.summary import Reading
 
 LEAST_OVERLAP = 0.1
 

@@ -6,11 +6,11 @@ from typing import Any
 
 import polars as pl
 
+from abo_core.domain.names import DEFAULT_RETAILER
 from abo_core.errors import InputError
-from abo_core.names import DEFAULT_RETAILER
+from abo_training.runs.summary import Reading
 from abo_training.sources import Batch, Piece
 from abo_training.sources.aliases import Vocabulary, simplify
-from abo_training.summary import Reading
 
 SCHEMA = pl.Schema(
     {"piece": pl.Int64(), "topic": pl.String(), "label": pl.String(), "value": pl.Int64()}

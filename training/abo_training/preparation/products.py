@@ -9,24 +9,24 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from abo_core.arrays import flat, match, nest, offsets_of
-from abo_core.audiences import audience_of
-from abo_core.names import CHILDREN, EVENTS, Event
-from abo_core.rules import department_of, is_blocked
-from abo_core.schemas import CATALOG_SCHEMA, folded
+from abo_core.compute.arrays import flat, match, nest, offsets_of
+from abo_core.domain.audiences import audience_of
+from abo_core.domain.eligibility import department_of, is_blocked
+from abo_core.domain.names import CHILDREN, EVENTS, Event
+from abo_core.domain.schemas import CATALOG_SCHEMA, folded
 from abo_core.settings import RuleSettings
 from abo_training.engines.base import Dataset, Engine, select
 from abo_training.engines.ranges import in_ranges
 from abo_training.preparation.departments import category_root
+from abo_training.preparation.id_overlap import refuse_strangers
 from abo_training.preparation.listings import last_rows, load_listing, with_offers
 from abo_training.preparation.notes import describe
 from abo_training.preparation.reading import EventReader
 from abo_training.preparation.service_lines import is_service_line
-from abo_training.preparation.strangers import refuse_strangers
 from abo_training.preparation.titles import with_titles
 from abo_training.preparation.visits import PURCHASE
+from abo_training.runs.summary import Overlap, Reading
 from abo_training.sources import Piece
-from abo_training.summary import Overlap, Reading
 
 SHARED_PAGES = "shared pages"  # among the inputs, if most variants have their family's `url`
 _AFTER_A_VIEW: tuple[Event, ...] = ("cart", "purchase")

@@ -5,10 +5,10 @@ from functools import partial
 
 import polars as pl
 
-from abo_core.home import Home
-from abo_core.schemas import EVENT_SCHEMA
+from abo_core.domain.schemas import EVENT_SCHEMA
 from abo_core.settings import Settings
-from abo_core.shoppers import Shoppers
+from abo_core.storage.home import Home
+from abo_core.storage.shoppers import Shoppers
 from abo_training.engines.base import Dataset, Engine, concatenate
 from abo_training.preparation import notes as noted
 from abo_training.preparation import visits, windows

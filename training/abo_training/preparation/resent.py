@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from abo_core.arrays import flat, frozen, nest, offsets_of
+from abo_core.compute.arrays import flat, frozen, nest, offsets_of
 
 
 def without_resent(visits: pl.DataFrame) -> pl.DataFrame:

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from abo_core.arrays import frozen
-from abo_core.jit import Array, kernel
-from abo_core.prefetch import prefetch
+from abo_core.compute.arrays import frozen
+from abo_core.compute.jit import Array, kernel
+from abo_core.compute.prefetch import prefetch
 from abo_core.settings import RuleSettings
 from abo_training.engines.base import Dataset, Engine, Shared
 from abo_training.preparation.links import with_links

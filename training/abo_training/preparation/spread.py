@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from abo_core.arrays import nest
-from abo_core.jit import Array, kernel
+from abo_core.compute.arrays import nest
+from abo_core.compute.jit import Array, kernel
 from abo_training.engines.base import Dataset, Engine
 from abo_training.preparation.visits import Visits
 

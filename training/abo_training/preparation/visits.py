@@ -12,14 +12,14 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from abo_core.arrays import flat, frozen, nest, offsets_of
-from abo_core.jit import Array, kernel
-from abo_core.live.archive import ARCHIVE_SCHEMA
-from abo_core.names import EVENTS, Event
-from abo_core.schemas import EVENT_TYPE
+from abo_core.compute.arrays import flat, frozen, nest, offsets_of
+from abo_core.compute.jit import Array, kernel
+from abo_core.compute.threads import in_chunks
+from abo_core.domain.names import EVENTS, Event
+from abo_core.domain.schemas import EVENT_TYPE
 from abo_core.settings import InputSettings
-from abo_core.shoppers import ORDERS, SESSIONS, USERS, hashed_ids
-from abo_core.threads import in_chunks
+from abo_core.storage.archive import ARCHIVE_SCHEMA
+from abo_core.storage.shoppers import ORDERS, SESSIONS, USERS, hashed_ids
 from abo_training.preparation.logins import with_moved
 from abo_training.preparation.notes import note, note_batch
 from abo_training.preparation.timeline import DAY, DAY_MICROSECONDS, as_microseconds

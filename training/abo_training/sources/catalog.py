@@ -5,8 +5,8 @@ from functools import partial
 
 import polars as pl
 
-from abo_core.names import CATEGORY_SEPARATOR
-from abo_core.schemas import CATALOG_SCHEMA
+from abo_core.domain.names import CATEGORY_SEPARATOR
+from abo_core.domain.schemas import CATALOG_SCHEMA
 from abo_core.settings import InputSettings
 from abo_training.sources.aliases import CATALOG_COLUMNS, OFFER_COLUMNS
 from abo_training.sources.batch import Batch

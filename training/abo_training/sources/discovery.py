@@ -8,9 +8,9 @@ from typing import Literal, Protocol, TypeAlias
 
 import polars as pl
 
+from abo_core.domain.names import BIGQUERY_PREFIX
 from abo_core.errors import InputError, needing_extra
 from abo_core.files import CLOUD_PREFIX, locate
-from abo_core.names import BIGQUERY_PREFIX
 from abo_training.sources.editions import oldest_first
 from abo_training.sources.formats import open_file, open_table
 from abo_training.sources.piece import Piece

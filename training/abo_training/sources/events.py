@@ -4,9 +4,9 @@ from collections.abc import Iterator, Mapping
 
 import polars as pl
 
-from abo_core.names import EVENTS
-from abo_core.placeholders import MISSING
-from abo_core.schemas import EVENT_SCHEMA, EVENT_TYPE, comparable_users
+from abo_core.domain.names import EVENTS
+from abo_core.domain.placeholders import MISSING
+from abo_core.domain.schemas import EVENT_SCHEMA, EVENT_TYPE, comparable_users
 from abo_core.settings import InputSettings
 from abo_training.sources.aliases import (
     EVENT_COLUMNS,

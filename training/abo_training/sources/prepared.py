@@ -6,7 +6,7 @@ from pathlib import Path
 
 import polars as pl
 
-from abo_core.parquet import read_table
+from abo_core.storage.parquet import read_table
 from abo_training.sources.batch import Batch
 from abo_training.sources.columns import NOT_MAPPED, Mapped
 from abo_training.sources.piece import Piece

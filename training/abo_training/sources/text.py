@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from abo_core.placeholders import MISSING
+from abo_core.domain.placeholders import MISSING
 from abo_training.sources.columns import Column
 
 # These could be a brand or a size, but not a time, a number or a flag.

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import groupby, islice
 from typing import Any
 
-from abo_core.names import DEFAULT_RETAILER
+from abo_core.domain.names import DEFAULT_RETAILER
 from abo_core.stores.base import Dead, Shelf, Store, quoted
 from abo_core.stores.bigtable import admin
 from abo_core.stores.bigtable.admin import GENERATIONS, RECORDS

@@ -8,9 +8,9 @@ import polars as pl
 import pyarrow as pa
 from pyspark import SparkFiles
 
+from abo_core.compute.jit import Array
 from abo_core.errors import AboError, InputError
 from abo_core.files import children, is_remote, remove, replacing, write_file
-from abo_core.jit import Array
 from abo_training.engines.tables import as_records, from_ipc, mapped_records, mapped_table
 
 WHOLE = -1  # in place of a partition: a table that the driver has gathered

@@ -6,10 +6,10 @@ from typing import Literal, NamedTuple
 import numpy as np
 import polars as pl
 
-from abo_core.arrays import flat, frozen, offsets_of
-from abo_core.jit import Array
-from abo_core.kernels.siphash import KEY_BYTES, keyed_hash
-from abo_core.names import CATEGORY_SEPARATOR
+from abo_core.compute.arrays import flat, frozen, offsets_of
+from abo_core.compute.jit import Array
+from abo_core.compute.siphash import KEY_BYTES, keyed_hash
+from abo_core.domain.names import CATEGORY_SEPARATOR
 
 Feature = Literal["category", "family", "brand", "price"]
 DEEPEST = 4  # levels of a category that count, the lowest included

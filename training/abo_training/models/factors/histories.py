@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from abo_core.arrays import frozen, offsets_of
-from abo_core.jit import Array
+from abo_core.compute.arrays import frozen, offsets_of
+from abo_core.compute.jit import Array
 from abo_training.preparation.visits import PURCHASE
 
 LONGEST = 100  # actions; a longer history is cut into pieces

@@ -8,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from abo_core.arrays import Lists, frozen, offsets_of
-from abo_core.jit import Array, inlined, vectorised
-from abo_core.kernels.top import best_lists, keep_best, pack
-from abo_core.rules import may_show
+from abo_core.compute.arrays import Lists, frozen, offsets_of
+from abo_core.compute.jit import Array, inlined, vectorised
+from abo_core.compute.top import best_lists, keep_best, pack
+from abo_core.domain.eligibility import may_show
 from abo_training.models.factors.bpr import dot
 
 CLOSE = 20  # co-occurring products that are followed

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 from pydantic import Field, PrivateAttr
 
-from abo_core.arrays import flat, frozen
+from abo_core.compute.arrays import flat, frozen
 from abo_training.engines.base import Dataset, Shared, Stage, select
 from abo_training.models.base import OFF, Candidates, Model
 from abo_training.models.factors import inference

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 import polars as pl
 
-from abo_core.threads import in_threads
+from abo_core.compute.threads import in_threads
 from abo_training.models.factors.features import Feature
 from abo_training.models.factors.training import Course, Embeddings, Recipe
 

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from abo_core.arrays import distinct, frozen
-from abo_core.jit import Array, kernel
-from abo_core.prefetch import prefetch
+from abo_core.compute.arrays import distinct, frozen
+from abo_core.compute.jit import Array, kernel
+from abo_core.compute.prefetch import prefetch
 from abo_training.models.base import most_popular_first
 from abo_training.preparation.visits import Visits
 

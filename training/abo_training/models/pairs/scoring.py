@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from abo_core.arrays import distinct, frozen, offsets_of, rows_of
-from abo_core.jit import Array, inlined, kernel
-from abo_core.kernels.top import best_lists, keep_best, pack
-from abo_core.names import MAX_SUPPORT
-from abo_core.prefetch import prefetch
+from abo_core.compute.arrays import distinct, frozen, offsets_of, rows_of
+from abo_core.compute.jit import Array, inlined, kernel
+from abo_core.compute.prefetch import prefetch
+from abo_core.compute.top import best_lists, keep_best, pack
+from abo_core.domain.names import MAX_SUPPORT
 from abo_training.models.pairs.index import UNIT, Locals, PairIndex
 
 FARTHEST = 63  # steps beyond this all count alike

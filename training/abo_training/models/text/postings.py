@@ -3,9 +3,9 @@
 import numpy as np
 import polars as pl
 
-from abo_core.arrays import Lists, frozen, offsets_of
-from abo_core.jit import Array, kernel
-from abo_core.kernels.top import move_best_to_front, number_of, pack, score_of
+from abo_core.compute.arrays import Lists, frozen, offsets_of
+from abo_core.compute.jit import Array, kernel
+from abo_core.compute.top import move_best_to_front, number_of, pack, score_of
 from abo_training.engines.base import Dataset, Engine
 
 

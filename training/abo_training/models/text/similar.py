@@ -11,9 +11,10 @@ import numpy as np
 import polars as pl
 from pydantic import Field
 
-from abo_core.arrays import Lists, distinct, flat, frozen, offsets_of, rows_of
-from abo_core.jit import Array, kernel
-from abo_core.kernels.top import (
+from abo_core.compute.arrays import Lists, distinct, flat, frozen, offsets_of, rows_of
+from abo_core.compute.jit import Array, kernel
+from abo_core.compute.prefetch import prefetch
+from abo_core.compute.top import (
     best_lists,
     keep_best,
     move_best_to_front,
@@ -21,7 +22,6 @@ from abo_core.kernels.top import (
     pack,
     score_of,
 )
-from abo_core.prefetch import prefetch
 from abo_training.engines.base import Dataset
 from abo_training.models.base import MAX_CANDIDATES, OFF, Candidates, Model
 from abo_training.models.text.postings import index_terms

@@ -8,10 +8,10 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
-from abo_core.arrays import Lists, flat, frozen, match, nest, offsets_of, text_bytes
-from abo_core.jit import Array, kernel
-from abo_core.kernels.slots import new_slots
-from abo_core.threads import in_chunks
+from abo_core.compute.arrays import Lists, flat, frozen, match, nest, offsets_of, text_bytes
+from abo_core.compute.jit import Array, kernel
+from abo_core.compute.slots import new_slots
+from abo_core.compute.threads import in_chunks
 from abo_training.engines.base import Dataset, Engine
 
 MAX_TEXT_CHARACTERS = 10_000

@@ -11,9 +11,9 @@ import polars as pl
 import pyarrow as pa
 from google.cloud.bigquery_storage_v1 import types
 
+from abo_core.domain.names import BIGQUERY_PREFIX
 from abo_core.errors import InputError
-from abo_core.names import BIGQUERY_PREFIX
-from abo_training import bigquery
+from abo_training.sources import bigquery_client
 from abo_training.sources.formats.batching import in_batches
 from abo_training.sources.piece import PART_ROWS, Days, Part, Piece, Reader, Wanted
 
@@ -26,10 +26,15 @@ _TIME_TYPES = ("TIMESTAMP", "DATETIME", "DATE")
 def open_bigquery(url: str, project: str | None) -> Piece:
     if not url.endswith("*"):
         return _open_table(url, project)
-    prefix = bigquery.parse(url[:-1])
-    with bigquery.explained(url), bigquery.client(project or prefix.project) as client:
+    prefix = bigquery_client.parse(url[:-1])
+    with (
+        bigquery_client.explained(url),
+        bigquery_client.client(project or prefix.project) as client,
+    ):
         dataset = f"{prefix.project}.{prefix.dataset_id}"
-        names = [table.table_id for table in client.list_tables(dataset, retry=bigquery.RETRY)]
+        names = [
+            table.table_id for table in client.list_tables(dataset, retry=bigquery_client.RETRY)
+        ]
     tables: dict[date, str] = {}
     # For a while a day has both tables. Its final one sorts first.
     for name in sorted(names):
@@ -41,10 +46,10 @@ def open_bigquery(url: str, project: str | None) -> Piece:
 
 
 def _open_table(url: str, project: str | None) -> "BigQueryTable":
-    reference = bigquery.parse(url)
+    reference = bigquery_client.parse(url)
     project = project or reference.project
-    with bigquery.explained(url), bigquery.client(project) as client:
-        table = client.get_table(reference, retry=bigquery.RETRY)
+    with bigquery_client.explained(url), bigquery_client.client(project) as client:
+        table = client.get_table(reference, retry=bigquery_client.RETRY)
     buffered = table.streaming_buffer and table.streaming_buffer.estimated_rows
     piece = BigQueryTable(
         name=url,
@@ -101,12 +106,12 @@ class BigQueryTable(Piece):
         session = types.ReadSession(
             table=self.resource, data_format=types.DataFormat.ARROW, read_options=options
         )
-        with bigquery.explained(self.name), bigquery.read_client() as client:
+        with bigquery_client.explained(self.name), bigquery_client.read_client() as client:
             opened = client.create_read_session(
                 parent=f"projects/{self.project}",
                 read_session=session,
                 max_stream_count=min(max(1, math.ceil(self.rows / PART_ROWS)), _MOST_STREAMS),
-                retry=bigquery.RETRY,
+                retry=bigquery_client.RETRY,
             )
         schema = opened.arrow_schema.serialized_schema
         return [partial(self._read, stream.name, schema) for stream in opened.streams]
@@ -114,7 +119,7 @@ class BigQueryTable(Piece):
     def _read(self, stream: str, schema: bytes, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
         """The library resumes a broken stream at its offset."""
         layout = pa.ipc.read_schema(pa.py_buffer(schema))
-        with bigquery.explained(self.name), bigquery.read_client() as client:
+        with bigquery_client.explained(self.name), bigquery_client.read_client() as client:
             pages = (own.arrow_record_batch for own in client.read_rows(stream) if own.row_count)
             blocks = (
                 pa.ipc.read_record_batch(own.serialized_record_batch, layout) for own in pages

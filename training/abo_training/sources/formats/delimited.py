@@ -17,10 +17,10 @@ from typing import Any, TextIO
 import numpy as np
 import polars as pl
 
-from abo_core.arrays import frozen
+from abo_core.compute.arrays import frozen
+from abo_core.compute.jit import Array, kernel
+from abo_core.compute.threads import reading_ahead
 from abo_core.files import is_remote
-from abo_core.jit import Array, kernel
-from abo_core.threads import reading_ahead
 from abo_training.sources.aliases import count_known_columns
 from abo_training.sources.formats.batching import in_batches
 from abo_training.sources.formats.stray_quotes import swallows_rows

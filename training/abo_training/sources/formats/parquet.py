@@ -6,7 +6,7 @@ from pathlib import Path
 
 import polars as pl
 
-from abo_core import parquet
+from abo_core.storage import parquet
 from abo_training.sources.piece import BATCH_ROWS, PART_ROWS, Days, Part, Piece, Wanted
 
 

@@ -6,7 +6,7 @@ from typing import ClassVar
 
 import polars as pl
 
-from abo_core.schemas import folded
+from abo_core.domain.schemas import folded
 from abo_training.sources.aliases import UNSOLD_STATUSES
 from abo_training.sources.platforms.sheet import Sheet, is_one_of, option
 

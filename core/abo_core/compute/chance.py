@@ -1,0 +1,18 @@
+"""How many shoppers it takes to show that two products do not meet by chance."""
+
+import numpy as np
+from scipy.special import gammaincinv
+
+from abo_core.compute.jit import Array
+
+LEVEL = 0.01
+# A shop with less data is judged as if it had this much, since chance cannot be estimated there.
+LEAST_PAIRS = 2000
+
+
+def most_expected(shoppers: Array) -> Array:
+    """Return the most meetings that chance may predict, if so many shoppers are to stand out.
+
+    This is a one-sided test, with meetings by chance taken as Poisson.
+    """
+    return np.asarray(gammaincinv(shoppers, LEVEL))

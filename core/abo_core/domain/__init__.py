@@ -1,0 +1,1 @@
+"""Products, placements, rules, filters and experiments, without any input or output."""

@@ -1,0 +1,81 @@
+"""Business rules: what may be recommended at all, and what may stand on which page."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import polars as pl
+
+from abo_core.compute.jit import inlined
+from abo_core.domain.names import CATEGORY_SEPARATOR, CHILDREN, UNDERWEAR, Placement
+from abo_core.domain.schemas import folded
+from abo_core.settings import RuleSettings
+
+
+class PlacementRules(NamedTuple):
+    other_families: bool  # never the viewed product's family, and one product of each other
+    same_category: bool
+    filled: bool
+
+
+PLACEMENT_RULES: dict[Placement, PlacementRules] = {
+    "also_viewed": PlacementRules(other_families=False, same_category=False, filled=True),
+    "bought_together": PlacementRules(other_families=True, same_category=False, filled=False),
+    "alternatives": PlacementRules(other_families=False, same_category=True, filled=True),
+}
+
+
+def is_blocked(rules: RuleSettings) -> pl.Expr:
+    """Blocking a category blocks those below it too."""
+    blocked = pl.any_horizontal(pl.col("item_id", "family_id").is_in(rules.block_items))
+    if rules.block_brands:
+        brands = folded(pl.lit(pl.Series(rules.block_brands)))
+        blocked |= folded(pl.col("brand")).is_in(brands.implode())
+    return blocked.fill_null(False) | in_categories(rules.block_categories)
+
+
+def in_categories(categories: Sequence[str]) -> pl.Expr:
+    """Say whether `category` is one of these, or lies below one."""
+    path, found = folded(pl.col("category")) + CATEGORY_SEPARATOR, pl.lit(False)
+    for category in categories:
+        levels = CATEGORY_SEPARATOR.join(level.strip() for level in category.split(">"))
+        found |= path.str.starts_with(folded(pl.lit(levels)) + CATEGORY_SEPARATOR)
+    return found.fill_null(False)
+
+
+def department_of(root: str) -> pl.Expr:
+    """Return the top level of `folded_category`, or the next below a root that most share."""
+    path = pl.col("folded_category")
+    below = (
+        (path + CATEGORY_SEPARATOR).str.strip_prefix(root + CATEGORY_SEPARATOR) if root else path
+    )
+    return below.str.splitn(CATEGORY_SEPARATOR, 2).struct[0].replace("", None)
+
+
+@inlined
+def may_show(viewed: Any, other: Any) -> Any:
+    """The rule for every list. Both are records with `recommendable` and `adult`."""
+    return other.recommendable & (other.adult == viewed.adult)
+
+
+@inlined
+def may_meet(viewed: Any, other: Any) -> Any:
+    """Say whether two records' `audience`s allow one on the other's page, short of a pin."""
+    return (viewed.audience | other.audience) != (CHILDREN | UNDERWEAR)
+
+
+@inlined
+def is_near(viewed: Any, other: Any) -> Any:
+    """Say whether two records are of one `department` or `family`, so need no evidence to meet."""
+    is_unplaced = (viewed.department == 0) | (other.department == 0)
+    return is_unplaced | (viewed.department == other.department) | (viewed.family == other.family)
+
+
+@inlined
+def fits_placement(viewed: Any, other: Any, for_family: bool, rules: PlacementRules) -> Any:
+    """Both are records with `family` and `category`, where 0 stands for no category.
+
+    On a family's page, every member counts as the product itself.
+    """
+    family_fits = (other.family != viewed.family) | (not (rules.other_families | for_family))
+    any_category = (not rules.same_category) | (viewed.category == 0)
+    return family_fits & (any_category | (other.category == viewed.category))

@@ -1,0 +1,68 @@
+"""The columns of events and catalog, as every source delivers them to training."""
+
+from functools import lru_cache
+
+import polars as pl
+
+from abo_core.domain.names import EVENTS
+
+EVENT_TYPE = pl.Enum(EVENTS)
+
+EVENT_SCHEMA = pl.Schema(
+    {
+        "user_id": pl.String(),
+        "session_id": pl.String(),
+        "order_id": pl.String(),
+        "item_id": pl.String(),
+        "timestamp": pl.Datetime("us"),  # UTC
+        "event": EVENT_TYPE,
+        "quantity": pl.Float32(),
+        "price": pl.Float64(),
+        "attribution_token": pl.String(),
+        "retailer": pl.String(),
+    }
+)
+
+CATALOG_SCHEMA = pl.Schema(
+    {
+        "item_id": pl.String(),
+        "title": pl.String(),
+        "description": pl.String(),
+        "category": pl.String(),  # levels joined by CATEGORY_SEPARATOR
+        "brand": pl.String(),
+        "creator": pl.String(),
+        "publisher": pl.String(),
+        "family_id": pl.String(),
+        "colour": pl.String(),
+        "size": pl.String(),
+        "price": pl.Float64(),
+        "available": pl.Boolean(),
+        "hidden": pl.Boolean(),  # or a draft
+        "adult": pl.Boolean(),
+        "image_url": pl.String(),
+        "url": pl.String(),
+        "retailer": pl.String(),
+    }
+)
+
+
+def folded(text: pl.Expr) -> pl.Expr:
+    """Text as it is compared: letter case and spacing make no difference."""
+    return text.str.to_lowercase().str.replace_all(r"\s\s+|[^\S ]", " ").str.strip_chars()
+
+
+@lru_cache(maxsize=50_000)
+def folded_text(text: str) -> str:
+    return (
+        " ".join(text.lower().split())
+        if text.isascii() and text.isprintable()
+        else str(pl.select(folded(pl.lit(text))).item())
+    )
+
+
+def comparable_users(ids: pl.Series) -> pl.Series:
+    """People type their e-mail address in either case."""
+    is_address = ids.str.contains("@", literal=True)
+    if not is_address.any():
+        return ids
+    return ids.str.strip_chars().str.to_lowercase().zip_with(is_address.fill_null(False), ids)

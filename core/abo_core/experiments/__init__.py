@@ -1,1 +1,0 @@
-"""A/B tests. `docs/experiments.md` describes them."""

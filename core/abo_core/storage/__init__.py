@@ -1,0 +1,1 @@
+"""What the home and the store hold, and how it is read and changed."""

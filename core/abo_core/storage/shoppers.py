@@ -1,0 +1,92 @@
+"""How shoppers are known: by a keyed hash, and never again once they are forgotten."""
+
+import hashlib
+import os
+import re
+import secrets
+from dataclasses import dataclass
+from pathlib import Path
+
+import polars as pl
+
+from abo_core.compute.siphash import KEY_BYTES, keyed_hash
+from abo_core.domain.schemas import comparable_users
+from abo_core.errors import AboError
+from abo_core.files import children, replacing, write_file
+from abo_core.storage.home import Home
+
+# User 7, session 7 and order 7 are three shoppers: each hash is xored with one of these.
+USERS, SESSIONS, ORDERS = range(3)
+_KEY, _TOMBSTONES = "user.key", "forgotten"
+
+
+@dataclass(frozen=True)
+class Shoppers:
+    key: bytes
+    forgotten: list[int]
+
+    @staticmethod
+    def of(home: Home) -> "Shoppers":
+        """Makes the key if there is none yet."""
+        path, forgotten = home.folder / _KEY, forgotten_shoppers(home)
+        if not path.exists():
+            if forgotten:
+                raise AboError(
+                    f"{path}: is missing, so forgotten users would count again; restore it"
+                )
+            with replacing(path) as file:
+                os.fchmod(file.fileno(), 0o600)
+                file.write(secrets.token_bytes(KEY_BYTES))
+        return Shoppers(path.read_bytes(), forgotten)
+
+
+def stored_key(home: Home) -> bytes | None:
+    path = home.folder / _KEY
+    return path.read_bytes() if path.exists() else None
+
+
+def hashed_ids(ids: pl.Series, key: bytes) -> pl.Series:
+    """Return the keyed hashes of users', sessions' or orders' ids, and null for a missing one."""
+    if ids.null_count() == len(ids):
+        return pl.Series(ids.name, dtype=pl.UInt64).extend_constant(None, len(ids))
+    hashes = keyed_hash(ids, key)
+    return hashes.set(ids.is_null(), None) if ids.has_nulls() else hashes
+
+
+def key_id(key: bytes) -> str:
+    """Return a fingerprint by which two keys can be compared, and from which neither follows."""
+    return hashlib.sha256(b"key id" + key).hexdigest()[:16]
+
+
+def has_any_key(root: Path) -> bool:
+    return any((folder / _KEY).exists() for folder in children(root / "retailers"))
+
+
+def forgotten_shoppers(home: Home) -> list[int]:
+    hashes = [int(tombstone.name, 16) for tombstone in _tombstones(home)]
+    return [own ^ ids for own in hashes for ids in (USERS, SESSIONS)]
+
+
+def add_tombstone(home: Home, user_id: str) -> None:
+    """A file for each, named by the hash, so that two at once cannot undo each other."""
+    spellings = {user_id, user_id.strip(), *comparable_users(pl.Series([user_id]))}
+    if number := re.fullmatch(r"(\d+)(?:\.0)?", user_id.strip()):  # as pandas writes it, or not
+        spellings |= {number[1], f"{number[1]}.0"}
+    for hashed in keyed_hash(pl.Series(list(spellings)), Shoppers.of(home).key):
+        write_file(home.folder / _TOMBSTONES / f"{hashed:016x}", b"")
+
+
+def copy_key_and_tombstones(home: Home, to: Home) -> None:
+    if (tombstones := _tombstones(home)) or stored_key(home):
+        write_file(to.folder / _KEY, Shoppers.of(home).key)
+        (to.folder / _TOMBSTONES).mkdir()
+        for tombstone in tombstones:
+            (to.folder / _TOMBSTONES / tombstone.name).touch()
+
+
+def _tombstones(home: Home) -> list[Path]:
+    return [
+        file
+        for file in children(home.folder / _TOMBSTONES)
+        if re.fullmatch("[0-9a-f]{16}", file.name)
+    ]

@@ -1,0 +1,182 @@
+"""What the ensemble learns from: the last days of the input, as seen from the day before them."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from abo_core.compute.arrays import flat, frozen
+from abo_core.compute.jit import Array
+from abo_core.compute.progress import Progress
+from abo_core.compute.siphash import KEY_BYTES, keyed_hash
+from abo_core.domain.names import PLACEMENTS, Placement
+from abo_training.engines.base import Dataset, Engine, Shared, Stage
+from abo_training.ensemble.pool import Pool
+from abo_training.evaluation.answers import answer_pairs, queries, sightings
+from abo_training.models import Builder
+from abo_training.models.base import Candidates, over_candidates
+from abo_training.preparation.shop import Shop
+from abo_training.preparation.timeline import Window
+
+LONGEST_PERIOD_DAYS = 14
+PERIOD_SHARE = 0.1  # of the visits
+ENOUGH_VISITS = 30_000  # with fewer in one period, earlier periods are used too
+MOST_PERIODS = 4
+LEAST_VISITS = 150
+MOST_PRODUCTS = 15_000  # per period; more are sampled
+
+_UNIT = 2.0**30  # whole numbers add up the same in any order
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """`gains` has `item`, `other` and a column per placement: the NDCG that `other` would earn
+    at the top of the item's list. In the row where both are the same product, it has the item's
+    weight as a query.
+    """
+
+    shop: Shop
+    products: Dataset
+    candidates: Mapping[str, Candidates]
+    gains: Dataset
+
+    @cached_property
+    def visits(self) -> pl.DataFrame:
+        """One row: how many visits' worth of queries each placement has."""
+        weights = self.shop.engine.gather(_query_weights, self.gains)
+        return pl.DataFrame({name: math.fsum(weights[name]) for name in PLACEMENTS})
+
+    def extended(self, builder: Builder, progress: Progress) -> "Lesson":
+        built = builder.build(self.shop, self.products, progress, self.candidates)
+        return replace(self, candidates=built)
+
+    def gather(self, stage: Stage, **constants: Any) -> pl.DataFrame:
+        engine, facts = self.shop.engine, self.shop.facts
+        inputs = self.products, self.gains, self.candidates
+        return engine.collect(over_candidates(engine, stage, *inputs, facts=facts, **constants))
+
+
+def _query_weights(gains: pl.DataFrame) -> pl.DataFrame:
+    return gains.filter(pl.col("item") == pl.col("other"))
+
+
+def choose_periods(engine: Engine, visits: Dataset) -> list[Window]:
+    """The periods to learn from, latest first. Each leaves at least half the visits before it."""
+    days = engine.gather(_visits_per_day, visits).group_by("day").sum().sort("day", descending=True)
+    total = int(days["visits"].sum())
+    periods: list[Window] = []
+    used = own = 0
+    last = None
+    for day, count in days.iter_rows():
+        last, own = day if last is None else last, own + count
+        if 2 * (used + own) > total:
+            break
+        is_long = last - day + 1 >= LONGEST_PERIOD_DAYS
+        if own >= LEAST_VISITS and (is_long or own >= min(PERIOD_SHARE * total, ENOUGH_VISITS)):
+            periods.append(Window(day, last))
+            used, own, last = used + own, 0, None
+            if used >= ENOUGH_VISITS or len(periods) == MOST_PERIODS:
+                break
+    return periods
+
+
+def _visits_per_day(visits: pl.DataFrame) -> pl.DataFrame:
+    days = visits.select("day", "products").filter(pl.col("products") > 1)
+    return days.group_by("day").agg(visits=pl.len())
+
+
+def asked_products(shop: Shop, visits: Dataset, period: Window) -> Dataset:
+    """The products seen in the period, or a sample of them by a hash of their id."""
+    engine = shop.engine
+    seen = engine.apply(_items_in, visits, to="item", period=period)
+    products = engine.apply(_with_lot, shop.products, seen)
+    share = MOST_PRODUCTS / max(1, int(engine.gather(_count, products)["len"].sum()))
+    return engine.apply(_drawn, products, share=share)
+
+
+def during(visits: pl.DataFrame, period: Window) -> pl.DataFrame:
+    return visits.filter(
+        pl.col("day").is_between(period.first, period.last), pl.col("products") > 1
+    )
+
+
+def _items_in(visits: pl.DataFrame, period: Window) -> pl.DataFrame:
+    return flat(during(visits, period)["items"]).unique().to_frame("item")
+
+
+def _with_lot(products: pl.DataFrame, seen: pl.DataFrame) -> pl.DataFrame:
+    products = products.filter(pl.col("item").is_in(seen["item"].implode()))
+    lots = keyed_hash(products["item_id"], bytes(KEY_BYTES)) / 2.0**64
+    return products.with_columns(lot=lots, speaks_for_family=False)
+
+
+def _count(rows: pl.DataFrame) -> pl.DataFrame:
+    return rows.select(pl.len())
+
+
+def _drawn(products: pl.DataFrame, share: float) -> pl.DataFrame:
+    return products.filter(pl.col("lot") < share)
+
+
+def gains_of(shop: Shop, products: Dataset, visits: Dataset, period: Window) -> Dataset:
+    engine = shop.engine
+    asked = engine.gather(_items, products)["item"]
+    ordered = shop.has_clicks
+    own = engine.apply(
+        _gains, visits, to="item", asked=asked, period=period, facts=shop.facts, ordered=ordered
+    )
+    return engine.apply(_add_up, own)
+
+
+def _items(products: pl.DataFrame) -> pl.DataFrame:
+    return products.select("item")
+
+
+def _gains(
+    visits: pl.DataFrame, asked: pl.Series, period: Window, facts: Shared, ordered: bool
+) -> pl.DataFrame:
+    seen = sightings(during(visits, period))
+    parts = []
+    for placement in PLACEMENTS:
+        rows = queries(seen, placement, facts.records, ordered).lazy()
+        own = rows.filter(pl.col("item").is_in(asked.implode()), pl.col("answers") > 0)
+        pairs = answer_pairs(own, rows).select(
+            "item", "other", gain=pl.col("weight") / pl.col("ideal")
+        )
+        weights = own.select("item", other="item", gain="weight")
+        units = (pl.col("gain") * _UNIT).cast(pl.Int64).sum().alias(placement)
+        parts.append(pl.concat([pairs, weights]).group_by("item", "other").agg(units))
+    return pl.concat(parts, how="diagonal").collect()
+
+
+def _add_up(gains: pl.DataFrame) -> pl.DataFrame:
+    totals = (pl.col(PLACEMENTS).sum() / _UNIT).cast(pl.Float32)
+    return gains.group_by("item", "other").agg(totals).sort("item", "other")
+
+
+class Gains:
+    """A partition's gains, to be looked up by pair."""
+
+    def __init__(self, table: pl.DataFrame, placements: Sequence[Placement]) -> None:
+        table = table.sort("item", "other")
+        self._keys = np.append(_pair(frozen(table["item"]), frozen(table["other"])), 2**62)
+        self._values = {name: np.append(table[name], np.float32(0)) for name in placements}
+
+    def of_pool(self, pool: Pool) -> dict[Placement, tuple[Array, Array]]:
+        """For each placement, the viewed products' weights and the candidates' gains."""
+        viewed = np.repeat(pool.items, np.diff(pool.offsets))
+        own, pairs = self._rows(pool.items, pool.items), self._rows(viewed, pool.others["item"])
+        return {name: (values[own], values[pairs]) for name, values in self._values.items()}
+
+    def _rows(self, items: Array, others: Array) -> Array:
+        keys = _pair(items, others)
+        rows = np.searchsorted(self._keys, keys)
+        return np.where(self._keys[rows] == keys, rows, -1)
+
+
+def _pair(items: Array, others: Array) -> Array:
+    return np.asarray(items.astype(np.int64) << 32 | others)

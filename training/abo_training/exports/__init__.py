@@ -1,0 +1,1 @@
+"""Lists as tables, in files or in BigQuery."""

@@ -1,0 +1,90 @@
+"""Writing exported rows to a file or a BigQuery table."""
+
+import json
+from collections.abc import Iterator, Sequence
+from functools import partial
+from itertools import chain
+from pathlib import Path
+from typing import BinaryIO
+
+import polars as pl
+
+from abo_core.domain.names import BIGQUERY_PREFIX
+from abo_core.errors import InputError, needing_extra
+from abo_core.files import locate, not_replaceable, replacing, require_replaceable
+from abo_core.reader import FIELDS
+from abo_core.storage.parquet import column_names
+from abo_training.exports.rows import SCHEMA
+
+# What a spreadsheet would run. A plain id that starts with a sign, such as -x7, stays exact.
+_FORMULA = r"^\s*(?:=|[-+@].*[(|!])"
+_FIELD_COLUMNS = {f"{side}_{name}" for side in ("item", "recommended") for name in FIELDS}
+_KIND = "an earlier export"
+_LONGEST_FIRST_LINE = 1 << 24
+
+
+def write_rows(
+    batches: Iterator[pl.DataFrame], place: str, project: str | None, force: bool
+) -> None:
+    """The rows appear whole or not at all, so a failure never costs the last export."""
+    if place.startswith(BIGQUERY_PREFIX):
+        with needing_extra("gcp", place):
+            from abo_training.sources.bigquery_client import replace_table, table_columns
+        if not force and (names := table_columns(place, project)) and not _are_exported(names):
+            raise not_replaceable(place, _KIND)
+        first = next(batches)
+        types = {
+            name: "INT64" if kind.is_integer() else "FLOAT64" if kind.is_float() else "STRING"
+            for name, kind in first.schema.items()
+        }
+        replace_table(place, project, types, partial(_write_parquet, chain([first], batches)))
+        return
+    out = locate(place)
+    write = _WRITERS.get(out.suffix.lower())
+    if write is None:
+        raise InputError(f"{out}: expected a name that ends in {', '.join(_WRITERS)}")
+    require_replaceable(out, _KIND, lambda path: force or _is_export(path))
+    with replacing(out) as file:
+        write(batches, file)
+
+
+def _is_export(path: Path) -> bool:
+    suffix = path.suffix.lower()
+    try:
+        if suffix == ".parquet":
+            return _are_exported(column_names(path))
+        with path.open("rb") as file:
+            line = file.readline(_LONGEST_FIRST_LINE).decode("utf-8-sig").strip()
+        return _are_exported(line.split(",") if suffix == ".csv" else list(json.loads(line)))
+    except (ValueError, TypeError, pl.exceptions.PolarsError):
+        return False
+
+
+def _are_exported(columns: Sequence[str]) -> bool:
+    """An export to which someone has added a column of their own is no longer ours."""
+    return list(columns[: len(SCHEMA)]) == SCHEMA.names() and _FIELD_COLUMNS.issuperset(
+        columns[len(SCHEMA) :]
+    )
+
+
+def _write_parquet(batches: Iterator[pl.DataFrame], file: BinaryIO) -> None:
+    from pyarrow.parquet import ParquetWriter
+
+    first = next(batches)
+    with ParquetWriter(file, first.to_arrow().schema) as writer:
+        for rows in chain([first], batches):
+            writer.write_table(rows.to_arrow())
+
+
+def _write_csv(batches: Iterator[pl.DataFrame], file: BinaryIO) -> None:
+    as_text = pl.col(pl.String).str.replace(_FORMULA, "'$0")
+    for number, rows in enumerate(batches):
+        rows.with_columns(as_text).write_csv(file, include_header=number == 0)
+
+
+def _write_json_lines(batches: Iterator[pl.DataFrame], file: BinaryIO) -> None:
+    for rows in batches:
+        rows.write_ndjson(file)
+
+
+_WRITERS = {".parquet": _write_parquet, ".csv": _write_csv, ".jsonl": _write_json_lines}

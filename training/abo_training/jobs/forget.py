@@ -1,0 +1,57 @@
+"""Forgetting a user."""
+
+from functools import partial
+
+from pydantic import BaseModel
+
+from abo_core.errors import InputError
+from abo_core.files import remove
+from abo_core.settings import Settings
+from abo_core.storage import control
+from abo_core.storage.access import share_user_key
+from abo_core.storage.exposures import forget_visitors
+from abo_core.storage.home import Home
+from abo_core.storage.run import finished_runs
+from abo_core.storage.shoppers import Shoppers, add_tombstone
+from abo_core.stores import has_store, open_store
+from abo_training.preparation.day_cache import rewrite_days, without_forgotten
+
+
+class Forgotten(BaseModel):
+    """The generations and runs name no user, but were counted with this one's events."""
+
+    days_rewritten: int
+    archive_files_rewritten: int = 0
+    reached_redis: bool = False
+    live: str | None
+    previous: str | None
+    runs: list[str]
+    runs_kept: int  # so they are gone after this many more
+
+
+def forget_user(user_id: str, settings: Settings) -> Forgotten:
+    if not user_id.strip():
+        raise InputError("the user id is empty")
+    home = Home(settings.home, settings.retailer)
+    with home.turn():  # or a build that is under way could cache the user again
+        add_tombstone(home, user_id)
+        remove(home.stages)
+        remove(home.factors)
+        forget_visitors(home, Shoppers.of(home).forgotten)
+        days = rewrite_days(
+            home.days, partial(without_forgotten, forgotten=Shoppers.of(home).forgotten)
+        )
+    live = previous = None
+    if has_store(settings):
+        with open_store(settings) as store:
+            # By which a publish notices a home that lacks the tombstone.
+            share_user_key(store, home.retailer, Shoppers.of(home).key)
+            status = control.status(store, settings.retailer)
+        live, previous = (own.generation if own else None for own in (status.live, status.previous))
+    return Forgotten(
+        days_rewritten=days,
+        live=live,
+        previous=previous,
+        runs=[run.name for run in finished_runs(home.runs)],
+        runs_kept=max(2, settings.publish.keep_runs),
+    )

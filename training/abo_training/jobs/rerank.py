@@ -1,0 +1,119 @@
+"""A new run from a stored one's candidates, under the present rules, weights and experiment."""
+
+import logging
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import suppress
+from datetime import UTC, datetime
+from functools import partial
+from pathlib import Path
+
+import polars as pl
+
+from abo_core.domain.names import DEFAULT_PLACEMENT
+from abo_core.files import is_remote, replacing
+from abo_core.sessions.loading import session_tables
+from abo_core.settings import Settings
+from abo_core.storage.home import Home
+from abo_core.storage.parquet import read_table
+from abo_core.storage.run import Run
+from abo_training.engines.base import Dataset, Engine
+from abo_training.ensemble.fills import build_fills
+from abo_training.evaluation.gate import judge
+from abo_training.evaluation.stored_fold import fold_tables, quality_under
+from abo_training.jobs.inputs import Inputs, open_engine
+from abo_training.jobs.workspace import workspace
+from abo_training.models import configured_models
+from abo_training.models.base import Candidates
+from abo_training.preparation.shop import stored_shop
+from abo_training.runs.files import finish, read_recipe, read_summary, read_weights, write_recipe
+from abo_training.runs.lists import reweighted, with_page_cap, write_lists
+
+log = logging.getLogger(__name__)
+
+
+def rerank(run: Run, settings: Settings) -> Run:
+    configured_models(settings)  # which checks the names in weights
+    recipe, now = read_recipe(run), datetime.now(UTC)
+    parts = settings.engine.model_copy(update={"partitions": len(run.parts("products"))})
+    length = (
+        settings.list_length
+        if "list_length" in settings.model_fields_set
+        else run.manifest.list_length
+    )
+    settings = settings.model_copy(
+        update={"home": settings.home.absolute(), "engine": parts, "list_length": length}
+    )
+    settings = with_page_cap(settings, recipe.inputs)
+    if "rules" in settings.model_fields_set and settings.rules != run.manifest.rules:
+        log.warning("the changes under [rules] take effect only with the next build")
+    home = Home(settings.home, settings.retailer)
+    with (
+        home.turn(),
+        workspace(home, f"rerank-{run.manifest.run_id}") as folders,
+        open_engine(Inputs([], []), settings, folders) as engine,
+    ):
+        load = partial(_load, engine, run)
+        products = load("products", "item")
+        shop = stored_shop(engine, products, run.manifest.counts.products, recipe.inputs)
+        tables = {name: f"candidates/{name}" for name in recipe.models}
+        candidates = {
+            name: Candidates(model, load(tables[name], "key"))
+            for name, model in recipe.models.items()
+        }
+        rankers = reweighted(recipe.rankers, settings.weights, list(candidates))
+        quality, weights = run.manifest.quality, read_weights(run)
+        if weights.get(DEFAULT_PLACEMENT) != settings.weights.get(DEFAULT_PLACEMENT):
+            old = reweighted(recipe.rankers, weights, list(candidates))[DEFAULT_PLACEMENT]
+            quality = quality_under(run, shop, candidates, load, old, rankers[DEFAULT_PLACEMENT])
+        counts, listed, favourites = write_lists(
+            folders.run, shop, candidates, build_fills(shop), rankers, settings, now
+        )
+        kept = "products", "fills", *tables.values(), *session_tables(run.manifest)
+        for table in (*kept, *fold_tables(run)):
+            for file in run.parts(table):
+                _share(file, folders.run / table / file.name)
+        write_recipe(folders.run, recipe)
+        shares = {
+            placement: {name: own / sum(table.values()) for name, own in table.items() if own}
+            for placement, table in settings.weights.items()
+            if any(table.values())
+        }
+        changes = {
+            "run_id": folders.run.name,
+            "created_at": now,
+            "ranked_at": now,
+            "counts": counts,
+            "merchandising": settings.merchandising,
+            "experiment": settings.experiment,
+            "list_length": length,
+            "reranked_from": run.manifest.build_id,
+            "quality": quality,
+            "verdict": judge(quality, run.manifest.quality),
+            "weights": run.manifest.weights | shares,
+        }
+        summary = read_summary(run).model_copy(update={"most_recommended": favourites})
+        manifest = run.manifest.model_copy(update=changes)
+        profile = run.profile.model_copy(update={"lists": listed})
+        return finish(folders.run, manifest, summary, profile, settings)
+
+
+def _load(engine: Engine, run: Run, table: str, key: str) -> Dataset:
+    files = [file.absolute() for file in run.parts(table)]
+    return engine.load(_read, files, read_table(files[0]).clear(), key)[0]
+
+
+def _read(file: Path) -> Iterator[tuple[pl.DataFrame, None]]:
+    yield read_table(file), None
+
+
+def _share(file: Path, copy: Path) -> None:
+    """A run's files never change, so on disk two runs can have one."""
+    if not is_remote(file):
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        with suppress(OSError):  # not every file system has links
+            os.link(file, copy)
+            return
+    with file.open("rb") as source, replacing(copy) as target:
+        shutil.copyfileobj(source, target)

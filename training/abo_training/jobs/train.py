@@ -1,0 +1,211 @@
+"""Training, from end to end: clean, learn from the last days, build from all days, write a run."""
+
+from datetime import UTC, datetime
+from pathlib import Path
+
+from abo_core.compute.progress import Progress, part_of, silent
+from abo_core.domain.profile import Profile, sample_of
+from abo_core.errors import InputError
+from abo_core.sessions.towers import TOWERS
+from abo_core.settings import Settings
+from abo_core.storage.home import Home
+from abo_core.storage.run import Manifest, Quality, Run
+from abo_training.engines.base import Dataset, Engine
+from abo_training.ensemble.cut import FILL_SOURCES
+from abo_training.ensemble.fills import build_fills
+from abo_training.ensemble.folds import Lesson, asked_products, choose_periods, gains_of
+from abo_training.ensemble.learning import learn
+from abo_training.evaluation.gate import judge
+from abo_training.evaluation.stored_fold import save_fold
+from abo_training.jobs.factor_trial import FIRST, FactorPlan
+from abo_training.jobs.inputs import Inputs, job_name, open_engine
+from abo_training.jobs.workspace import workspace
+from abo_training.models import FACTOR_MODELS, Builder, configured_models, left_out
+from abo_training.models.factors.model import FactorModel
+from abo_training.preparation.cleaning import Cleaned, clean
+from abo_training.preparation.products import SHARED_PAGES, Products, number_products
+from abo_training.preparation.reading import EventReader
+from abo_training.preparation.shop import shop_on
+from abo_training.preparation.timeline import Window, as_date
+from abo_training.runs.files import finish, write_tables
+from abo_training.runs.lists import with_page_cap, write_lists
+from abo_training.runs.session_index import session_tables
+from abo_training.runs.summary import Plan, Summary
+from abo_training.sources.id_matching import read_id_tables
+
+# Above either, the costliest signals and the reranker are off by default.
+LARGE_PRODUCTS, LARGE_VISITS = 200_000, 2_000_000
+
+
+def train(
+    inputs: Inputs, settings: Settings, live: Quality | None = None, progress: Progress = silent
+) -> Run:
+    """Write a new run into the home. `live` is the quality that it must not fall far below."""
+    configured_models(settings)  # first, as a typo should not cost reading the input
+    settings = settings.model_copy(update={"home": settings.home.absolute()})  # for other machines
+    home = Home(settings.home, settings.retailer)
+    with home.turn():  # during which nobody merges the archive's files
+        inputs = inputs.with_archive(home)
+        with (
+            workspace(home, job_name(inputs, settings)) as folders,
+            open_engine(inputs, settings, folders) as engine,
+        ):
+            return write_run(engine, inputs, settings, folders.run, live, progress)
+
+
+def read_events(engine: Engine, inputs: Inputs, settings: Settings) -> EventReader:
+    if not inputs.events:
+        raise InputError("no events given, and none are archived: name their file with --events")
+    return EventReader(engine, inputs.events, read_id_tables(inputs.catalog, settings), settings)
+
+
+def prepare(
+    reader: EventReader, inputs: Inputs, progress: Progress = silent
+) -> tuple[Dataset, Cleaned, Products]:
+    progress("Cleaning", 0.05)
+    visits, cleaned = clean(reader)
+    progress("Reading the catalog", 0.1)
+    products, visits = number_products(reader, visits, inputs.catalog, inputs.offers)
+    return visits, cleaned, products
+
+
+def is_large(cleaned: Cleaned, products: Products) -> bool:
+    return products.size > LARGE_PRODUCTS or cleaned.visit_count > LARGE_VISITS
+
+
+def make_plan(cleaned: Cleaned, products: Products, settings: Settings) -> Plan:
+    models = configured_models(settings, large=is_large(cleaned, products))
+    reasons = left_out(models, products.inputs)
+    spared = reasons.keys() - left_out(configured_models(settings), products.inputs).keys()
+    return Plan(
+        events=cleaned.reading,
+        catalog=products.catalog,
+        offers=products.offers,
+        files_cached=cleaned.files_cached,
+        first_day=as_date(cleaned.window.first),
+        last_day=as_date(cleaned.window.last),
+        visits=cleaned.visit_count,
+        products=products.size,
+        overlaps=products.overlaps,
+        not_recommended=products.left_out,
+        service_lines=products.service_lines,
+        models=[name for name in models if name not in reasons],
+        models_left_out=reasons
+        | dict.fromkeys(spared, "too slow for a shop this large, unless enabled"),
+    )
+
+
+def write_run(
+    engine: Engine,
+    inputs: Inputs,
+    settings: Settings,
+    folder: Path,
+    live: Quality | None = None,
+    progress: Progress = silent,
+) -> Run:
+    progress("Reading events", 0)
+    visits, cleaned, products = prepare(read_events(engine, inputs, settings), inputs, progress)
+    plan, large = make_plan(cleaned, products, settings), is_large(cleaned, products)
+    models = configured_models(settings, large=large)
+    settings = with_page_cap(settings, products.inputs)
+    factors = FactorPlan(inputs, settings, cleaned.window.last)
+    builder = Builder(factors.remembering({name: models[name] for name in plan.models}))
+    lessons = _lessons(engine, products, visits, builder, settings, progress)
+    if FIRST in plan.models:
+        progress("Training factor models", 0.35)
+        if objection := factors.objection(lessons, builder):
+            plan = plan.without(FACTOR_MODELS, objection)
+            builder.models = {name: builder.models[name] for name in plan.models}
+        else:
+            lessons = [lesson.extended(builder, silent) for lesson in lessons]
+    progress("Learning how to rank", 0.4)
+    learnt = learn(lessons, plan.models, settings, large)
+    days = [cleaned.window.last, *(lesson.shop.today for lesson in lessons)]
+    if lessons and learnt.quality:
+        save_fold(lessons[0], folder)
+    del lessons
+
+    shop = shop_on(cleaned.window.last, engine, products, visits, settings.rules)
+    candidates = builder.build(shop, shop.products, part_of(progress, 0.5, 0.7, "Building "))
+    progress("Ranking", 0.7)
+    fills = build_fills(shop)
+    now = datetime.now(UTC)
+    counts, listed, favourites = write_lists(
+        folder, shop, candidates, fills, learnt.rankers, settings, now
+    )
+
+    progress("Writing the run", 0.9)
+    write_tables(folder, shop, candidates, fills, learnt.rankers)
+    tables = {}
+    if settings.sessions.enabled and isinstance(first := builder.models.get(FIRST), FactorModel):
+        tables[TOWERS] = first.towers(shop, candidates)
+    del candidates
+    if settings.sessions.enabled:
+        tables |= session_tables(shop, settings.sessions.recent)
+        engine.save({folder / name: table for name, table in tables.items()})
+    del tables
+    reports = factors.finish(shop, builder.models, days)
+    manifest = Manifest(
+        run_id=folder.name,
+        retailer=settings.retailer,
+        created_at=now,
+        ranked_at=now,
+        merchandising=settings.merchandising,
+        experiment=settings.experiment,
+        newest_event=cleaned.newest_event,
+        list_length=settings.list_length,
+        counts=counts,
+        sources=[*builder.models, *FILL_SOURCES],
+        weights=learnt.shares,
+        has_catalog=bool(inputs.catalog),
+        category_root=products.category_root,
+        has_children_products=products.has_children_products,
+        families_share_pages=SHARED_PAGES in products.inputs,
+        rules=settings.rules,
+        sessions=settings.sessions if settings.sessions.enabled else None,
+        has_towers=settings.sessions.enabled and FIRST in reports,
+        quality=learnt.quality,
+        verdict=judge(learnt.quality, live),
+    )
+    summary = Summary(
+        **dict(plan),
+        factors=reports,
+        ranking=learnt.methods,
+        most_recommended=favourites,
+    )
+    profile = Profile(columns=_columns(plan), events=products.events, lists=listed)
+    profile = profile.with_products([engine.gather(sample_of, products.table)])
+    return finish(folder, manifest, summary, profile, settings)
+
+
+def _columns(plan: Plan) -> dict[str, list[str]]:
+    """Return the input's columns whose loss would change the lists."""
+    events = set(plan.events.columns) - {"event", "title", "attribution_token"}
+    columns = {"events": events} if events else {}  # the archive alone has no columns to lose
+    for source, reading in (("catalog", plan.catalog), ("offers", plan.offers)):
+        columns[source] = set(reading.columns if reading else ()) - {"item_id"}
+    return {source: sorted(names - {"retailer"}) for source, names in columns.items()}
+
+
+def _lessons(
+    engine: Engine,
+    products: Products,
+    visits: Dataset,
+    builder: Builder,
+    settings: Settings,
+    progress: Progress,
+) -> list[Lesson]:
+    def lesson(period: Window, progress: Progress) -> Lesson:
+        shop = shop_on(period.first - 1, engine, products, visits, settings.rules)
+        asked = asked_products(shop, visits, period)
+        gains = gains_of(shop, asked, visits, period)
+        return Lesson(
+            shop, asked, builder.build(shop, asked, progress, without=FACTOR_MODELS), gains
+        )
+
+    periods = choose_periods(engine, visits) if settings.learning.enabled else []
+    step = 0.25 / max(1, len(periods))
+    return [
+        lesson(period, part_of(progress, 0.15 + n * step, 0.15 + (n + 1) * step, "Trying "))
+        for n, period in enumerate(periods)
+    ]

@@ -1,0 +1,1 @@
+"""Writing a run, and reading one back."""

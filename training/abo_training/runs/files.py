@@ -1,0 +1,137 @@
+"""Writing a run's files, and reading back what only training understands."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from abo_core.compute.arrays import frozen
+from abo_core.domain.names import Placement
+from abo_core.domain.profile import Profile
+from abo_core.errors import InputError
+from abo_core.files import write_file
+from abo_core.settings import Settings
+from abo_core.storage.run import MANIFEST, PRODUCT_SCHEMA, PROFILE, Manifest, Run
+from abo_training.engines.base import Dataset, select
+from abo_training.ensemble.fills import for_the_run
+from abo_training.ensemble.ranking import Ranker
+from abo_training.ensemble.reranker import Reranker
+from abo_training.models import MODELS
+from abo_training.models.base import ITEM, Candidates, Model
+from abo_training.models.own import StoredModel
+from abo_training.preparation.products import NAME_COLUMNS
+from abo_training.preparation.shop import ACTIVITY, Shop
+from abo_training.runs.summary import Summary
+
+_SUMMARY, _RECIPE, _SETTINGS = "summary.json", "ranking.json", "settings.json"
+
+
+def write_tables(
+    folder: Path,
+    shop: Shop,
+    candidates: Mapping[str, Candidates],
+    fills: Dataset,
+    rankers: Mapping[Placement, Ranker],
+) -> None:
+    engine = shop.engine
+    # The extra columns are what the rules and the ranking read, so a run can be ranked again.
+    extra = *NAME_COLUMNS, *ACTIVITY, *["linked"] * ("category" in shop.inputs)
+    columns = list(dict.fromkeys([*PRODUCT_SCHEMA, *extra]))
+    products = engine.apply(select, shop.products, columns=columns)
+    tables = {"products": in_id_order(shop, products), "fills": engine.apply(for_the_run, fills)}
+    tables |= {f"candidates/{name}": own.table for name, own in candidates.items()}
+    engine.save({folder / name: table for name, table in tables.items()})
+    models = {name: own.model for name, own in candidates.items()}
+    write_recipe(folder, Recipe(models, dict(rankers), shop.inputs))
+
+
+class Recipe(NamedTuple):
+    """What ranking a run again takes, besides its tables."""
+
+    models: dict[str, Model]
+    rankers: dict[Placement, Ranker]
+    inputs: frozenset[str]
+
+
+def write_recipe(folder: Path, recipe: Recipe) -> None:
+    placements = {
+        placement: {
+            "weights": ranker.weights.tolist(),
+            "reranker": ranker.reranker
+            and {name: values.tolist() for name, values in vars(ranker.reranker).items()},
+        }
+        for placement, ranker in recipe.rankers.items()
+    }
+    models = {name: own.model_dump() for name, own in recipe.models.items()}
+    content = {"placements": placements, "models": models, "inputs": sorted(recipe.inputs)}
+    content["keyed_by_item"] = [name for name, model in recipe.models.items() if model.key is ITEM]
+    _write(folder / _RECIPE, json.dumps(content, allow_nan=False))
+
+
+def read_recipe(run: Run) -> Recipe:
+    def ranker(weights: Any, reranker: Any) -> Ranker:
+        types = (
+            zip(reranker.values(), (np.uint8, np.float32, np.float32), strict=True)
+            if reranker
+            else ()
+        )
+        trees = [np.array(values, dtype) for values, dtype in types]
+        return Ranker(frozen(np.array(weights), np.float32), Reranker(*trees) if trees else None)
+
+    def model_named(name: str) -> type[Model]:
+        if name not in MODELS and name not in content.get("keyed_by_item", ()):
+            raise InputError(
+                f"the run was built with the model {name!r}, which is not in MODELS here"
+            )
+        return MODELS.get(name, StoredModel)
+
+    content = json.loads((run.folder / _RECIPE).read_bytes())
+    return Recipe(
+        {name: model_named(name).model_validate(own) for name, own in content["models"].items()},
+        {placement: ranker(**own) for placement, own in content["placements"].items()},
+        frozenset(content["inputs"]),
+    )
+
+
+def read_weights(run: Run) -> dict[Placement, dict[str, float]]:
+    """Those that were configured."""
+    return dict(json.loads((run.folder / _SETTINGS).read_bytes())["weights"])
+
+
+def in_id_order(shop: Shop, table: Dataset) -> Dataset:
+    """Across partitions too: a store loads several times faster when keys come in order."""
+    engine = shop.engine
+    if engine.partitions == 1:
+        return table
+    width = shop.size // engine.partitions + 1
+    return engine.apply(_sorted, engine.apply(_with_range, table, to="range", width=width))
+
+
+def _with_range(rows: pl.DataFrame, width: int) -> pl.DataFrame:
+    return rows.with_columns(range=pl.col("item") // width)
+
+
+def _sorted(rows: pl.DataFrame) -> pl.DataFrame:
+    return rows.drop("range").sort(pl.selectors.by_name("item", "for_family", require_all=False))
+
+
+def finish(
+    folder: Path, manifest: Manifest, summary: Summary, profile: Profile, settings: Settings
+) -> Run:
+    _write(folder / PROFILE, profile.model_dump_json())
+    _write(folder / _SUMMARY, summary.model_dump_json(indent=1))
+    chosen = settings.model_dump_json(include={"models", "weights", "rules", "learning"}, indent=1)
+    _write(folder / _SETTINGS, chosen)
+    _write(folder / MANIFEST, manifest.model_dump_json(indent=1))
+    return Run(folder)
+
+
+def _write(path: Path, text: str) -> None:
+    write_file(path, text.encode())
+
+
+def read_summary(run: Run) -> Summary:
+    return Summary.model_validate_json((run.folder / _SUMMARY).read_bytes())

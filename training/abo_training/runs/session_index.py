@@ -1,0 +1,124 @@
+"""The tables of the session index, from the visits that hold several products."""
+
+import numpy as np
+import polars as pl
+
+from abo_core.compute.arrays import flat, frozen, nest, offsets_of
+from abo_core.compute.jit import Array, kernel
+from abo_core.sessions.index import LONGEST_SESSION, PRODUCT_SCHEMA, PRODUCTS, VISITS
+from abo_training.engines.base import Dataset
+from abo_training.engines.ranges import in_ranges
+from abo_training.preparation.shop import Shop
+from abo_training.preparation.visits import Visits
+
+MOST_SESSIONS = 30_000_000  # the newest; each server holds them all
+
+
+def session_tables(shop: Shop, recent: int) -> dict[str, Dataset]:
+    """Both are in order across their partitions."""
+    engine, parts = shop.engine, shop.engine.partitions
+    sessions = engine.apply(_sessions, shop.visits.by_shopper, today=shop.today)
+    sessions, starts = in_ranges(engine, sessions, "order")
+    numbered = engine.apply(_numbered, sessions, engine.positions(), starts=starts)
+    width = shop.size // parts + 1
+    postings = engine.apply(
+        _postings, numbered, to="range", size=shop.size, recent=recent, width=width
+    )
+    products = engine.apply(_products, shop.products, to="range", width=width)
+    return {
+        PRODUCTS: engine.apply(_with_postings, products, postings, recent=recent),
+        VISITS: engine.apply(_items, numbered),
+    }
+
+
+def _sessions(visits: pl.DataFrame, today: int) -> pl.DataFrame:
+    """`order` rises with age. Ties go by content, as shoppers' hashes must not affect a result."""
+    visits = visits.select("day", "second", "products", *Visits._fields[1:]).filter(
+        pl.col("day") <= today, pl.col("products") > 1
+    )
+    own, ends = Visits.of(visits), np.zeros(visits.height + 1, np.int64)
+    items, prints = np.empty(len(own.items), np.int32), np.zeros(visits.height, np.int64)
+    longest = int(np.diff(own.offsets).max(initial=0))
+    _list_products(own, np.empty(longest, np.int64), ends, items, prints)
+    age = (today + 1 - frozen(visits["day"], np.int64)) * 86_400 - frozen(visits["second"])
+    return pl.DataFrame({"order": age << 34 | prints, "items": nest(ends, items[: ends[-1]])})
+
+
+@kernel
+def _list_products(visits: Visits, keys: Array, ends: Array, items: Array, prints: Array) -> None:
+    for visit in range(len(prints)):
+        start, count = visits.offsets[visit], 0
+        for at in range(start, visits.offsets[visit + 1]):  # an insertion sort, as few are astray
+            key, place = np.int64(visits.first[at]) << 32 | visits.items[at], count
+            is_new = True
+            for earlier in range(count):
+                is_new &= keys[earlier] & 0xFFFFFFFF != visits.items[at]
+            while is_new and place and keys[place - 1] > key:
+                keys[place], place = keys[place - 1], place - 1
+            if is_new:
+                keys[place], count = key, count + 1
+        filled = ends[visit]
+        for key in keys[max(0, count - LONGEST_SESSION) : count]:
+            items[filled], filled = key & 0xFFFFFFFF, filled + 1
+            prints[visit] = (prints[visit] * 1_000_003 + (key & 0xFFFFFFFF)) % 17_179_869_143
+        ends[visit + 1] = filled
+
+
+def _numbered(sessions: pl.DataFrame, position: pl.DataFrame, starts: list[int]) -> pl.DataFrame:
+    start = starts[position.item()]
+    newest = sessions.sort("order").head(max(0, MOST_SESSIONS - start))
+    return newest.select("items").with_row_index("session", min(start, MOST_SESSIONS))
+
+
+def _items(numbered: pl.DataFrame) -> pl.DataFrame:
+    return numbered.sort("session").select("items")
+
+
+def _postings(numbered: pl.DataFrame, size: int, recent: int, width: int) -> pl.DataFrame:
+    numbered = numbered.sort("session")
+    items, offsets = frozen(flat(numbered["items"])), offsets_of(numbered["items"].list.len())
+    counts = np.bincount(items, minlength=size).clip(0, recent)
+    ends = offsets_of(counts)
+    postings = np.empty(ends[-1], np.uint32)
+    _post(offsets, items, frozen(numbered["session"]), ends, ends[:-1].copy(), postings)
+    present = np.flatnonzero(counts).astype(np.int32)
+    sessions = nest(np.append(ends[present], ends[-1]), postings)
+    return pl.DataFrame({"item": present, "range": present // width, "sessions": sessions})
+
+
+@kernel
+def _post(
+    offsets: Array, items: Array, sessions: Array, ends: Array, cursors: Array, postings: Array
+) -> None:
+    for row, session in enumerate(sessions):
+        for item in items[offsets[row] : offsets[row + 1]]:
+            if cursors[item] < ends[item + 1]:
+                postings[cursors[item]] = session
+                cursors[item] += 1
+
+
+def _products(products: pl.DataFrame, width: int) -> pl.DataFrame:
+    code = pl.when(pl.col("department").is_not_null()).then(
+        pl.col("department").hash() % (2**32 - 1) + 1
+    )
+    return products.select(
+        "item",
+        "item_id",
+        "adult",
+        "recommendable",
+        department=code.fill_null(0),
+        range=pl.col("item") // width,
+    )
+
+
+def _with_postings(products: pl.DataFrame, postings: pl.DataFrame, recent: int) -> pl.DataFrame:
+    postings = postings.drop("range")
+    if postings["item"].is_duplicated().any():  # from several partitions
+        pairs = postings.explode("sessions").sort("sessions")
+        postings = pairs.group_by("item").agg(pl.col("sessions").head(recent))
+    rows = products.join(postings, on="item", how="left").sort("item")
+    return (
+        rows.with_columns(pl.col("sessions").fill_null([]))
+        .select(PRODUCT_SCHEMA.names())
+        .cast(PRODUCT_SCHEMA)
+    )
