@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from abo_training.evaluation.tuning import Tuned
     from abo_training.jobs.check import Checked
     from abo_training.jobs.forget import Forgotten
-    from abo_training.runs.summary import Plan, Reading
+    from abo_training.runs.summary import BuildPlan, Reading
 
 _SECONDS_BETWEEN_LOG_LINES = 5
 _LOW_OVERLAP = 0.25
@@ -169,7 +169,7 @@ def print_forgotten(forgotten: Forgotten) -> None:
     say("Your own event files and earlier exports are untouched.")
 
 
-def _print_visits(plan: Plan) -> None:
+def _print_visits(plan: BuildPlan) -> None:
     say(f"  {plan.visits:,} visits from {plan.first_day} to {plan.last_day}")
     for kind, overlap in plan.overlaps.items():
         share = overlap.also_viewed / overlap.products
@@ -180,7 +180,7 @@ def _print_visits(plan: Plan) -> None:
         )
 
 
-def _print_plan(summary: Plan) -> None:
+def _print_plan(summary: BuildPlan) -> None:
     if summary.offers:
         _print_reading("Offers", summary.offers)
     say(f"Products: {summary.products:,}")

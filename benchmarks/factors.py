@@ -21,37 +21,37 @@ from abo_training.models.factors.search import (
     MOST_EPOCHS,
     Search,
     Trainer,
-    all_recipes,
-    usual_recipe,
+    default_hyperparameters,
+    search_grid,
 )
-from abo_training.models.factors.training import CUTOFF, Course, Embeddings
+from abo_training.models.factors.training import CUTOFF, Embeddings, TrainingSet
 from benchmarks.common import REAL_SHOPS, Files, prepared_shop, print_table, real_shop, timed
 
 _EPOCHS = (10, 15, 25, 50, 100, 200)  # implicit is scored after each further stretch
 
 
-def courses(files: Files, *days_back: int) -> Iterator[Course]:
+def courses(files: Files, *days_back: int) -> Iterator[TrainingSet]:
     shop = prepared_shop(files.events, files.catalog)
     collect = shop.engine.collect
     # Without co-occurring products to spare, as those were counted with the held-out actions.
     close = collect(Together().build(shop, {}, shop.products)).clear()
     for days in days_back:
         actions = actions_of(collect(shop.visits.by_shopper), shop.today - days, False)
-        yield Course(actions, collect(shop.products), close)
+        yield TrainingSet(actions, collect(shop.products), close)
 
 
-def best_of_implicit(course: Course) -> tuple[float, float]:
+def best_of_implicit(training_set: TrainingSet) -> tuple[float, float]:
     """Its best score over a grid, and the seconds that this one model took to get there."""
     from implicit.cpu.bpr import BayesianPersonalizedRanking
     from scipy.sparse import csr_matrix
 
-    examples, histories = course.examples, course.examples.histories
+    examples, histories = training_set.examples, training_set.examples.histories
     cells = (
         np.ones(len(histories.items), "f4"),
         histories.items.copy(),
         histories.offsets.astype("i4"),
     )
-    matrix = csr_matrix(cells, (len(histories.offsets) - 1, course.size))
+    matrix = csr_matrix(cells, (len(histories.offsets) - 1, training_set.size))
     matrix.sum_duplicates()
     matrix.data[:] = 1
     found = []
@@ -63,7 +63,7 @@ def best_of_implicit(course: Course) -> tuple[float, float]:
         for model.iterations in _EPOCHS:
             with threadpool_limits(1, "blas"):
                 seconds += timed(lambda own=model: own.fit(matrix, show_progress=False))[0]
-            rivals = np.sort(course.by_popularity)
+            rivals = np.sort(training_set.by_popularity)
             best, _ = model.recommend(
                 examples.quizzed, matrix[examples.quizzed], CUTOFF, items=rivals
             )
@@ -76,20 +76,31 @@ def best_of_implicit(course: Course) -> tuple[float, float]:
 def bpr() -> None:
     rows = [["", "implicit's best", "Its seconds", "abo's to reach it", "Lock-free", "abo's best"]]
     for files in filter(None, map(real_shop, REAL_SHOPS)):
-        (course,) = courses(files, 0)
-        target, theirs = best_of_implicit(course)
-        ours = [_seconds_to(target, course, threads) for threads in (1, pl.thread_pool_size())]
-        best = Trainer(course, lock_free=False).search(all_recipes(course), Search(), id)[0].score
+        (training_set,) = courses(files, 0)
+        target, theirs = best_of_implicit(training_set)
+        ours = [
+            _seconds_to(target, training_set, threads) for threads in (1, pl.thread_pool_size())
+        ]
+        best = (
+            Trainer(training_set, lock_free=False)
+            .search(search_grid(training_set), Search(), id)[0]
+            .score
+        )
         rows.append([files.name, f"{target:.4f}", f"{theirs:.1f}", *ours, f"{best:.4f}"])
     print_table("MAP@10 beside implicit's BPR", rows)
 
 
-def _seconds_to(target: float, course: Course, threads: int) -> str:
-    """With the usual recipe, scoring included."""
-    Embeddings.new(usual_recipe(course), course).trained(course, 0)  # loads the kernels
-    start, model = time.perf_counter(), Embeddings.new(usual_recipe(course), course)
+def _seconds_to(target: float, training_set: TrainingSet, threads: int) -> str:
+    """With the usual hyperparameters, scoring included."""
+    Embeddings.new(default_hyperparameters(training_set), training_set).trained(
+        training_set, 0
+    )  # loads the kernels
+    start, model = (
+        time.perf_counter(),
+        Embeddings.new(default_hyperparameters(training_set), training_set),
+    )
     while model.score < target and model.epochs < MOST_EPOCHS:
-        model = model.trained(course, 1, threads)
+        model = model.trained(training_set, 1, threads)
     return f"{time.perf_counter() - start:.2f}" if model.score >= target else "never"
 
 
@@ -97,10 +108,10 @@ def warm() -> None:
     rows = [["", "Search, MAP@10", "CPU seconds", "Warm, MAP@10", "CPU seconds"]]
     for files in filter(None, map(real_shop, REAL_SHOPS)):
         yesterday, today = courses(files, 1, 0)
-        earlier = Trainer(yesterday, False).search(all_recipes(yesterday), Search(), id)
+        earlier = Trainer(yesterday, False).search(search_grid(yesterday), Search(), id)
         trainer, unseen, cells = Trainer(today, False), _unseen(today, yesterday), [files.name]
         for work in (
-            lambda: trainer.search(all_recipes(today), Search(), id),  # noqa: B023
+            lambda: trainer.search(search_grid(today), Search(), id),  # noqa: B023
             lambda: trainer.continued(earlier),  # noqa: B023
         ):
             start = time.process_time()
@@ -111,7 +122,7 @@ def warm() -> None:
     print_table("The last day, by a full search and from the day before", rows)
 
 
-def _unseen(today: Course, yesterday: Course) -> Examples:
+def _unseen(today: TrainingSet, yesterday: TrainingSet) -> Examples:
     """Today's held-out actions, apart from any that yesterday's models learnt from."""
     known, own = yesterday.examples.histories, today.examples
     learnt = {

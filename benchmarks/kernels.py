@@ -50,8 +50,10 @@ def cooccurrence(files: Files) -> None:
     weights = np.repeat(np.sqrt(decay), np.diff(visits.offsets)).astype(np.float32)
     matrix = sp.csr_matrix((weights, visits.items, visits.offsets), (table.height, shop.size))
     transposing, rows = timed(lambda: matrix.T.tocsr(), REPEATS)
-    sources, facts = pl.Series(np.arange(shop.size)), shop.facts.records
-    indexing, index = timed(lambda: index_for(model, table, sources, facts, shop.today), REPEATS)
+    sources, item_features = pl.Series(np.arange(shop.size)), shop.item_features.records
+    indexing, index = timed(
+        lambda: index_for(model, table, sources, item_features, shop.today), REPEATS
+    )
     seconds, ours, theirs = _race(
         lambda: best_pairs(index, model.order_weights(), Cutoff(K, 1, 1)), rows, REPEATS
     )

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from abo_avalanche.rate.controllers import CPU_LIMIT, ROWS_PER_NODE, Reading, Throttle
+from abo_avalanche.rate.controllers import CPU_LIMIT, ROWS_PER_NODE, CpuReading, Throttle
 
 ROWS = 70_000_000
 MINUTES, BEFORE, DELAY = 3 * 24 * 60, 30, 4
@@ -72,7 +72,9 @@ def simulate(
         left, now = left - rows, 60 * (minute + 1)
         throttle.count(now, rows)
         visible = range(minute - DELAY - 10, minute - DELAY + 1)
-        readings = [Reading(60 * (at + 1), cpu[at], nodes) for at in visible if day.is_reported[at]]
+        readings = [
+            CpuReading(60 * (at + 1), cpu[at], nodes) for at in visible if day.is_reported[at]
+        ]
         throttle.adjust(now, readings, workers)
     return Outcome(math.inf, cpu[BEFORE:])
 

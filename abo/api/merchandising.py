@@ -21,7 +21,7 @@ def hide(item_ids: Iterable[Id], **where: Unpack[Where]) -> list[str]:
     from abo_core.storage.codec import CARDS, list_kind
     from abo_core.storage.control import not_published, read_control
     from abo_core.storage.overrides import change_hidden
-    from abo_core.stores import Shelf, open_store
+    from abo_core.stores import KeyPrefix, open_store
 
     settings, ids = settings_for(where), list(dict.fromkeys(as_ids(item_ids)))
     with open_store(settings) as store:
@@ -30,7 +30,9 @@ def hide(item_ids: Iterable[Id], **where: Unpack[Where]) -> list[str]:
         change_hidden(store, settings.retailer, hide=ids)
         kinds = CARDS, list_kind(DEFAULT_PLACEMENT, family=True)
         known = {
-            row for kind in kinds for row in store.read(Shelf(settings.retailer, live, kind), ids)
+            row
+            for kind in kinds
+            for row in store.read(KeyPrefix(settings.retailer, live, kind), ids)
         }
     return [own for own in ids if own not in known]
 

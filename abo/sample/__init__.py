@@ -6,7 +6,7 @@ from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
 from random import Random
 
-from abo.sample.products import POSTAGE, Product, make_products
+from abo.sample.products import POSTAGE, SampleProduct, make_products
 from abo.sample.shoppers import Event, simulate
 from abo_core.errors import InputError
 
@@ -27,7 +27,7 @@ def write_sample_shop(folder: Path, *, seed: int = 0, end: date | None = None) -
     folder.mkdir(parents=True, exist_ok=True)
     return (
         _write(folder / "events.csv", Event._fields, events),
-        _write(folder / "catalog.csv", Product._fields, [*products, POSTAGE]),
+        _write(folder / "catalog.csv", SampleProduct._fields, [*products, POSTAGE]),
     )
 
 

@@ -13,7 +13,7 @@ SOLD_OUT_SHARE = 0.03
 NEVER_SEEN_SHARE = 0.03
 
 
-class Product(NamedTuple):
+class SampleProduct(NamedTuple):
     item_id: str
     title: str
     description: str
@@ -29,12 +29,12 @@ class Product(NamedTuple):
     adult: bool = False
 
 
-POSTAGE = Product("postage", "Postage", "Standard delivery.", price=4.95)
+POSTAGE = SampleProduct("postage", "Postage", "Standard delivery.", price=4.95)
 
 
 @dataclass(frozen=True)
 class Shelf:
-    products: list[Product]
+    products: list[SampleProduct]
     appeal: list[float]  # of each product; zero for those that nobody has seen yet
     traffic: float
     goes_with: list[str]
@@ -57,7 +57,7 @@ def make_products(rng: Random) -> dict[str, Shelf]:
     return shelves
 
 
-def _families(rng: Random, entry: dict[str, Any]) -> Iterator[list[Product]]:
+def _families(rng: Random, entry: dict[str, Any]) -> Iterator[list[SampleProduct]]:
     for product in _works(entry) if "works" in entry else _goods(entry):
         priced = product._replace(
             category=entry["category"],
@@ -67,22 +67,24 @@ def _families(rng: Random, entry: dict[str, Any]) -> Iterator[list[Product]]:
         yield _variants(priced, entry.get("colours", [None]), entry.get("sizes", [None]))
 
 
-def _goods(entry: dict[str, Any]) -> Iterator[Product]:
+def _goods(entry: dict[str, Any]) -> Iterator[SampleProduct]:
     for brand, (name, detail) in combinations(entry["brands"], entry["goods"].items()):
         title = f"{brand} {name}"
-        yield Product(_slug(title), title, f"{detail} {entry['about']}", brand=brand)
+        yield SampleProduct(_slug(title), title, f"{detail} {entry['about']}", brand=brand)
 
 
-def _works(entry: dict[str, Any]) -> Iterator[Product]:
+def _works(entry: dict[str, Any]) -> Iterator[SampleProduct]:
     for creator, (publisher, *titles) in entry["works"].items():
         for title in titles:
             description = entry["about"].format(creator=creator)
-            yield Product(_slug(title), title, description, creator=creator, publisher=publisher)
+            yield SampleProduct(
+                _slug(title), title, description, creator=creator, publisher=publisher
+            )
 
 
 def _variants(
-    product: Product, colours: list[str | None], sizes: list[str | None]
-) -> list[Product]:
+    product: SampleProduct, colours: list[str | None], sizes: list[str | None]
+) -> list[SampleProduct]:
     if len(colours) * len(sizes) == 1:
         return [product]
     variants = []

@@ -5,7 +5,7 @@ from datetime import date, datetime, time, timedelta
 from random import Random
 from typing import NamedTuple
 
-from abo.sample.products import POSTAGE, Product, Shelf
+from abo.sample.products import POSTAGE, SampleProduct, Shelf
 
 DAYS = 60
 VISITS_PER_DAY = 195
@@ -67,7 +67,7 @@ class _Visit:
         self._user_id = user_id
         self._now = start
         self._events: list[Event] = []
-        self._cart: list[Product] = []
+        self._cart: list[SampleProduct] = []
 
     def shop(self, shelf: Shelf, shelves: dict[str, Shelf]) -> list[Event]:
         chance = self._rng.random
@@ -84,7 +84,7 @@ class _Visit:
             self._check_out()
         return self._events
 
-    def _browse(self, shelf: Shelf, last: Product | None, stay: float) -> Product:
+    def _browse(self, shelf: Shelf, last: SampleProduct | None, stay: float) -> SampleProduct:
         event = "search" if last is None and self._rng.random() < 0.25 else "view"
         while True:
             weights = [
@@ -97,7 +97,7 @@ class _Visit:
             if self._rng.random() > stay:
                 return last
 
-    def _add_to_cart(self, product: Product) -> bool:
+    def _add_to_cart(self, product: SampleProduct) -> bool:
         if product.available and product not in self._cart:
             self._cart.append(product)
             self._log("cart", product)
@@ -113,18 +113,18 @@ class _Visit:
             )
             self._events.append(line)
 
-    def _log(self, event: str, product: Product) -> None:
+    def _log(self, event: str, product: SampleProduct) -> None:
         self._wait()
         self._events.append(self._event(event, product))
 
     def _wait(self) -> None:
         self._now += timedelta(seconds=self._rng.randrange(5, 120))
 
-    def _event(self, event: str, product: Product) -> Event:
+    def _event(self, event: str, product: SampleProduct) -> Event:
         return Event(self._now, self._user_id, f"visit-{self._number:05}", event, product.item_id)
 
 
-def _pull(product: Product, last: Product | None) -> float:
+def _pull(product: SampleProduct, last: SampleProduct | None) -> float:
     """People keep to their size, and to a creator or a brand that they like."""
     if last is None:
         return 1

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import polars as pl
 
 from abo_avalanche.rate import Pacer
-from abo_avalanche.rows import COMPLETE_KINDS, PIECE_BYTES, Batch, RunFile, files_of
+from abo_avalanche.rows import COMPLETE_KINDS, PIECE_BYTES, RowBatch, RunFile, files_of
 from abo_core.errors import InputError, first_line
 from abo_core.settings import Settings
 from abo_core.storage import control
@@ -20,7 +20,7 @@ from abo_core.storage.history import History, Published
 from abo_core.storage.home import Home
 from abo_core.storage.run import Run
 from abo_core.storage.shoppers import Shoppers
-from abo_core.stores import Dead, Shelf, Store
+from abo_core.stores import Dead, KeyPrefix, Store
 
 _PRODUCTS_PER_SWEEP = 20_000
 _ROWS_PER_PIECE = PIECE_BYTES // 1000  # rates are in rows of a kilobyte
@@ -51,14 +51,17 @@ class Load:
         for rows in store.prune(self.settings.retailer, self.dead, *sweep):
             pacer.pay(rows)
 
-    def write(self, store: Store, pacer: Pacer, batch: Batch) -> Counter[str]:
+    def write(self, store: Store, pacer: Pacer, batch: RowBatch) -> Counter[str]:
         """Returns the rows that were acknowledged, by kind."""
         self._require_claim(store)
-        shelf, start = Shelf(self.settings.retailer, self.generation, batch.kind, batch.variant), 0
+        prefix, start = (
+            KeyPrefix(self.settings.retailer, self.generation, batch.kind, batch.variant),
+            0,
+        )
         while start < len(batch.ids):
             stop = min(start + pacer.batch_size(), len(batch.ids))
             pacer.pay(_ROWS_PER_PIECE if batch.kind == SESSIONS else stop - start)
-            store.write(shelf, zip(batch.ids[start:stop], batch.values[start:stop], strict=True))
+            store.write(prefix, zip(batch.ids[start:stop], batch.values[start:stop], strict=True))
             start = stop
         return Counter({batch.variant + batch.kind: len(batch.ids)})
 

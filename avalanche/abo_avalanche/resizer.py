@@ -12,7 +12,7 @@ from typing import Any
 
 from google.cloud.bigtable_admin_v2 import BigtableInstanceAdminClient
 
-from abo_avalanche.rate.controllers import BLIND_AFTER, CPU_LIMIT, Reading
+from abo_avalanche.rate.controllers import BLIND_AFTER, CPU_LIMIT, CpuReading
 from abo_avalanche.rate.monitoring import Monitor, open_monitor
 from abo_core.compute.signals import stopping_on_signals
 from abo_core.errors import AboError, InputError, cloud_errors
@@ -28,7 +28,7 @@ BETWEEN_CHANGES, SETTLING = 10, 20
 
 
 def wanted_nodes(
-    nodes: int, readings: Sequence[Reading], quiet_for: float, limits: BigtableSettings
+    nodes: int, readings: Sequence[CpuReading], quiet_for: float, limits: BigtableSettings
 ) -> int:
     """`quiet_for` is the periods since the last change."""
     recent = [reading.cpu for reading in readings if reading.nodes == nodes][-SUSTAINED:]

@@ -30,7 +30,7 @@ PIECE_BYTES = 1 << 20
 COMPLETE_KINDS = (CARDS, *map(list_kind, PLACEMENTS))
 
 
-class Batch(NamedTuple):
+class RowBatch(NamedTuple):
     kind: str
     ids: list[str]
     values: list[bytes]
@@ -67,19 +67,19 @@ class Encoder:
     def __init__(self, run: Run) -> None:
         self._run = run
 
-    def batches(self, file: RunFile) -> Iterator[Batch]:
+    def batches(self, file: RunFile) -> Iterator[RowBatch]:
         """Each batch is in key order, which a store writes fastest."""
         if file == _INFO_ROW:
-            yield Batch(INFO, [""], [self._info().SerializeToString()])
+            yield RowBatch(INFO, [""], [self._info().SerializeToString()])
             return
         if file.table in session_tables(self._run.manifest):
             with (self._run.folder / file.table / file.name).open("rb") as source:
                 for number, piece in enumerate(iter(lambda: source.read(PIECE_BYTES), b"")):
-                    yield Batch(SESSIONS, [f"{file.table}/{file.name}#{number}"], [piece])
+                    yield RowBatch(SESSIONS, [f"{file.table}/{file.name}#{number}"], [piece])
             return
         for rows in read_batches(self._run.folder / file.table / file.name, None, ROW_GROUP):
             if file.table == "products":
-                yield Batch(CARDS, rows["item_id"].to_list(), encode_cards(rows))
+                yield RowBatch(CARDS, rows["item_id"].to_list(), encode_cards(rows))
             elif file.table == "fills":
                 for adult in (False, True):
                     some = rows.filter(adult=adult)
@@ -101,11 +101,11 @@ class Encoder:
 
     def _rankings(
         self, kind: str, lists: pl.DataFrame, ids: pl.Series, variant: str = ""
-    ) -> Iterator[Batch]:
+    ) -> Iterator[RowBatch]:
         lists = lists.with_columns(id=ids).drop_nulls("id")
         if len(lists):
             lists = lists if lists["id"].is_sorted() else lists.sort("id")
-            yield Batch(
+            yield RowBatch(
                 kind, lists["id"].to_list(), encode_rankings(lists, self._id_slices), variant
             )
 

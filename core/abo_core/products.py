@@ -114,11 +114,11 @@ class Products:
         for depth in (
             range(len(levels), len(levels) - 1 if stays else -1, -1) if rules.filled else ()
         ):
-            shelf = CATEGORY_SEPARATOR.join(levels[:depth]), viewed.adult
-            if (popular := fills.get(shelf)) is None:
-                popular = list(snapshot.fill(*shelf))
+            prefix = CATEGORY_SEPARATOR.join(levels[:depth]), viewed.adult
+            if (popular := fills.get(prefix)) is None:
+                popular = list(snapshot.fill(*prefix))
                 if snapshot.store:
-                    fills[shelf] = popular
+                    fills[prefix] = popular
             for item_id in popular:
                 other = self.get(snapshot, [item_id]).get(item_id)
                 if not (other and fits(viewed, other, placement) and are_near(viewed, other)):

@@ -14,7 +14,7 @@ from abo_core.settings import RequestTime
 from abo_core.storage.codec import CARDS, fill_kind, list_kind
 from abo_core.storage.control import not_published, read_control, read_info
 from abo_core.store_pb2 import Card, Ranking
-from abo_core.stores import Readable, Shelf, StoreError
+from abo_core.stores import KeyPrefix, Readable, StoreError
 
 T = TypeVar("T")
 Entry = tuple[str, float, str]  # an id, its score and its source
@@ -80,7 +80,7 @@ class Snapshot:
     def _rows(self, kind: str, ids: Collection[str], variant: str = "") -> dict[str, bytes]:
         if self.store is None or not ids:
             return {}
-        rows = self.store.read(Shelf(self.retailer, self.generation.id, kind, variant), ids)
+        rows = self.store.read(KeyPrefix(self.retailer, self.generation.id, kind, variant), ids)
         self.missed |= len(rows) < len(ids)
         return rows
 
@@ -165,7 +165,7 @@ class Generations:
 
     def load(self, generation: int) -> Generation | None:
         def rows(kind: str, ids: Iterable[str]) -> dict[str, bytes]:
-            return self._store.read(Shelf(self._retailer, generation, kind), ids)
+            return self._store.read(KeyPrefix(self._retailer, generation, kind), ids)
 
         info = read_info(self._store, self._retailer, generation)
         if info is None:

@@ -6,11 +6,11 @@ from collections.abc import Iterable
 from contextlib import nullcontext
 
 from abo_core.storage.codec import SESSIONS
-from abo_core.stores import Readable, Shelf
+from abo_core.stores import KeyPrefix, Readable
 from abo_core.stores.base import DEADLINE
 from abo_serving.admission import Admission
 
-_Key = tuple[Shelf, str]
+_Key = tuple[KeyPrefix, str]
 _ENTRY_BYTES = 400  # what Python needs to hold one, besides its id and value
 
 
@@ -32,13 +32,13 @@ class CachedStore(Readable):
     def record_names(self, topic: str) -> list[str]:
         return self._store.record_names(topic)
 
-    def read(self, shelf: Shelf, ids: Iterable[str]) -> dict[str, bytes]:
-        if shelf.kind == SESSIONS:  # read once, and far too large
-            return self._store.read(shelf, ids)
+    def read(self, prefix: KeyPrefix, ids: Iterable[str]) -> dict[str, bytes]:
+        if prefix.kind == SESSIONS:  # read once, and far too large
+            return self._store.read(prefix, ids)
         rows, unknown = dict[str, bytes](), []
         with self._lock:
             for row_id in ids:
-                if (key := (shelf, row_id)) not in self._rows:
+                if (key := (prefix, row_id)) not in self._rows:
                     unknown.append(row_id)
                     continue
                 self._rows.move_to_end(key)
@@ -46,11 +46,11 @@ class CachedStore(Readable):
                     rows[row_id] = row
         if unknown:
             with self._admission.turn() if DEADLINE.get() else nullcontext():
-                rows |= self._store.read(shelf, unknown)
+                rows |= self._store.read(prefix, unknown)
             with self._lock:
-                self._current[shelf.retailer] = shelf.generation
+                self._current[prefix.retailer] = prefix.generation
                 for row_id in unknown:
-                    self._keep((shelf, row_id), rows.get(row_id))
+                    self._keep((prefix, row_id), rows.get(row_id))
         return rows
 
     def _keep(self, key: _Key, row: bytes | None) -> None:

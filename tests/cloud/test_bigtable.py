@@ -14,7 +14,7 @@ from abo_core.stores import StoreError, open_store
 from abo_core.stores.base import until
 from abo_core.stores.bigtable import admin, connection
 from tests.support.runs import numbered, publish_run
-from tests.support.store_suite import SHELF, StoreSuite
+from tests.support.store_suite import PREFIX, StoreSuite
 
 CODES = {code.name: code.value[0] for code in grpc.StatusCode}
 
@@ -46,7 +46,7 @@ def test_cells_carry_their_generation_and_old_ones_go(settings, store, no_grace)
 
 @pytest.mark.filterwarnings("ignore:Connecting to Bigtable emulator")
 def test_neighbouring_ids_spread_evenly(store):
-    store.write(SHELF, [(str(number), b"") for number in range(3200)])
+    store.write(PREFIX, [(str(number), b"") for number in range(3200)])
     sixteenths = Counter(cell.row_key.split(b"/")[1][:1] for cell in stored_cells(store))
     assert len(sixteenths) == 16
     assert max(sixteenths.values()) < 250
@@ -74,15 +74,15 @@ def test_failed_and_unanswered_entries_are_sent_again(google, store):
     rng, outcomes = random.Random(0), [0] * 6 + [CODES["UNAVAILABLE"], CODES["ABORTED"], None]
     google.entry_code = lambda entry: rng.choice(outcomes)
     rows = {str(number): bytes(number) for number in range(300)}
-    store.write(SHELF, rows.items())
-    assert store.read(SHELF, rows) == rows
+    store.write(PREFIX, rows.items())
+    assert store.read(PREFIX, rows) == rows
     assert google.calls.count("MutateRows") > 2
 
 
 def test_an_entry_that_can_never_succeed_fails_the_write_at_once(google, store):
     google.entry_code = lambda entry: CODES["INVALID_ARGUMENT"] * entry.row_key.endswith(b"/7")
     with pytest.raises(StoreError, match="1 rows were not written: as the test asked"):
-        store.write(SHELF, [(str(number), b"") for number in range(20)])
+        store.write(PREFIX, [(str(number), b"") for number in range(20)])
     assert google.calls.count("MutateRows") == 1
 
 

@@ -7,7 +7,7 @@ import pytest
 
 import abo
 from abo_avalanche.rate import Pacer, open_pacer, shared
-from abo_avalanche.rate.controllers import Reading, Throttle, control_insertion_rate
+from abo_avalanche.rate.controllers import CpuReading, Throttle, control_insertion_rate
 from abo_avalanche.rate.monitoring import open_monitor
 from abo_avalanche.resizer import wanted_nodes
 from abo_core.settings import BigtableSettings
@@ -37,14 +37,14 @@ def test_algorithm_1(rate, cpu, expected):
 def test_algorithm_1_steps_once_for_each_new_reading_and_for_each_worker():
     throttle = Throttle(controller="paper", period=60)
     for now in (1000, 1030, 1060):
-        throttle.adjust(now, [Reading(700, 90, 3), Reading(760, 20, 3)], workers=4)
+        throttle.adjust(now, [CpuReading(700, 90, 3), CpuReading(760, 20, 3)], workers=4)
     assert throttle.rate == 3000 + 4 * 60
 
 
 @pytest.mark.parametrize("controller", ["paper", "predictive"])
 def test_without_readings_the_rate_holds_and_then_falls(controller):
     throttle = Throttle(controller=controller, period=60, rate=9000, nodes=3)
-    throttle.adjust(1000, [Reading(800, 1, 3)], workers=1)
+    throttle.adjust(1000, [CpuReading(800, 1, 3)], workers=1)
     before = throttle.rate
     throttle.adjust(1350, [], workers=1)
     assert throttle.rate == before > 6000
@@ -66,7 +66,9 @@ def test_any_readings_give_a_rate_within_bounds():
         for minute in range(10, 70):
             nodes = rng.choice([1, 3, 3, 3, 30])
             throttle.count(60 * minute, rng.choice([0, 60 * throttle.rate]))
-            reading = Reading(60 * (minute - 4), rng.choice([0, 100, rng.uniform(0, 100)]), nodes)
+            reading = CpuReading(
+                60 * (minute - 4), rng.choice([0, 100, rng.uniform(0, 100)]), nodes
+            )
             throttle.adjust(60 * minute, [reading], workers=2)
             assert 100 * nodes <= throttle.rate <= 10_000 * nodes
 
@@ -145,7 +147,7 @@ def test_a_load_takes_its_rate_from_the_cpu_load(monitored, settings, store, cpu
     ],
 )
 def test_wanted_nodes(nodes, loads, quiet_for, expected):
-    readings = [Reading(0, 99, nodes + 1), *(Reading(0, cpu, nodes) for cpu in loads)]
+    readings = [CpuReading(0, 99, nodes + 1), *(CpuReading(0, cpu, nodes) for cpu in loads)]
     assert wanted_nodes(nodes, readings, quiet_for, BigtableSettings(min_nodes=2)) == expected
 
 

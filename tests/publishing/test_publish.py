@@ -12,7 +12,7 @@ from abo_core.storage.control import release, rollback, status
 from abo_core.storage.home import Home
 from abo_core.storage.run import Counts, Verdict
 from abo_core.store_pb2 import Control, Ranking, RunSummary
-from abo_core.stores import Shelf
+from abo_core.stores import KeyPrefix
 from tests.support.runs import NEWEST_EVENT, make_run, numbered, publish_run
 
 SHOP = "default"
@@ -39,7 +39,7 @@ def test_fill_lists_are_kept_by_category_and_audience(settings, store):
         (category, adult): Ranking.FromString(row).item_ids[0]
         for adult in (False, True)
         for category, row in store.read(
-            Shelf(SHOP, generation, fill_kind(adult=adult)), ["", "Toys"]
+            KeyPrefix(SHOP, generation, fill_kind(adult=adult)), ["", "Toys"]
         ).items()
     }
     assert firsts == {("", False): "p0000000", ("Toys", False): "p0000001", ("", True): "p0000009"}
@@ -171,7 +171,7 @@ def test_a_load_fenced_after_its_last_row_does_not_switch(settings, store):
 def test_rows_that_a_fenced_loader_wrote_late_are_pruned(settings, store):
     fenced = control.claim(store, SHOP, RunSummary(), admit=lambda record: None)
     publish_run(settings, "a")
-    store.write(Shelf(SHOP, fenced, "card"), [("late", b"")])
+    store.write(KeyPrefix(SHOP, fenced, "card"), [("late", b"")])
     publish_run(settings, "b")
     assert fenced not in store.generations(SHOP)
 

@@ -103,12 +103,12 @@ def test_pruning_between_any_two_reads_mixes_nothing(
 ):
     read, calls = store.read, []
 
-    def read_while_pruned(shelf, ids):
+    def read_while_pruned(prefix, ids):
         if len(calls) == before_read:
             publish_run(settings, "b")
             publish_run(settings, "c")
-        calls.append(shelf)
-        return read(shelf, ids)
+        calls.append(prefix)
+        return read(prefix, ids)
 
     monkeypatch.setattr(store, "read", read_while_pruned)
     results = reader.lookup([P[0], "f1", "unknown"], fields=["title"])["results"]
@@ -136,10 +136,10 @@ def test_an_outage_is_answered_from_memory(store, reader, monkeypatch):
 
 
 def test_a_store_too_slow_for_any_deadline_is_still_followed(settings, store, reader, monkeypatch):
-    def slowly(shelf, ids, read=store.read):
+    def slowly(prefix, ids, read=store.read):
         if DEADLINE.get():
             raise StoreError("deadline exceeded")
-        return read(shelf, ids)
+        return read(prefix, ids)
 
     monkeypatch.setattr(snapshot, "CONTROL_CACHE_SECONDS", 0)
     reader.generation()

@@ -2,7 +2,7 @@
 
 import pytest
 
-from abo_core.stores import Shelf, StoreError
+from abo_core.stores import KeyPrefix, StoreError
 from abo_serving.admission import Admission
 from abo_serving.cache import CachedStore
 
@@ -13,40 +13,40 @@ class Remote:
     def __init__(self):
         self.asked = []
 
-    def read(self, shelf, ids):
+    def read(self, prefix, ids):
         self.asked += ids
-        return {own: bytes([shelf.generation]) * 600 for own in ids if own != "absent"}
+        return {own: bytes([prefix.generation]) * 600 for own in ids if own != "absent"}
 
 
-def shelf(generation, retailer="a"):
-    return Shelf(retailer, generation, "card")
+def prefix(generation, retailer="a"):
+    return KeyPrefix(retailer, generation, "card")
 
 
 def test_rows_and_their_absence_are_read_once():
     cache = CachedStore(remote := Remote(), 1)
     for _ in range(2):
-        assert cache.read(shelf(1), ["1", "absent"]) == {"1": b"\1" * 600}
+        assert cache.read(prefix(1), ["1", "absent"]) == {"1": b"\1" * 600}
     assert remote.asked == ["1", "absent"]
 
 
 def test_a_full_cache_keeps_what_was_used_last():
     cache = CachedStore(remote := Remote(), 0.01)
     for own in IDS:
-        cache.read(shelf(1), [own, "0"] if own != "0" else [own])
+        cache.read(prefix(1), [own, "0"] if own != "0" else [own])
     remote.asked.clear()
-    cache.read(shelf(1), ["0", "1", "99"])
+    cache.read(prefix(1), ["0", "1", "99"])
     assert remote.asked == ["1"]
 
 
 def test_a_new_generation_replaces_the_old_and_spares_other_retailers():
     cache = CachedStore(remote := Remote(), 64)
-    cache.read(shelf(1), IDS)
-    cache.read(shelf(1, "b"), IDS)
-    assert cache.read(shelf(2), IDS) == dict.fromkeys(IDS, b"\2" * 600)
+    cache.read(prefix(1), IDS)
+    cache.read(prefix(1, "b"), IDS)
+    assert cache.read(prefix(2), IDS) == dict.fromkeys(IDS, b"\2" * 600)
     remote.asked.clear()
-    cache.read(shelf(1, "b"), IDS)
+    cache.read(prefix(1, "b"), IDS)
     assert remote.asked == []
-    cache.read(shelf(1), IDS)
+    cache.read(prefix(1), IDS)
     assert remote.asked == IDS
 
 

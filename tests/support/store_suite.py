@@ -5,9 +5,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from abo_core.stores import Dead, Shelf
+from abo_core.stores import Dead, KeyPrefix
 
-SHELF = Shelf("shop", 1000, "card")
+PREFIX = KeyPrefix("shop", 1000, "card")
 
 
 class StoreSuite:
@@ -20,7 +20,7 @@ class StoreSuite:
 
     def test_an_unused_store_is_empty(self, store):
         assert store.read_control("shop") is None
-        assert store.read(SHELF, ["a"]) == {}
+        assert store.read(PREFIX, ["a"]) == {}
         assert list(store.prune("shop", Dead(1000))) == []
         assert store.retailers() == []
 
@@ -65,54 +65,54 @@ class StoreSuite:
     def test_ids_are_any_text(self, store):
         ids = ["", "7", "007", "7.0", "a", "A", "a ", "a\0b", "a/b,c#'\"%", "é", "靴", "é" * 512]
         rows = {item_id: item_id.encode() for item_id in ids}
-        store.write(SHELF, rows.items())
-        assert store.read(SHELF, [*ids, "absent", "a"]) == rows
+        store.write(PREFIX, rows.items())
+        assert store.read(PREFIX, [*ids, "absent", "a"]) == rows
 
     def test_every_part_of_a_key_counts(self, store):
-        shelves = [
-            SHELF,
-            SHELF._replace(retailer="Shop"),
-            SHELF._replace(retailer="shop'\"*_1"),
-            SHELF._replace(generation=1001),
-            SHELF._replace(kind="list/a"),
-            SHELF._replace(variant="b'?"),
-            SHELF._replace(variant="card", kind=""),
+        prefixes = [
+            PREFIX,
+            PREFIX._replace(retailer="Shop"),
+            PREFIX._replace(retailer="shop'\"*_1"),
+            PREFIX._replace(generation=1001),
+            PREFIX._replace(kind="list/a"),
+            PREFIX._replace(variant="b'?"),
+            PREFIX._replace(variant="card", kind=""),
         ]
-        for shelf in shelves:
-            store.write(shelf, [("a", repr(shelf).encode())])
-        for shelf in shelves:
-            assert store.read(shelf, ["a"]) == {"a": repr(shelf).encode()}
+        for prefix in prefixes:
+            store.write(prefix, [("a", repr(prefix).encode())])
+        for prefix in prefixes:
+            assert store.read(prefix, ["a"]) == {"a": repr(prefix).encode()}
 
     def test_a_large_write_can_be_repeated(self, store):
         rows = {str(number): bytes(number) for number in range(1234)}
-        store.write(SHELF, rows.items())
-        store.write(SHELF, rows.items())
-        assert store.read(SHELF, rows) == rows
+        store.write(PREFIX, rows.items())
+        store.write(PREFIX, rows.items())
+        assert store.read(PREFIX, rows) == rows
 
     @pytest.mark.parametrize("shares", [1, 3])
     def test_pruning_takes_the_dead_generations_of_one_retailer(self, store, shares):
         rows = {str(number): b"x" for number in range(700)}
-        living = [SHELF._replace(generation=1001), SHELF._replace(generation=1004)]
-        living += [SHELF._replace(retailer=name) for name in ("sho", "shop2", "shop/0000")]
-        dead = [SHELF, SHELF._replace(variant="b"), SHELF._replace(generation=1003, kind="list")]
-        for shelf in living + dead:
-            store.write(shelf, rows.items())
+        living = [PREFIX._replace(generation=1001), PREFIX._replace(generation=1004)]
+        living += [PREFIX._replace(retailer=name) for name in ("sho", "shop2", "shop/0000")]
+        dead = [PREFIX, PREFIX._replace(variant="b"), PREFIX._replace(generation=1003, kind="list")]
+        for prefix in living + dead:
+            store.write(prefix, rows.items())
         for share in [*range(shares), 0]:
             list(store.prune("shop", Dead(1003, frozenset({0, 1001, 2000})), share, shares))
-        assert [store.read(shelf, rows) for shelf in living + dead] == [rows] * 5 + [{}] * 3
+        assert [store.read(prefix, rows) for prefix in living + dead] == [rows] * 5 + [{}] * 3
 
     def test_rows_written_after_pruning_go_the_next_time(self, store):
         for _ in range(2):
-            store.write(SHELF, [("late", b"x")])
+            store.write(PREFIX, [("late", b"x")])
             store.await_replication()
-            assert store.read(SHELF, ["late"])
+            assert store.read(PREFIX, ["late"])
             list(store.prune("shop", Dead(1000)))
-            assert not store.read(SHELF, ["late"])
+            assert not store.read(PREFIX, ["late"])
 
     def test_a_reader_opened_early_sees_later_writes(self, connect, store):
         assert store.read_control("shop") is None
         with connect() as writer:
             writer.swap_control("shop", 1, b"one")
-            writer.write(SHELF, [("a", b"x")])
+            writer.write(PREFIX, [("a", b"x")])
         assert store.read_control("shop") == b"one"
-        assert store.read(SHELF, ["a"]) == {"a": b"x"}
+        assert store.read(PREFIX, ["a"]) == {"a": b"x"}

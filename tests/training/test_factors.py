@@ -10,7 +10,7 @@ from polars.testing import assert_frame_equal
 
 import abo
 from abo_core.compute.arrays import frozen, offsets_of
-from abo_core.sessions.towers import CONTEXT_LENGTH, DECAY, Towers, save_towers
+from abo_core.sessions.towers import CONTEXT_LENGTH, DECAY, FactorVectors, save_towers
 from abo_training.models.factors import bpr, memory, search, training
 from abo_training.models.factors.features import Rows
 from tests.support.shops import START, all_lists, catalog_of, exported, random_shop, visits_of
@@ -150,7 +150,7 @@ def test_the_index_finds_what_a_full_scan_does(tmp_path):
     contexts[:, -1] = 1
     table = pl.DataFrame({"context": contexts, "product": products}).cast(pl.List(pl.Float16))
     save_towers(table, tmp_path)
-    towers, found = Towers(tmp_path), 0
+    towers, found = FactorVectors(tmp_path), 0
     for history in rng.integers(2000, size=(50, 30)):
         shopper = DECAY ** np.arange(25) @ contexts[history[:25]]
         best = np.argsort(-products.astype(float) @ shopper)[:20]
@@ -159,13 +159,13 @@ def test_the_index_finds_what_a_full_scan_does(tmp_path):
 
 
 @pytest.fixture
-def lessons(monkeypatch):
+def folds(monkeypatch):
     """For every model that is trained: the epochs before, those added, and its examples."""
     calls, trained = [], training.Embeddings.trained
 
-    def noted(own, course, epochs, *rest):
-        calls.append((own.epochs, epochs, len(course.examples.histories.items)))
-        return trained(own, course, epochs, *rest)
+    def noted(own, training_set, epochs, *rest):
+        calls.append((own.epochs, epochs, len(training_set.examples.histories.items)))
+        return trained(own, training_set, epochs, *rest)
 
     monkeypatch.setattr(training.Embeddings, "trained", noted)
     return calls
@@ -177,13 +177,13 @@ def daily(home, day, **config):
     return built.summary.factors["factors"]
 
 
-def test_a_daily_run_continues_the_best_three(tmp_path, lessons):
+def test_a_daily_run_continues_the_best_three(tmp_path, folds):
     alone = {"learning": {"enabled": False}, "factors": {"restart_days": 3}}
     assert daily(tmp_path, 8, **alone).searched
-    searching = sum(epochs for _, epochs, _ in lessons)
-    lessons.clear()
+    searching = sum(epochs for _, epochs, _ in folds)
+    folds.clear()
     assert not daily(tmp_path, 9, **alone).searched
-    assert [(before > 0, epochs) for before, epochs, _ in lessons] == [(True, 2)] * 3
+    assert [(before > 0, epochs) for before, epochs, _ in folds] == [(True, 2)] * 3
     assert searching > 30
     assert daily(tmp_path, 11, **alone).searched
     abo.forget_user("r0-1", home=tmp_path, retailer="shop")
@@ -193,14 +193,14 @@ def test_a_daily_run_continues_the_best_three(tmp_path, lessons):
 def test_no_model_continues_embeddings_that_have_seen_later_days(tmp_path, monkeypatch):
     seen, carried_to, trained = {}, training.Embeddings.carried_to, training.Embeddings.trained
 
-    def noting(own, course, *rest):
-        done = trained(own, course, *rest)
-        seen[done.products.tobytes()] = len(course.examples.histories.items)
+    def noting(own, training_set, *rest):
+        done = trained(own, training_set, *rest)
+        seen[done.products.tobytes()] = len(training_set.examples.histories.items)
         return done
 
-    def checking(own, course):
-        growth.append(len(course.examples.histories.items) - seen[own.products.tobytes()])
-        return carried_to(own, course)
+    def checking(own, training_set):
+        growth.append(len(training_set.examples.histories.items) - seen[own.products.tobytes()])
+        return carried_to(own, training_set)
 
     growth = []
     monkeypatch.setattr(training.Embeddings, "trained", noting)
@@ -212,25 +212,25 @@ def test_no_model_continues_embeddings_that_have_seen_later_days(tmp_path, monke
     assert min(growth) >= 0
 
 
-def test_a_killed_search_resumes_from_its_checkpoint(tmp_path, lessons, monkeypatch):
+def test_a_killed_search_resumes_from_its_checkpoint(tmp_path, folds, monkeypatch):
     files = tmp_path / "events.parquet", tmp_path / "catalog.parquet"
     for table, path in zip(aisles(), files, strict=True):
         table.write_parquet(path)
     config = FORCED | {"factors": {"checkpoint_every": "0s"}, "learning": {"enabled": False}}
     abo.train(*files, home=tmp_path / "whole", config=config)
-    whole, save = len(lessons), memory._save
-    lessons.clear()
+    whole, save = len(folds), memory._save
+    folds.clear()
 
     def dying(*arguments):
         save(*arguments)
-        if len(lessons) > 8:
+        if len(folds) > 8:
             raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(memory, "_save", dying)
         abo.train(*files, home=tmp_path / "killed", config=config)
     abo.train(*files, home=tmp_path / "killed", config=config)
-    assert len(lessons) == whole
+    assert len(folds) == whole
     assert_frame_equal(all_lists(tmp_path / "killed"), all_lists(tmp_path / "whole"))
     assert not (tmp_path / "killed/retailers/default/factors").exists()
 

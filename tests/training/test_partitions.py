@@ -92,7 +92,7 @@ class MeasuringEngine(LocalEngine):
     largest_share = most_gathered = 0
 
     def call(self, stage, tables, constants):
-        if stage.__name__ in ("_count_pairs", "_add_up_crowded", "_finalists", "_lists"):
+        if stage.__name__ in ("_count_pairs", "_add_up_hot_keys", "_finalists", "_lists"):
             self.largest_share = max(self.largest_share, tables[0].height)
         return super().call(stage, tables, constants)
 

@@ -12,7 +12,7 @@ BLIND_SHARE = 0.1  # of the highest rate, while nothing is known of the cluster
 BLIND_AFTER = 10  # periods between the newest reading and now
 
 
-class Reading(NamedTuple):
+class CpuReading(NamedTuple):
     time: float  # the end of the period that it covers, in seconds
     cpu: float  # percent
     nodes: int
@@ -30,7 +30,7 @@ def control_insertion_rate(rate: float, cpu: float, nodes: int, workers: int) ->
     return min(highest, rate + 3 * room)
 
 
-class Estimate(BaseModel):
+class CpuModel(BaseModel):
     """A Kalman filter on  cpu = traffic + cost * share,  where share is of the highest rate.
 
     A late reading is set against what was being written at its own time. So the delay does not
@@ -85,7 +85,7 @@ class Throttle(BaseModel):
     nodes: int | None = None
     read_up_to: float = 0
     written: list[tuple[float, float]] = []  # times, and the rows written by then
-    estimate: Estimate = Estimate()
+    estimate: CpuModel = CpuModel()
 
     def count(self, now: float, rows: float) -> None:
         total = rows + (self.written[-1][1] if self.written else 0)
@@ -94,7 +94,7 @@ class Throttle(BaseModel):
             kept.pop()
         self.written = [*kept, (now, total)]
 
-    def adjust(self, now: float, readings: Sequence[Reading], workers: int) -> None:
+    def adjust(self, now: float, readings: Sequence[CpuReading], workers: int) -> None:
         """Readings are oldest first. Each counts once, however often it is passed."""
         if fresh := [reading for reading in readings if reading.time > self.read_up_to]:
             newest = fresh[-1]
@@ -112,7 +112,7 @@ class Throttle(BaseModel):
         if now - self.read_up_to > BLIND_AFTER * self.period:
             self.rate = min(self.rate, BLIND_SHARE * (self.nodes or 1) * ROWS_PER_NODE)
 
-    def _observe(self, reading: Reading) -> None:
+    def _observe(self, reading: CpuReading) -> None:
         if self.nodes and self.nodes != reading.nodes:
             self.estimate.rescale(self.nodes / reading.nodes)
         self.nodes = reading.nodes

@@ -7,7 +7,7 @@ from typing import Any
 
 from google.cloud.monitoring_v3 import MetricServiceClient
 
-from abo_avalanche.rate.controllers import BLIND_AFTER, Reading
+from abo_avalanche.rate.controllers import BLIND_AFTER, CpuReading
 from abo_core.errors import cloud_errors
 from abo_core.stores.bigtable import Table
 from abo_core.stores.bigtable.admin import google_client
@@ -22,19 +22,19 @@ class Monitor:
         with cloud_errors("Cloud Monitoring"):
             self._client = google_client(MetricServiceClient, address)
 
-    def readings(self) -> dict[str, list[Reading]]:
+    def readings(self) -> dict[str, list[CpuReading]]:
         """Each cluster's, oldest first. The last few minutes are never among them yet."""
         loads, nodes = self._series("cpu_load"), self._series("node_count")
         return {
             cluster: [
-                Reading(at, 100 * value.double_value, _nearest(nodes[cluster], at).int64_value)
+                CpuReading(at, 100 * value.double_value, _nearest(nodes[cluster], at).int64_value)
                 for at, value in sorted(points.items())
             ]
             for cluster, points in loads.items()
             if any(value.int64_value for value in nodes.get(cluster, {}).values())
         }
 
-    def busiest(self) -> list[Reading]:
+    def busiest(self) -> list[CpuReading]:
         """Replication repeats every write on every cluster, so the busiest sets the pace."""
         return max(self.readings().values(), key=lambda own: own[-1].cpu, default=[])
 

@@ -15,7 +15,7 @@ from uuid import uuid4
 from pydantic import BaseModel, ValidationError
 
 from abo_avalanche.rate import Pacer
-from abo_avalanche.rate.controllers import BLIND_AFTER, Reading, Throttle
+from abo_avalanche.rate.controllers import BLIND_AFTER, CpuReading, Throttle
 from abo_avalanche.rate.monitoring import Monitor
 from abo_core.errors import AboError
 from abo_core.settings import BigtableSettings
@@ -80,7 +80,7 @@ class SharedPacer(Pacer):
 
     def _report(self, leaving: bool = False) -> None:
         interval = self._period / _REPORTS_PER_PERIOD
-        readings: list[Reading] | None = None
+        readings: list[CpuReading] | None = None
         with suppress(StoreError):  # the present rate then holds a little longer
             while True:
                 revision, pace = self._read()
@@ -97,7 +97,7 @@ class SharedPacer(Pacer):
         self._report_due = self._settled_at + interval * random.uniform(0.5, 1)
 
     def _take_part(
-        self, pace: Pace, now: float, readings: list[Reading] | None, leaving: bool
+        self, pace: Pace, now: float, readings: list[CpuReading] | None, leaving: bool
     ) -> float:
         others = {
             name: loader
@@ -126,7 +126,7 @@ class SharedPacer(Pacer):
                 return revision, pace
         return revision, Pace(throttle=Throttle.model_validate(chosen))
 
-    def _poll(self) -> list[Reading]:
+    def _poll(self) -> list[CpuReading]:
         try:
             if readings := self._monitor.busiest():
                 return readings

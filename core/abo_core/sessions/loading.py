@@ -17,7 +17,7 @@ from abo_core.sessions.towers import TOWERS, Towers, save_towers
 from abo_core.settings import RequestTime
 from abo_core.snapshot import Generation
 from abo_core.storage.codec import SESSIONS
-from abo_core.stores import Readable, Shelf, StoreError
+from abo_core.stores import KeyPrefix, Readable, StoreError
 
 _RETRY_SECONDS = 10
 
@@ -77,12 +77,12 @@ class Indexes:
             log.warning("answering sessions without their index: %s", error)
 
     def _table(self, generation: Generation, table: str) -> pl.DataFrame:
-        shelf, parts = Shelf(self._retailer, generation.id, SESSIONS), []
+        prefix, parts = KeyPrefix(self._retailer, generation.id, SESSIONS), []
         for name, pieces in sorted(generation.session_files.items()):
             if name.startswith(table):
                 file = io.BytesIO()
                 for piece in (f"{name}#{number}" for number in range(pieces)):
-                    if not (rows := self._store.read(shelf, [piece])):
+                    if not (rows := self._store.read(prefix, [piece])):
                         raise StoreError(f"generation {generation.id} lacks {piece}")
                     file.write(rows[piece])
                 file.seek(0)

@@ -10,7 +10,7 @@ from pydantic import BaseModel
 from abo_core.errors import AboError, HeldError, NotPublishedError
 from abo_core.storage.codec import INFO, STORE_FORMAT, from_milliseconds, require_format
 from abo_core.store_pb2 import Control, Generation, Info, RunSummary
-from abo_core.stores import Dead, Readable, Shelf, Store, StoreError
+from abo_core.stores import Dead, KeyPrefix, Readable, Store, StoreError
 
 RETIRED_GRACE_MS = 5000  # well over the time for which a reader caches the record
 
@@ -48,7 +48,7 @@ def read_control(store: Readable, retailer: str) -> Control:
 
 
 def read_info(store: Readable, retailer: str, generation: int) -> Info | None:
-    rows = store.read(Shelf(retailer, generation, INFO), [""])
+    rows = store.read(KeyPrefix(retailer, generation, INFO), [""])
     if not rows:
         return None
     info = Info.FromString(rows[""])

@@ -37,7 +37,7 @@ class StoreError(AboError):
     """The store cannot be read or written just now."""
 
 
-class Shelf(NamedTuple):
+class KeyPrefix(NamedTuple):
     """The rows of one kind in one generation. With an id, this names one row."""
 
     retailer: str
@@ -81,7 +81,7 @@ class Readable(ABC):
         return sorted(unquote(name.partition("/")[2]) for name in self.record_names("control"))
 
     @abstractmethod
-    def read(self, shelf: Shelf, ids: Iterable[str]) -> dict[str, bytes]:
+    def read(self, prefix: KeyPrefix, ids: Iterable[str]) -> dict[str, bytes]:
         """The rows that exist."""
 
 
@@ -105,7 +105,7 @@ class Store(Readable):
         return self.swap_record(record_name("control", retailer), revision - 1, revision, record)
 
     @abstractmethod
-    def write(self, shelf: Shelf, rows: Iterable[tuple[str, bytes]]) -> None:
+    def write(self, prefix: KeyPrefix, rows: Iterable[tuple[str, bytes]]) -> None:
         """Safe to repeat. A failure may leave some of the rows written."""
 
     @abstractmethod

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from abo_core.storage.codec import require_format
-from abo_core.stores.base import Dead, Shelf, Store, StoreError
+from abo_core.stores.base import Dead, KeyPrefix, Store, StoreError
 
 SQLITE_FORMAT = 1
 READ_WAIT_SECONDS = 1
@@ -58,29 +58,31 @@ class SqliteStore(Store):
         query = "SELECT name FROM records WHERE name > ? AND name < ?"
         return [name for (name,) in self._select(query, f"{topic}/", f"{topic}0")]
 
-    def write(self, shelf: Shelf, rows: Iterable[tuple[str, bytes]]) -> None:
-        table = _table(shelf.retailer, shelf.generation)
+    def write(self, prefix: KeyPrefix, rows: Iterable[tuple[str, bytes]]) -> None:
+        table = _table(prefix.retailer, prefix.generation)
         with self._transaction() as db:
             db.execute(
                 f"CREATE TABLE IF NOT EXISTS {table} (variant TEXT, kind TEXT, id TEXT, "
                 "value BLOB, PRIMARY KEY (variant, kind, id))"
             )
             # Binding these two again for every row would slow the load.
-            fixed = db.execute("SELECT quote(?), quote(?)", [shelf.variant, shelf.kind]).fetchone()
+            fixed = db.execute(
+                "SELECT quote(?), quote(?)", [prefix.variant, prefix.kind]
+            ).fetchone()
             row = f"({', '.join(fixed)}, ?, ?)"
             for some in _groups(chain.from_iterable(rows)):
                 db.execute(
                     f"REPLACE INTO {table} VALUES {','.join([row] * (len(some) // 2))}", some
                 )
 
-    def read(self, shelf: Shelf, ids: Iterable[str]) -> dict[str, bytes]:
+    def read(self, prefix: KeyPrefix, ids: Iterable[str]) -> dict[str, bytes]:
         found: dict[str, bytes] = {}
         for some in _groups(sorted(ids)):  # in order, so that each page is read once
             query = (
-                f"SELECT id, value FROM {_table(shelf.retailer, shelf.generation)} "
+                f"SELECT id, value FROM {_table(prefix.retailer, prefix.generation)} "
                 f"WHERE variant = ? AND kind = ? AND id IN ({','.join('?' * len(some))})"
             )
-            found.update(self._select(query, shelf.variant, shelf.kind, *some))
+            found.update(self._select(query, prefix.variant, prefix.kind, *some))
         return found
 
     def generations(self, retailer: str) -> set[int]:

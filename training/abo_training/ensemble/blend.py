@@ -7,37 +7,44 @@ import numpy as np
 from abo_core.compute.arrays import frozen
 from abo_core.compute.jit import Array, kernel
 from abo_core.domain.eligibility import PlacementRules, fits_placement
-from abo_training.ensemble.buckets import STATES, TIERS, tier_of
+from abo_training.ensemble.buckets import EVENT_BUCKETS, POPULARITY_BUCKETS, event_bucket
 from abo_training.ensemble.pool import Pool
 
 
 def uniform_weights(weights: Mapping[str, float], models: Sequence[str]) -> Array:
-    """[tier, state, model]"""
+    """[tier, bucket, model]"""
     row = np.array([weights.get(name, 0) for name in models], np.float32)
-    return frozen(np.tile(row, (TIERS, STATES, 1)))
+    return frozen(np.tile(row, (EVENT_BUCKETS, POPULARITY_BUCKETS, 1)))
 
 
-def blend(pool: Pool, weights: Array, facts: Array, rules: PlacementRules) -> tuple[Array, Array]:
+def blend(
+    pool: Pool, weights: Array, item_features: Array, rules: PlacementRules
+) -> tuple[Array, Array]:
     """Each candidate's score, and the model with the largest part in it.
 
     The score is 0 if the candidate does not belong in the placement.
     """
     scores, sources = np.zeros(len(pool.others), np.float32), np.zeros(len(pool.others), np.uint32)
-    _add_votes(pool, weights.reshape(TIERS, -1), facts, rules, scores, sources)
+    _add_votes(pool, weights.reshape(EVENT_BUCKETS, -1), item_features, rules, scores, sources)
     return scores, sources.astype(np.uint8)
 
 
 @kernel
 def _add_votes(
-    pool: Pool, weights: Array, facts: Array, rules: PlacementRules, scores: Array, largest: Array
+    pool: Pool,
+    weights: Array,
+    item_features: Array,
+    rules: PlacementRules,
+    scores: Array,
+    largest: Array,
 ) -> None:
     models = pool.totals.shape[1]
     for product, item in enumerate(pool.items):
-        viewed = facts[item]
-        own = weights[tier_of(viewed)]
+        viewed = item_features[item]
+        own = weights[event_bucket(viewed)]
         for at in range(np.uint64(pool.ends[product]), np.uint64(pool.ends[product + 1])):
             vote = pool.votes[at]
-            part = own[np.uint64(vote.state * models + vote.model)] * vote.share
+            part = own[np.uint64(vote.bucket * models + vote.model)] * vote.share
             scores[vote.place] += part
             # With the model in its lowest byte, the largest part carries its own source.
             marked = np.float32(part).view(np.uint32) & ~0xFF | vote.model

@@ -16,7 +16,7 @@ from abo_core.domain.names import Placement
 from abo_training.engines.base import Shared
 from abo_training.ensemble.blend import blend
 from abo_training.ensemble.features import shortlist_features
-from abo_training.ensemble.folds import Gains, Lesson
+from abo_training.ensemble.folds import Gains, ValidationFold
 from abo_training.ensemble.pool import Pool, over_pools
 from abo_training.ensemble.reranker import SHORTLIST, Reranker
 from abo_training.evaluation.answers import DEPTH, DISCOUNTS
@@ -40,12 +40,12 @@ class Trial:
         return self.lift >= LEAST_LIFT
 
 
-def examples(lessons: Sequence[Lesson], placement: Placement, weights: Array) -> pl.DataFrame:
+def examples(folds: Sequence[ValidationFold], placement: Placement, weights: Array) -> pl.DataFrame:
     tables = [
-        lesson.gather(_examples, placement=placement, weights=weights)
+        fold.gather(_examples, placement=placement, weights=weights)
         .sort("item", maintain_order=True)
-        .with_columns(lesson=number)
-        for number, lesson in enumerate(lessons)
+        .with_columns(fold=number)
+        for number, fold in enumerate(folds)
     ]
     return pl.concat(tables)
 
@@ -55,11 +55,11 @@ def _examples(
     table: pl.DataFrame,
     *tables: pl.DataFrame,
     models: list[Model],
-    facts: Shared,
+    item_features: Shared,
     placement: Placement,
     weights: Array,
 ) -> pl.DataFrame:
-    gains, records, weights = Gains(table, [placement]), facts.records, frozen(weights)
+    gains, records, weights = Gains(table, [placement]), item_features.records, frozen(weights)
 
     def rows(pool: Pool, _: slice) -> pl.DataFrame:
         asked, gain = gains.of_pool(pool)[placement]
@@ -75,7 +75,7 @@ def _examples(
         }
         return pl.DataFrame(columns).filter(pl.col("expected") > 0)
 
-    return pl.concat(over_pools(rows, products, tables, models, facts))
+    return pl.concat(over_pools(rows, products, tables, models, item_features))
 
 
 def try_reranker(rows: pl.DataFrame) -> Trial | None:
@@ -93,8 +93,8 @@ def try_reranker(rows: pl.DataFrame) -> Trial | None:
 
 
 def _gain(rows: pl.DataFrame, factors: Any) -> float:
-    rank = pl.col("score").rank("ordinal", descending=True).over("lesson", "item")
-    scored = rows.select("lesson", "item", "gain", score=rows["expected"].to_numpy() * factors)
+    rank = pl.col("score").rank("ordinal", descending=True).over("fold", "item")
+    scored = rows.select("fold", "item", "gain", score=rows["expected"].to_numpy() * factors)
     top = scored.with_columns(rank=rank).filter(pl.col("rank") <= DEPTH)
     return float(frozen(top["gain"]) @ DISCOUNTS[frozen(top["rank"]) - 1]) or 1e-9
 

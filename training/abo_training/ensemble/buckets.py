@@ -6,18 +6,18 @@ import numpy as np
 
 from abo_core.compute.jit import inlined
 
-TIERS, STATES = 5, 7
+EVENT_BUCKETS, POPULARITY_BUCKETS = 5, 7
 
 
 @inlined
-def tier_of(product: Any) -> Any:
+def event_bucket(product: Any) -> Any:
     """How much is known of it."""
     events = product.events
     return np.int64(events > 0) + (events > 3) + (events > 15) + (events > 80)
 
 
 @inlined
-def state_of(product: Any) -> Any:
+def popularity_bucket(product: Any) -> Any:
     """How much it is in demand."""
     demand = product.popularity
     low = np.int64(product.events > 0) + (demand > 0.25) + (demand > 1.5)

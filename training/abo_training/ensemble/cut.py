@@ -35,14 +35,25 @@ def cut_lists(
     scores: Array,
     sources: Array,
     pages: Pages,
-    facts: Array,
+    item_features: Array,
     rules: PlacementRules,
     length: int,
 ) -> Cut:
     lengths = np.zeros(len(pages.products), np.int32)
     lists = Cut(lengths, *(np.empty(len(lengths) * length, dtype) for dtype in ("i4", "f4", "u1")))
     keys, batch = np.empty(len(scores) + 1, np.int64), np.empty(length, np.int64)
-    _cut(pool, scores, sources, pages, facts, rules, lists, keys, batch, np.empty(length, np.int32))
+    _cut(
+        pool,
+        scores,
+        sources,
+        pages,
+        item_features,
+        rules,
+        lists,
+        keys,
+        batch,
+        np.empty(length, np.int32),
+    )
     return Cut(lengths, *(values[: lengths.sum()].copy() for values in lists[1:]))
 
 
@@ -60,7 +71,7 @@ def _cut(
     scores: Array,
     sources: Array,
     pages: Pages,
-    facts: Array,
+    item_features: Array,
     rules: PlacementRules,
     lists: Cut,
     keys: Array,
@@ -70,7 +81,7 @@ def _cut(
     length, filled = len(batch), 0
     for page, product in enumerate(pages.products):
         item, for_family = pool.items[product], pages.for_family[page]
-        viewed, count, waiting, done = facts[item], 0, 0, 0
+        viewed, count, waiting, done = item_features[item], 0, 0, 0
         for at in range(np.uint64(pool.offsets[product]), np.uint64(pool.offsets[product + 1])):
             keys[np.uint64(waiting)] = pack(scores[at], at)
             fits = not for_family or fits_placement(viewed, pool.others[at], True, rules)
@@ -100,8 +111,8 @@ def _cut(
                     break
                 if (
                     filler != item
-                    and fits_placement(viewed, facts[filler], for_family, rules)
-                    and may_propose(viewed, facts[filler], pages.links, product)
+                    and fits_placement(viewed, item_features[filler], for_family, rules)
+                    and may_propose(viewed, item_features[filler], pages.links, product)
                     and not _is_among(lists.others, filled, filled + count, filler)
                 ):
                     lists.others[filled + count], lists.scores[filled + count] = filler, 0

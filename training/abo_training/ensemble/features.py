@@ -40,7 +40,9 @@ def _describe(product: Any, row: Array, at: int) -> None:
     row[at + 4], row[at + 5] = product.last_seen, product.first_seen
 
 
-def shortlist_features(pool: Pool, scores: Array, facts: Array, depth: int) -> tuple[Array, Array]:
+def shortlist_features(
+    pool: Pool, scores: Array, item_features: Array, depth: int
+) -> tuple[Array, Array]:
     """The best `depth` candidates of each product, as positions in the pool, and their features."""
     shares, places = dense_shares(pool), np.empty(len(pool.items) * depth, np.int64)
     features = np.empty((len(places), _FIXED + 2 * shares.shape[1]), np.float32)
@@ -49,7 +51,7 @@ def shortlist_features(pool: Pool, scores: Array, facts: Array, depth: int) -> t
         np.empty(depth, np.int64),
         np.empty(depth, np.int32),
     )
-    count = _describe_best(pool, shares, scores, facts, places, features, *scratch)
+    count = _describe_best(pool, shares, scores, item_features, places, features, *scratch)
     return places[:count], features[:count]
 
 
@@ -58,7 +60,7 @@ def _describe_best(
     pool: Pool,
     shares: Array,
     scores: Array,
-    facts: Array,
+    item_features: Array,
     places: Array,
     features: Array,
     keys: Array,
@@ -68,13 +70,13 @@ def _describe_best(
     models = shares.shape[1]
     filled = 0
     for product, item in enumerate(pool.items):
-        viewed, count = facts[item], 0
+        viewed, count = item_features[item], 0
         for at in range(pool.offsets[product], pool.offsets[product + 1]):
             keys[count] = pack(scores[at], at)
             count += scores[at] > 0
         for rank in range(keep_best(keys, count, best)):
             at = places[filled] = number_of(best[rank])
-            other, row = facts[pool.others[at].item], features[filled]
+            other, row = item_features[pool.others[at].item], features[filled]
             families[rank], relatives = other.family, 0
             for above in range(rank):
                 relatives += families[above] == other.family

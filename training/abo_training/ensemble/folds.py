@@ -33,7 +33,7 @@ _UNIT = 2.0**30  # whole numbers add up the same in any order
 
 
 @dataclass(frozen=True)
-class Lesson:
+class ValidationFold:
     """`gains` has `item`, `other` and a column per placement: the NDCG that `other` would earn
     at the top of the item's list. In the row where both are the same product, it has the item's
     weight as a query.
@@ -50,14 +50,16 @@ class Lesson:
         weights = self.shop.engine.gather(_query_weights, self.gains)
         return pl.DataFrame({name: math.fsum(weights[name]) for name in PLACEMENTS})
 
-    def extended(self, builder: Builder, progress: Progress) -> "Lesson":
+    def extended(self, builder: Builder, progress: Progress) -> "ValidationFold":
         built = builder.build(self.shop, self.products, progress, self.candidates)
         return replace(self, candidates=built)
 
     def gather(self, stage: Stage, **constants: Any) -> pl.DataFrame:
-        engine, facts = self.shop.engine, self.shop.facts
+        engine, item_features = self.shop.engine, self.shop.item_features
         inputs = self.products, self.gains, self.candidates
-        return engine.collect(over_candidates(engine, stage, *inputs, facts=facts, **constants))
+        return engine.collect(
+            over_candidates(engine, stage, *inputs, item_features=item_features, **constants)
+        )
 
 
 def _query_weights(gains: pl.DataFrame) -> pl.DataFrame:
@@ -111,7 +113,7 @@ def _items_in(visits: pl.DataFrame, period: Window) -> pl.DataFrame:
 def _with_lot(products: pl.DataFrame, seen: pl.DataFrame) -> pl.DataFrame:
     products = products.filter(pl.col("item").is_in(seen["item"].implode()))
     lots = keyed_hash(products["item_id"], bytes(KEY_BYTES)) / 2.0**64
-    return products.with_columns(lot=lots, speaks_for_family=False)
+    return products.with_columns(lot=lots, represents_family=False)
 
 
 def _count(rows: pl.DataFrame) -> pl.DataFrame:
@@ -127,7 +129,13 @@ def gains_of(shop: Shop, products: Dataset, visits: Dataset, period: Window) -> 
     asked = engine.gather(_items, products)["item"]
     ordered = shop.has_clicks
     own = engine.apply(
-        _gains, visits, to="item", asked=asked, period=period, facts=shop.facts, ordered=ordered
+        _gains,
+        visits,
+        to="item",
+        asked=asked,
+        period=period,
+        item_features=shop.item_features,
+        ordered=ordered,
     )
     return engine.apply(_add_up, own)
 
@@ -137,12 +145,12 @@ def _items(products: pl.DataFrame) -> pl.DataFrame:
 
 
 def _gains(
-    visits: pl.DataFrame, asked: pl.Series, period: Window, facts: Shared, ordered: bool
+    visits: pl.DataFrame, asked: pl.Series, period: Window, item_features: Shared, ordered: bool
 ) -> pl.DataFrame:
     seen = sightings(during(visits, period))
     parts = []
     for placement in PLACEMENTS:
-        rows = queries(seen, placement, facts.records, ordered).lazy()
+        rows = queries(seen, placement, item_features.records, ordered).lazy()
         own = rows.filter(pl.col("item").is_in(asked.implode()), pl.col("answers") > 0)
         pairs = answer_pairs(own, rows).select(
             "item", "other", gain=pl.col("weight") / pl.col("ideal")

@@ -14,7 +14,7 @@ from abo_training.ensemble import boosting
 from abo_training.ensemble.blend import uniform_weights
 from abo_training.ensemble.defaults import DEFAULT_WEIGHTS
 from abo_training.ensemble.fills import build_fills
-from abo_training.ensemble.folds import LEAST_VISITS, Lesson
+from abo_training.ensemble.folds import LEAST_VISITS, ValidationFold
 from abo_training.ensemble.ranking import Ranker, lists_of, rank
 from abo_training.ensemble.weights import evidence, fit_weights
 from abo_training.evaluation.answers import DEPTH, DISCOUNTS
@@ -45,10 +45,10 @@ def starting_weights(placement: Placement, settings: Settings) -> tuple[dict[str
 
 
 def learn(
-    lessons: Sequence[Lesson], models: Sequence[str], settings: Settings, large: bool
+    folds: Sequence[ValidationFold], models: Sequence[str], settings: Settings, large: bool
 ) -> Learnt:
     visits = pl.concat(
-        [pl.DataFrame(dict.fromkeys(PLACEMENTS, 0.0))] + [own.visits for own in lessons]
+        [pl.DataFrame(dict.fromkeys(PLACEMENTS, 0.0))] + [own.visits for own in folds]
     )
     starts = {placement: starting_weights(placement, settings) for placement in PLACEMENTS}
     methods: dict[Placement, str] = {}
@@ -57,12 +57,12 @@ def learn(
             methods[placement] = "configured weights"
         elif not settings.learning.enabled:
             methods[placement] = "default weights, as learning is switched off"
-        elif placement == "alternatives" and lessons and "category" not in lessons[0].shop.inputs:
+        elif placement == "alternatives" and folds and "category" not in folds[0].shop.inputs:
             methods[placement] = "default weights, as learning them takes categories"
         elif visits[placement].sum() < LEAST_VISITS:
             methods[placement] = "default weights, as there is too little data to learn from"
     learnable = [placement for placement in PLACEMENTS if placement not in methods]
-    rows = [evidence(lesson, learnable) for lesson in lessons if learnable]
+    rows = [evidence(fold, learnable) for fold in folds if learnable]
 
     rankers, shares = {}, {}
     for placement, (start, _) in starts.items():
@@ -77,7 +77,7 @@ def learn(
             if (
                 placement == DEFAULT_PLACEMENT
                 and (is_worth_trying if wanted is None else wanted)
-                and (trial := boosting.try_reranker(boosting.examples(lessons, placement, weights)))
+                and (trial := boosting.try_reranker(boosting.examples(folds, placement, weights)))
             ):
                 reranker = trial.reranker if wanted or trial.wins else None
                 methods[placement] += f", {'with' if reranker else 'without'} the reranker "
@@ -87,30 +87,30 @@ def learn(
         shares[placement] = {
             n: round(p, 4) for n, p in zip(models, parts.tolist(), strict=True) if p
         }
-    quality = quality_of(lessons[0], rankers[DEFAULT_PLACEMENT]) if lessons else None
+    quality = quality_of(folds[0], rankers[DEFAULT_PLACEMENT]) if folds else None
     return Learnt(
         rankers, shares, {placement: methods[placement] for placement in PLACEMENTS}, quality
     )
 
 
-def lift_from(lessons: Sequence[Lesson], model: str, start: dict[str, float]) -> float:
+def lift_from(folds: Sequence[ValidationFold], model: str, start: dict[str, float]) -> float:
     """The share of NDCG that a model adds to the default placement, with weights learnt anew."""
-    rows = pl.concat(evidence(lesson, [DEFAULT_PLACEMENT]) for lesson in lessons)
+    rows = pl.concat(evidence(fold, [DEFAULT_PLACEMENT]) for fold in folds)
     totals = []
     for given in (start, start | {model: 0}):
-        first = uniform_weights(given, list(lessons[0].candidates))[0, 0]
-        found = [quality_of(lesson, Ranker(fit_weights(rows, first)[0])) for lesson in lessons]
+        first = uniform_weights(given, list(folds[0].candidates))[0, 0]
+        found = [quality_of(fold, Ranker(fit_weights(rows, first)[0])) for fold in folds]
         totals.append(sum(own.ndcg * own.visits for own in found if own))
     return totals[0] / totals[1] - 1 if totals[1] else 0
 
 
-def quality_of(lesson: Lesson, ranker: Ranker) -> Quality | None:
-    shop, visits = lesson.shop, lesson.visits[DEFAULT_PLACEMENT].item()
+def quality_of(fold: ValidationFold, ranker: Ranker) -> Quality | None:
+    shop, visits = fold.shop, fold.visits[DEFAULT_PLACEMENT].item()
     if not visits:
         return None
     rankers = {DEFAULT_PLACEMENT: ranker}
-    ranked = rank(shop, lesson.products, lesson.candidates, build_fills(shop), rankers, DEPTH)
-    hits = shop.engine.gather(_hits, ranked, lesson.gains).sort("item", "rank")
+    ranked = rank(shop, fold.products, fold.candidates, build_fills(shop), rankers, DEPTH)
+    hits = shop.engine.gather(_hits, ranked, fold.gains).sort("item", "rank")
     gain = frozen(hits[DEFAULT_PLACEMENT]) @ DISCOUNTS[frozen(hits["rank"])]
     return Quality(ndcg=round(gain / visits, 5), visits=round(visits))
 

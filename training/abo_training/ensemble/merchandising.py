@@ -41,17 +41,21 @@ class Reordering:
         items: Array,
         offsets: Array,
         others: Array,
-        facts: Array,
+        item_features: Array,
         placement: Placement,
     ) -> None:
-        for rule, places in self._matches(False, items, offsets, others, facts, placement):
+        for rule, places in self._matches(False, items, offsets, others, item_features, placement):
             scores[places] = (scores[places] * rule.multiplier).clip(0, 1e30)
 
-    def cap(self, lists: Cut, items: Array, facts: Array, placement: Placement, length: int) -> Cut:
+    def cap(
+        self, lists: Cut, items: Array, item_features: Array, placement: Placement, length: int
+    ) -> Cut:
         offsets, groups, most = offsets_of(lists.lengths), [], []
-        for rule, places in self._matches(True, items, offsets, lists.others, facts, placement):
+        for rule, places in self._matches(
+            True, items, offsets, lists.others, item_features, placement
+        ):
             groups.append(own := np.zeros(len(lists.others), np.int64))
-            own[places] = facts[rule.per][lists.others[places]].astype(np.int64) + (
+            own[places] = item_features[rule.per][lists.others[places]].astype(np.int64) + (
                 rule.per == "family"
             )
             most.append(rule.most)
@@ -67,7 +71,7 @@ class Reordering:
         items: Array,
         offsets: Array,
         others: Array,
-        facts: Array,
+        item_features: Array,
         placement: Placement,
     ) -> list[tuple[Rule, Array]]:
         """Each rule, with the places in `others` that it holds for."""
@@ -85,7 +89,9 @@ class Reordering:
             for number in wanted:
                 rule, places = some[number], matching[both & np.uint64(1 << number) > 0]
                 if len(places) and rule.products.is_relative:
-                    pair = (facts[own[places]].view(np.recarray) for own in (viewed, others))
+                    pair = (
+                        item_features[own[places]].view(np.recarray) for own in (viewed, others)
+                    )
                     places = places[rule.products.relates(*pair)]
                 if len(places):
                     found.append((rule, places))

@@ -13,17 +13,17 @@ from abo_core.compute.slots import FREE, find_slot, new_slots
 from abo_core.compute.threads import in_chunks, in_threads, per_thread
 from abo_core.domain.eligibility import may_show
 from abo_training.engines.base import Shared
-from abo_training.ensemble.buckets import state_of
+from abo_training.ensemble.buckets import popularity_bucket
 from abo_training.ensemble.crossing import Links, may_propose
 from abo_training.models.base import ITEM, Model
 
 T = TypeVar("T")
 _PRODUCTS_PER_POOL = 256  # so that a pool stays in the processor's cache
 
-# The few facts that ranking reads again and again. `state` is -1 if rules forbid the product.
-_CANDIDATE = np.dtype([("category", "u8"), ("item", "i4"), ("family", "i4"), ("state", "i8")])
+# The few item_features that ranking reads again and again. `bucket` is -1 if rules forbid the product.
+_CANDIDATE = np.dtype([("category", "u8"), ("item", "i4"), ("family", "i4"), ("bucket", "i8")])
 # One model's share for one candidate. A model's shares for one viewed product add up to 1.
-_VOTE = np.dtype([("place", "u4"), ("share", "f4"), ("model", "u2"), ("state", "u2")])
+_VOTE = np.dtype([("place", "u4"), ("share", "f4"), ("model", "u2"), ("bucket", "u2")])
 
 
 class Pool(NamedTuple):
@@ -40,10 +40,10 @@ def over_pools(
     products: pl.DataFrame,
     tables: Sequence[pl.DataFrame],
     models: Sequence[Model],
-    facts: Shared,
+    item_features: Shared,
 ) -> list[T]:
     """Call `work` with the pool of each run of rows in `products`. It must copy what it keeps."""
-    items, records = frozen(products["item"]), facts.records
+    items, records = frozen(products["item"]), item_features.records
     lists, links = [Lists.of(table) for table in tables], Links.of(products)
 
     def rows_in(number: int) -> Array:
@@ -129,7 +129,7 @@ def _merge(
     proposed: Array,
     scores: Array,
     lengths: Array,
-    facts: Array,
+    item_features: Array,
     links: Links,
     pool: Pool,
     slots: Array,
@@ -143,31 +143,31 @@ def _merge(
             own = proposed[product, model]
             for at in range(lengths[product, model]):
                 other = own[at]
-                prefetch(facts, other)
+                prefetch(item_features, other)
                 slot = find_slot(slots, other)
                 is_new = slots[slot] == FREE
                 own[at] = places[slot] = count if is_new else places[slot]
                 slots[slot] = others[count].item = other
-                others[count].state = slot
+                others[count].bucket = slot
                 count += np.uint64(is_new)
 
-        viewed = facts[item]
+        viewed = item_features[item]
         for place in range(first, count):
             candidate = others[place]
-            known = facts[np.uint32(candidate.item)]
-            slots[np.uint64(candidate.state)] = FREE
+            known = item_features[np.uint32(candidate.item)]
+            slots[np.uint64(candidate.bucket)] = FREE
             candidate.category, candidate.family = known.category, known.family
             is_allowed = (candidate.item != item) & may_show(viewed, known)
             is_allowed = is_allowed and may_propose(viewed, known, links, product)
-            candidate.state = state_of(known) if is_allowed else -1
+            candidate.bucket = popularity_bucket(known) if is_allowed else -1
 
         for model in range(lengths.shape[1]):
             own, raised = proposed[product, model], scores[product, model]
             total, start = np.float32(0), voted
             for at in range(lengths[product, model]):
-                vote, state = pool.votes[voted], others[np.uint32(own[at])].state
-                vote.place, vote.share, vote.model, vote.state = own[at], raised[at], model, state
-                counts = (state >= 0) & (raised[at] > 0)
+                vote, bucket = pool.votes[voted], others[np.uint32(own[at])].bucket
+                vote.place, vote.share, vote.model, vote.bucket = own[at], raised[at], model, bucket
+                counts = (bucket >= 0) & (raised[at] > 0)
                 total += raised[at] if counts else np.float32(0)
                 voted += np.uint64(counts)
             pool.totals[product, model] = total

@@ -41,7 +41,7 @@ def rank(
     length: int,
     reordering: Reordering | None = None,
 ) -> Dataset:
-    """`pages` are products, with `speaks_for_family` set where the family needs a list too.
+    """`pages` are products, with `represents_family` set where the family needs a list too.
 
     Each placement gets the columns `others`, `scores` and `sources`, prefixed by its name.
     """
@@ -51,7 +51,7 @@ def rank(
         pages,
         shop.engine.fetch(fills, "key", _groups, pages),
         candidates,
-        facts=shop.facts,
+        item_features=shop.item_features,
         rankers=dict(rankers),
         length=length,
         reordering=reordering,
@@ -67,8 +67,8 @@ def lists_of(ranked: pl.DataFrame, placement: Placement) -> pl.DataFrame:
 def with_family_pages(shop: Shop) -> Dataset:
     """A family's page shows the lists of its most popular member that can be bought."""
     members = shop.engine.apply(_named_members, shop.products, to="family")
-    speakers = shop.engine.apply(_speakers, members, to="item")
-    return shop.engine.apply(_mark_speakers, shop.products, speakers)
+    representatives = shop.engine.apply(_representatives, members, to="item")
+    return shop.engine.apply(_mark_representatives, shop.products, representatives)
 
 
 def _named_members(products: pl.DataFrame) -> pl.DataFrame:
@@ -76,23 +76,27 @@ def _named_members(products: pl.DataFrame) -> pl.DataFrame:
     return members.drop_nulls("family_id").drop("family_id")
 
 
-def _speakers(members: pl.DataFrame) -> pl.DataFrame:
+def _representatives(members: pl.DataFrame) -> pl.DataFrame:
     best_first = members.sort("recommendable", "popularity", "item", descending=[True, True, False])
     return best_first.unique("family", keep="first").select("item")
 
 
-def _mark_speakers(products: pl.DataFrame, speakers: pl.DataFrame) -> pl.DataFrame:
-    return products.with_columns(speaks_for_family=pl.col("item").is_in(speakers["item"].implode()))
+def _mark_representatives(products: pl.DataFrame, representatives: pl.DataFrame) -> pl.DataFrame:
+    return products.with_columns(
+        represents_family=pl.col("item").is_in(representatives["item"].implode())
+    )
 
 
 def _groups(products: pl.DataFrame) -> pl.DataFrame:
     return groups_of(products).select("group")
 
 
-def _is_dormant(facts: Array) -> Array:
+def _is_dormant(item_features: Array) -> Array:
     """Probably gone: quiet for long, and for longer than its own earlier pace would explain."""
-    idle = facts["last_seen"]
-    pace = facts["events"] / np.maximum(facts["first_seen"] - idle, DORMANT_AFTER_DAYS / 2)
+    idle = item_features["last_seen"]
+    pace = item_features["events"] / np.maximum(
+        item_features["first_seen"] - idle, DORMANT_AFTER_DAYS / 2
+    )
     return np.asarray((idle > DORMANT_AFTER_DAYS) & (pace * idle >= DORMANT_MISSED_EVENTS))
 
 
@@ -101,20 +105,20 @@ def _rank(
     fills: pl.DataFrame,
     *tables: pl.DataFrame,
     models: list[Model],
-    facts: Shared,
+    item_features: Shared,
     rankers: dict[Placement, Ranker],
     length: int,
     reordering: Reordering | None,
     demote_dormant: bool,
 ) -> pl.DataFrame:
-    products, records = products.sort("item"), facts.records
+    products, records = products.sort("item"), item_features.records
     fill_lists, steps = Lists.of(fills), fill_rows(products, fills)
-    speaks, links = frozen(products["speaks_for_family"]), Links.of(products)
+    represents, links = frozen(products["represents_family"]), Links.of(products)
     dormant = _is_dormant(records) & demote_dormant
     any_dormant = dormant.any()
 
     def lists(pool: Pool, rows: slice) -> list[Array]:
-        viewed = np.repeat(np.arange(len(pool.items)), 1 + speaks[rows])
+        viewed = np.repeat(np.arange(len(pool.items)), 1 + represents[rows])
         pages = Pages(
             viewed, np.diff(viewed, prepend=-1) == 0, fill_lists, steps[rows], links.of_rows(rows)
         )
@@ -138,7 +142,8 @@ def _rank(
         return columns
 
     columns = map(
-        np.concatenate, zip(*over_pools(lists, products, tables, models, facts), strict=True)
+        np.concatenate,
+        zip(*over_pools(lists, products, tables, models, item_features), strict=True),
     )
     ranked = {"item": pl.Series(next(columns)), "for_family": pl.Series(next(columns))}
     for placement in rankers:

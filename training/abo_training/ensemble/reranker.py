@@ -25,8 +25,8 @@ class Reranker:
         _add_trees(rows, self.features, self.thresholds, self.leaves, totals, nodes)
         return np.asarray(np.exp(totals))
 
-    def correct(self, scores: Array, pool: Pool, facts: Array) -> None:
-        places, rows = shortlist_features(pool, scores, facts, SHORTLIST)
+    def correct(self, scores: Array, pool: Pool, item_features: Array) -> None:
+        places, rows = shortlist_features(pool, scores, item_features, SHORTLIST)
         corrected = scores[places] * self.factors(rows)
         scores *= 1e-3  # the rest only step in where rules empty the shortlist
         scores[places] = corrected

@@ -2,7 +2,7 @@
 
 A candidate's gain is taken as Poisson, with the weighted sum of its shares as the rate per query.
 A weight is a product of three factors: the model's own, one for the viewed product's tier and one
-for the candidate's state. Expectation-maximisation fits them; a factor that little data speaks
+for the candidate's bucket. Expectation-maximisation fits them; a factor that little data represents
 for stays near its start.
 """
 
@@ -16,8 +16,8 @@ from abo_core.compute.jit import Array, kernel
 from abo_core.domain.eligibility import PLACEMENT_RULES, PlacementRules, fits_placement
 from abo_core.domain.names import Placement
 from abo_training.engines.base import Shared
-from abo_training.ensemble.buckets import STATES, TIERS, tier_of
-from abo_training.ensemble.folds import Gains, Lesson
+from abo_training.ensemble.buckets import EVENT_BUCKETS, POPULARITY_BUCKETS, event_bucket
+from abo_training.ensemble.folds import Gains, ValidationFold
 from abo_training.ensemble.pool import Pool, dense_shares, over_pools
 from abo_training.models.base import Model
 
@@ -26,9 +26,9 @@ _PRIOR_GAIN = 2.0  # a factor's start counts as much as this many visits that ag
 _UNIT = 2.0**24
 
 
-def evidence(lesson: Lesson, placements: Sequence[Placement]) -> pl.DataFrame:
+def evidence(fold: ValidationFold, placements: Sequence[Placement]) -> pl.DataFrame:
     """The shares of each candidate that was right, and of all candidates added up by cell."""
-    return lesson.gather(_evidence, placements=placements).sort("item", "other")
+    return fold.gather(_evidence, placements=placements).sort("item", "other")
 
 
 def _evidence(
@@ -36,16 +36,16 @@ def _evidence(
     table: pl.DataFrame,
     *tables: pl.DataFrame,
     models: list[Model],
-    facts: Shared,
+    item_features: Shared,
     placements: Sequence[Placement],
 ) -> pl.DataFrame:
-    gains, records = Gains(table, placements), facts.records
+    gains, records = Gains(table, placements), item_features.records
 
     def rows(pool: Pool, _: slice) -> pl.DataFrame:
         parts, shares = [], dense_shares(pool)
         for placement, (asked, gain) in gains.of_pool(pool).items():
             cells = np.empty(len(pool.others), np.int32)
-            offered = np.zeros((TIERS * STATES, len(models)), np.int64)
+            offered = np.zeros((EVENT_BUCKETS * POPULARITY_BUCKETS, len(models)), np.int64)
             _add_offers(pool, shares, asked, records, PLACEMENT_RULES[placement], cells, offered)
             right = np.flatnonzero((gain > 0) & (cells >= 0))
             viewed = pool.items[np.searchsorted(pool.offsets, right, "right") - 1]
@@ -56,7 +56,7 @@ def _evidence(
             parts.append(both.with_columns(placement=pl.lit(placement)))
         return pl.concat(parts)
 
-    return pl.concat(over_pools(rows, products, tables, models, facts))
+    return pl.concat(over_pools(rows, products, tables, models, item_features))
 
 
 @kernel
@@ -64,18 +64,18 @@ def _add_offers(
     pool: Pool,
     shares: Array,
     asked: Array,
-    facts: Array,
+    item_features: Array,
     rules: PlacementRules,
     cells: Array,
     offered: Array,
 ) -> None:
     """Each candidate's cell (-1 if it does not fit), and [cell, model]: the shares on offer."""
     for product, item in enumerate(pool.items):
-        viewed = facts[item]
+        viewed = item_features[item]
         for at in range(pool.offsets[product], pool.offsets[product + 1]):
             other, cells[at] = pool.others[at], -1
             if asked[product] > 0 and fits_placement(viewed, other, False, rules):
-                cells[at] = tier_of(viewed) * STATES + other.state
+                cells[at] = event_bucket(viewed) * POPULARITY_BUCKETS + other.bucket
                 for model in range(shares.shape[1]):
                     offered[cells[at], model] += np.int64(
                         asked[product] * shares[at, model] * _UNIT
@@ -85,23 +85,26 @@ def _add_offers(
 def fit_weights(rows: pl.DataFrame, start: Array) -> tuple[Array, Array]:
     """The weights, and the gain that each model is credited with. A `start` of 0 stays 0."""
     sums = rows.drop_nulls("offered")
-    offered = np.zeros((TIERS * STATES, len(start)), np.int64)
+    offered = np.zeros((EVENT_BUCKETS * POPULARITY_BUCKETS, len(start)), np.int64)
     np.add.at(offered, frozen(sums["cell"]), frozen(sums["offered"]))
-    exposure = offered.reshape(TIERS, STATES, -1) / _UNIT
+    exposure = offered.reshape(EVENT_BUCKETS, POPULARITY_BUCKETS, -1) / _UNIT
     hits = rows.drop_nulls("gain").sort("cell", maintain_order=True)
     cells, gains, shares = (frozen(hits[name]) for name in ("cell", "gain", "shares"))
 
     own = start.astype(np.float64)
-    by_tier, by_state = np.ones((TIERS, 1, len(start))), np.ones((1, STATES, len(start)))
+    by_events, by_popularity = (
+        np.ones((EVENT_BUCKETS, 1, len(start))),
+        np.ones((1, POPULARITY_BUCKETS, len(start))),
+    )
     for _ in range(_ROUNDS):
-        weights = (own * by_tier * by_state).reshape(TIERS * STATES, -1)
+        weights = (own * by_events * by_popularity).reshape(EVENT_BUCKETS * POPULARITY_BUCKETS, -1)
         credit = np.zeros(exposure.shape)
         _add_credit(cells, gains, shares, weights, credit.reshape(weights.shape))
-        expected = (exposure * by_tier * by_state).sum((0, 1))
+        expected = (exposure * by_events * by_popularity).sum((0, 1))
         own = (credit.sum((0, 1)) + _PRIOR_GAIN * start) / (expected + _PRIOR_GAIN)
-        by_tier = _factor(credit, exposure * own * by_state, axis=1)
-        by_state = _factor(credit, exposure * own * by_tier, axis=0)
-    return frozen(own * by_tier * by_state, np.float32), credit.sum((0, 1))
+        by_events = _factor(credit, exposure * own * by_popularity, axis=1)
+        by_popularity = _factor(credit, exposure * own * by_events, axis=0)
+    return frozen(own * by_events * by_popularity, np.float32), credit.sum((0, 1))
 
 
 def _factor(credit: Array, expected: Array, axis: int) -> Array:

@@ -32,15 +32,19 @@ def sightings(visits: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def queries(seen: pl.DataFrame, placement: Placement, facts: Array, ordered: bool) -> pl.DataFrame:
+def queries(
+    seen: pl.DataFrame, placement: Placement, item_features: Array, ordered: bool
+) -> pl.DataFrame:
     """The sightings that matter to the placement, with their number of `answers`.
 
     `weight` is a query's part of its visit. With clicks, only what came later is an answer.
     """
     items = seen["item"].to_numpy()
     seen = seen.with_columns(
-        family=facts["family"][items],
-        scope=facts["category"][items] if placement == "alternatives" else pl.lit(1, pl.UInt64),
+        family=item_features["family"][items],
+        scope=item_features["category"][items]
+        if placement == "alternatives"
+        else pl.lit(1, pl.UInt64),
         step="step" if ordered and placement != "bought_together" else pl.lit(0, pl.UInt16),
     ).filter(pl.col("scope") != 0)
     if placement == "bought_together":

@@ -58,12 +58,14 @@ class Backtest:
         self.training_days = self.period.first - window.first
         self.shop = shop_on(self.period.first - 1, engine, products, visits, settings.rules)
         self._ids = engine.gather(select, products.table, columns=["item", "item_id"]).sort("item")
-        seen, facts = sightings(self._test_visits(visits)), self.shop.facts.records
-        listed = pl.Series(facts["price"][seen["item"].to_numpy()]) * seen["bought"]
+        seen, item_features = sightings(self._test_visits(visits)), self.shop.item_features.records
+        listed = pl.Series(item_features["price"][seen["item"].to_numpy()]) * seen["bought"]
         seen = seen.with_columns(pl.when(pl.col("revenue") > 0).then("revenue").otherwise(listed))
-        rows = {name: queries(seen, name, facts, self.shop.has_clicks) for name in PLACEMENTS}
+        rows = {
+            name: queries(seen, name, item_features, self.shop.has_clicks) for name in PLACEMENTS
+        }
         self.examiners = {
-            name: Examiner(own, facts) for name, own in rows.items() if own["answers"].sum()
+            name: Examiner(own, item_features) for name, own in rows.items() if own["answers"].sum()
         }
         if DEFAULT_PLACEMENT not in self.examiners:
             raise InputError("nothing to score on: no visit of the test days has two products")
@@ -120,8 +122,10 @@ class Backtest:
         shop, asked = self.shop, self.examiners[placement].items
         plain = Cooccurrence(candidates=DEPTH, half_life_days=1e9, length_damping=0)
         counted = shop.engine.gather(_of_items, plain.build(shop, {}, shop.products), items=asked)
-        facts = shop.facts.records
-        best = np.argsort(-facts["popularity"] * facts["recommendable"], kind="stable")[: DEPTH + 1]
+        item_features = shop.item_features.records
+        best = np.argsort(
+            -item_features["popularity"] * item_features["recommendable"], kind="stable"
+        )[: DEPTH + 1]
         others = pl.lit(pl.Series(best, dtype=pl.Int32)).implode()
         same = asked.to_frame().with_columns(others=others).explode("others")
         same = same.filter(pl.col("others") != pl.col("item")).group_by("item").agg("others")

@@ -24,9 +24,9 @@ def _discount(rank: pl.Expr) -> pl.Expr:
 
 
 class Examiner:
-    """`rows` come from `queries`. `facts` are those of the last training day."""
+    """`rows` come from `queries`. `item_features` are those of the last training day."""
 
-    def __init__(self, rows: pl.DataFrame, facts: Array) -> None:
+    def __init__(self, rows: pl.DataFrame, item_features: Array) -> None:
         asked = rows.filter(pl.col("answers") > 0)
         gains = (gain.alias(name) for name, gain in _GAINS.items())
         answers = answer_pairs(asked.lazy(), rows.lazy()).select(*_QUERY, "other", *gains).collect()
@@ -35,13 +35,17 @@ class Examiner:
         ideals = answers.group_by(_QUERY).agg(ideal.name.prefix("ideal_"))
         self._answers = answers
         self._queries = (
-            asked.select(*_QUERY, "answers", events=facts["events"][asked["item"].to_numpy()])
+            asked.select(
+                *_QUERY, "answers", events=item_features["events"][asked["item"].to_numpy()]
+            )
             .join(ideals, on=_QUERY)
             .sort(_QUERY)
         )
-        self._recommendable = max(1, int(facts["recommendable"].sum()))
-        most_events = np.argsort(-facts["events"], kind="stable")[: math.ceil(len(facts) / 100)]
-        self._is_top = np.isin(np.arange(len(facts)), most_events)
+        self._recommendable = max(1, int(item_features["recommendable"].sum()))
+        most_events = np.argsort(-item_features["events"], kind="stable")[
+            : math.ceil(len(item_features) / 100)
+        ]
+        self._is_top = np.isin(np.arange(len(item_features)), most_events)
 
     @property
     def items(self) -> pl.Series:

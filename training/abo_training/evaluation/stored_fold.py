@@ -8,7 +8,7 @@ import polars as pl
 from abo_core.files import children
 from abo_core.storage.run import Quality, Run
 from abo_training.engines.base import Dataset
-from abo_training.ensemble.folds import Lesson
+from abo_training.ensemble.folds import ValidationFold
 from abo_training.ensemble.learning import quality_of
 from abo_training.ensemble.ranking import Ranker
 from abo_training.models.base import ITEM, Candidates
@@ -18,7 +18,7 @@ _FOLDER = "validation"
 _MOST_PRODUCTS = 2000
 
 
-def save_fold(fold: Lesson, folder: Path) -> None:
+def save_fold(fold: ValidationFold, folder: Path) -> None:
     """Candidates that no event affects, and those of groups, are left to the run's own tables."""
     engine = fold.shop.engine
     lots = engine.gather(_lots, fold.products)
@@ -53,7 +53,7 @@ def quality_under(
         if (table := f"{_FOLDER}/candidates-{name}") in stored:
             earlier[name] = Candidates(final.model, load(table, "key"))
     gains = load(f"{_FOLDER}/gains", "item")
-    fold = Lesson(shop, shop.engine.apply(_asked, shop.products, gains), earlier, gains)
+    fold = ValidationFold(shop, shop.engine.apply(_asked, shop.products, gains), earlier, gains)
     before, after = (quality_of(fold, ranker) for ranker in (old, new))
     if not (before and after and before.ndcg):
         return recorded
@@ -69,4 +69,4 @@ def _of_items(rows: pl.DataFrame, column: str, items: pl.Series) -> pl.DataFrame
 
 
 def _asked(products: pl.DataFrame, gains: pl.DataFrame) -> pl.DataFrame:
-    return _of_items(products, "item", gains["item"]).with_columns(speaks_for_family=False)
+    return _of_items(products, "item", gains["item"]).with_columns(represents_family=False)

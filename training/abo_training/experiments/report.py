@@ -16,7 +16,7 @@ from abo_core.storage.exposures import stored_designs
 from abo_core.storage.home import Home
 from abo_core.stores import has_store, open_store
 from abo_training.experiments import statistics
-from abo_training.experiments.statistics import LEVEL, Estimate
+from abo_training.experiments.statistics import LEVEL, Interval
 from abo_training.experiments.visitors import read_exposures, with_outcomes
 from abo_training.sources import Piece
 
@@ -32,8 +32,8 @@ State = Literal["too early", "mismatch", "no difference", "better", "worse"]
 
 
 class Metric(BaseModel):
-    mean: Estimate
-    lift: Estimate | None = None  # over the control
+    mean: Interval
+    lift: Interval | None = None  # over the control
     p_value: float | None = None
 
 
@@ -185,5 +185,5 @@ def _quantile(times: pl.DataFrame, share: float) -> float:
     return float(times.select(pl.col("ms").filter(reached).min()).item() or 0)
 
 
-def _ranged(own: Estimate, form: str) -> str:
+def _ranged(own: Interval, form: str) -> str:
     return f"{own.value:{form}} ({own.low:{form}} to {own.high:{form}})"

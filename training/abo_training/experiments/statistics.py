@@ -21,13 +21,13 @@ _SPLIT_PRIOR = 2000  # visitors: a faulty split is expected to be off by a few p
 _Z = float(norm.isf(LEVEL / 2))
 
 
-class Estimate(BaseModel):
+class Interval(BaseModel):
     value: float
     low: float
     high: float
 
 
-def mean_of(values: Array) -> Estimate:
+def mean_of(values: Array) -> Interval:
     """With Wilson's interval for a share."""
     count, mean = len(values), float(values.mean()) if len(values) else 0
     if values.dtype == bool and count:
@@ -35,9 +35,9 @@ def mean_of(values: Array) -> Estimate:
         half = (
             _Z * math.sqrt(mean * (1 - mean) / count + (_Z / 2 / count) ** 2) / (1 + _Z**2 / count)
         )
-        return Estimate(value=mean, low=max(0, centre - half), high=centre + half)
+        return Interval(value=mean, low=max(0, centre - half), high=centre + half)
     half = _Z * math.sqrt(_variance_of_mean(values))
-    return Estimate(value=mean, low=max(0, mean - half), high=mean + half)
+    return Interval(value=mean, low=max(0, mean - half), high=mean + half)
 
 
 def winsorised(groups: Sequence[Array]) -> list[Array]:
@@ -49,7 +49,7 @@ def winsorised(groups: Sequence[Array]) -> list[Array]:
     return [np.minimum(own, ceiling) for own in groups]
 
 
-def lift_of(control: Array, variant: Array, least_lift: float) -> Estimate | None:
+def lift_of(control: Array, variant: Array, least_lift: float) -> Interval | None:
     """Return the lift as a share of the control, with a confidence sequence for the log ratio."""
     if not (control.any() and variant.any()):
         return None
@@ -57,7 +57,7 @@ def lift_of(control: Array, variant: Array, least_lift: float) -> Estimate | Non
     variance = sum(_variance_of_mean(values) / values.mean() ** 2 for values in (control, variant))
     half = math.sqrt(variance) * _boundary(least_lift**2 / variance, LEVEL) if variance else 0
     low, high = (ratio * math.exp(min(sign * half, 100)) - 1 for sign in (-1, 1))
-    return Estimate(value=ratio - 1, low=low, high=high)
+    return Interval(value=ratio - 1, low=low, high=high)
 
 
 def p_value(control: Array, variant: Array, least_lift: float) -> float:

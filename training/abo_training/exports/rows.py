@@ -10,7 +10,7 @@ from abo_core.errors import InputError
 from abo_core.storage.overrides import Overrides
 from abo_core.storage.run import Run
 from abo_training.ensemble.cut import FILL_SOURCES
-from abo_training.runs.files import read_recipe
+from abo_training.runs.files import read_ranking_spec
 
 SCHEMA = pl.Schema(
     {
@@ -84,7 +84,7 @@ def model_lists(run: Run, name: str) -> Iterator[pl.DataFrame]:
     if name not in models:
         raise InputError(f"model {name!r} is not in this run, which has {', '.join(models)}")
     candidates = run.table(f"candidates/{name}")
-    key = read_recipe(run).models[name].key
+    key = read_ranking_spec(run).models[name].key
     for products in run.batches("products"):
         own = products.select("item", key=key)
         lists = own.join(candidates, on="key", maintain_order="left").drop("key")

@@ -18,7 +18,7 @@ from abo_training.models import configured_models
 from abo_training.preparation.listings import last_rows, load_listing
 from abo_training.preparation.notes import as_reading, describe
 from abo_training.preparation.reading import EventReader
-from abo_training.runs.summary import Plan, Reading
+from abo_training.runs.summary import BuildPlan, Reading
 
 
 class FoundEvents(BaseModel):
@@ -43,7 +43,7 @@ class FoundCatalog(BaseModel):
 class Checked(BaseModel):
     events: FoundEvents | None = None
     catalog: FoundCatalog | None = None
-    plan: Plan | None = None  # which takes events
+    plan: BuildPlan | None = None  # which takes events
 
 
 def check(

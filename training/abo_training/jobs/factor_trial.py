@@ -12,7 +12,7 @@ from abo_core.domain.names import DEFAULT_PLACEMENT, DEFAULT_RETAILER
 from abo_core.files import children, remove, write_file
 from abo_core.settings import Settings
 from abo_core.storage.home import Home
-from abo_training.ensemble.folds import LEAST_VISITS, Lesson
+from abo_training.ensemble.folds import LEAST_VISITS, ValidationFold
 from abo_training.ensemble.learning import lift_from, starting_weights
 from abo_training.jobs.inputs import Inputs
 from abo_training.models import FACTOR_MODELS, Builder
@@ -60,10 +60,10 @@ class FactorPlan:
             for name, own in models.items()
         }
 
-    def objection(self, lessons: Sequence[Lesson], builder: Builder) -> str | None:
+    def objection(self, folds: Sequence[ValidationFold], builder: Builder) -> str | None:
         """Why they are not worth their time. A trial's result stands until the next restart."""
         if self._verdict is None:
-            against = None if self._is_forced else self._try(lessons, builder)
+            against = None if self._is_forced else self._try(folds, builder)
             if against == _TOO_LITTLE:
                 return against
             self._verdict = _Verdict(day=self._today, against=against)
@@ -83,8 +83,8 @@ class FactorPlan:
                     best, methods = found
                     reports[name] = FactorReport(
                         searched="searched" in methods and self._is_new(),
-                        factors=best.recipe.factors,
-                        features=list(best.recipe.features),
+                        factors=best.hyperparameters.factors,
+                        features=list(best.hyperparameters.features),
                         map_at_10=round(best.score, 5),
                         bought_again=model.bought_again(shop),
                     )
@@ -103,18 +103,18 @@ class FactorPlan:
         is_current = 0 <= self._today - verdict.day < self._settings.factors.restart_days
         return verdict if is_current else None
 
-    def _try(self, lessons: Sequence[Lesson], builder: Builder) -> str | None:
+    def _try(self, folds: Sequence[ValidationFold], builder: Builder) -> str | None:
         start, is_fixed = starting_weights(DEFAULT_PLACEMENT, self._settings)
         if is_fixed or not start[FIRST]:
             return "without a weight in also_viewed"
         chosen, visits = [], 0.0
-        for lesson in lessons:
+        for fold in folds:
             if visits < ENOUGH_VISITS:
-                chosen.append(lesson)
-                visits += lesson.visits[DEFAULT_PLACEMENT].item()
+                chosen.append(fold)
+                visits += fold.visits[DEFAULT_PLACEMENT].item()
         if visits < LEAST_VISITS:
             return _TOO_LITTLE
-        shop = lessons[0].shop
+        shop = folds[0].shop
         seen, rare, events = shop.engine.gather(_count_rare, shop.products).sum().row(0)
         if rare < LEAST_TAIL * seen:
             return "of little use, as few products are in the long tail"

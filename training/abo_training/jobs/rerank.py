@@ -27,7 +27,13 @@ from abo_training.jobs.workspace import workspace
 from abo_training.models import configured_models
 from abo_training.models.base import Candidates
 from abo_training.preparation.shop import stored_shop
-from abo_training.runs.files import finish, read_recipe, read_summary, read_weights, write_recipe
+from abo_training.runs.files import (
+    finish,
+    read_ranking_spec,
+    read_summary,
+    read_weights,
+    write_ranking_spec,
+)
 from abo_training.runs.lists import reweighted, with_page_cap, write_lists
 
 log = logging.getLogger(__name__)
@@ -35,7 +41,7 @@ log = logging.getLogger(__name__)
 
 def rerank(run: Run, settings: Settings) -> Run:
     configured_models(settings)  # which checks the names in weights
-    recipe, now = read_recipe(run), datetime.now(UTC)
+    spec, now = read_ranking_spec(run), datetime.now(UTC)
     parts = settings.engine.model_copy(update={"partitions": len(run.parts("products"))})
     length = (
         settings.list_length
@@ -45,7 +51,7 @@ def rerank(run: Run, settings: Settings) -> Run:
     settings = settings.model_copy(
         update={"home": settings.home.absolute(), "engine": parts, "list_length": length}
     )
-    settings = with_page_cap(settings, recipe.inputs)
+    settings = with_page_cap(settings, spec.inputs)
     if "rules" in settings.model_fields_set and settings.rules != run.manifest.rules:
         log.warning("the changes under [rules] take effect only with the next build")
     home = Home(settings.home, settings.retailer)
@@ -56,16 +62,16 @@ def rerank(run: Run, settings: Settings) -> Run:
     ):
         load = partial(_load, engine, run)
         products = load("products", "item")
-        shop = stored_shop(engine, products, run.manifest.counts.products, recipe.inputs)
-        tables = {name: f"candidates/{name}" for name in recipe.models}
+        shop = stored_shop(engine, products, run.manifest.counts.products, spec.inputs)
+        tables = {name: f"candidates/{name}" for name in spec.models}
         candidates = {
             name: Candidates(model, load(tables[name], "key"))
-            for name, model in recipe.models.items()
+            for name, model in spec.models.items()
         }
-        rankers = reweighted(recipe.rankers, settings.weights, list(candidates))
+        rankers = reweighted(spec.rankers, settings.weights, list(candidates))
         quality, weights = run.manifest.quality, read_weights(run)
         if weights.get(DEFAULT_PLACEMENT) != settings.weights.get(DEFAULT_PLACEMENT):
-            old = reweighted(recipe.rankers, weights, list(candidates))[DEFAULT_PLACEMENT]
+            old = reweighted(spec.rankers, weights, list(candidates))[DEFAULT_PLACEMENT]
             quality = quality_under(run, shop, candidates, load, old, rankers[DEFAULT_PLACEMENT])
         counts, listed, favourites = write_lists(
             folders.run, shop, candidates, build_fills(shop), rankers, settings, now
@@ -74,7 +80,7 @@ def rerank(run: Run, settings: Settings) -> Run:
         for table in (*kept, *fold_tables(run)):
             for file in run.parts(table):
                 _share(file, folders.run / table / file.name)
-        write_recipe(folders.run, recipe)
+        write_ranking_spec(folders.run, spec)
         shares = {
             placement: {name: own / sum(table.values()) for name, own in table.items() if own}
             for placement, table in settings.weights.items()

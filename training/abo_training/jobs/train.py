@@ -13,7 +13,7 @@ from abo_core.storage.run import Manifest, Quality, Run
 from abo_training.engines.base import Dataset, Engine
 from abo_training.ensemble.cut import FILL_SOURCES
 from abo_training.ensemble.fills import build_fills
-from abo_training.ensemble.folds import Lesson, asked_products, choose_periods, gains_of
+from abo_training.ensemble.folds import ValidationFold, asked_products, choose_periods, gains_of
 from abo_training.ensemble.learning import learn
 from abo_training.evaluation.gate import judge
 from abo_training.evaluation.stored_fold import save_fold
@@ -23,14 +23,14 @@ from abo_training.jobs.workspace import workspace
 from abo_training.models import FACTOR_MODELS, Builder, configured_models, left_out
 from abo_training.models.factors.model import FactorModel
 from abo_training.preparation.cleaning import Cleaned, clean
-from abo_training.preparation.products import SHARED_PAGES, Products, number_products
+from abo_training.preparation.products import SHARED_PAGES, NumberedProducts, number_products
 from abo_training.preparation.reading import EventReader
 from abo_training.preparation.shop import shop_on
 from abo_training.preparation.timeline import Window, as_date
 from abo_training.runs.files import finish, write_tables
 from abo_training.runs.lists import with_page_cap, write_lists
 from abo_training.runs.session_index import session_tables
-from abo_training.runs.summary import Plan, Summary
+from abo_training.runs.summary import BuildPlan, Summary
 from abo_training.sources.id_matching import read_id_tables
 
 # Above either, the costliest signals and the reranker are off by default.
@@ -61,7 +61,7 @@ def read_events(engine: Engine, inputs: Inputs, settings: Settings) -> EventRead
 
 def prepare(
     reader: EventReader, inputs: Inputs, progress: Progress = silent
-) -> tuple[Dataset, Cleaned, Products]:
+) -> tuple[Dataset, Cleaned, NumberedProducts]:
     progress("Cleaning", 0.05)
     visits, cleaned = clean(reader)
     progress("Reading the catalog", 0.1)
@@ -69,15 +69,15 @@ def prepare(
     return visits, cleaned, products
 
 
-def is_large(cleaned: Cleaned, products: Products) -> bool:
+def is_large(cleaned: Cleaned, products: NumberedProducts) -> bool:
     return products.size > LARGE_PRODUCTS or cleaned.visit_count > LARGE_VISITS
 
 
-def make_plan(cleaned: Cleaned, products: Products, settings: Settings) -> Plan:
+def make_plan(cleaned: Cleaned, products: NumberedProducts, settings: Settings) -> BuildPlan:
     models = configured_models(settings, large=is_large(cleaned, products))
     reasons = left_out(models, products.inputs)
     spared = reasons.keys() - left_out(configured_models(settings), products.inputs).keys()
-    return Plan(
+    return BuildPlan(
         events=cleaned.reading,
         catalog=products.catalog,
         offers=products.offers,
@@ -110,20 +110,20 @@ def write_run(
     settings = with_page_cap(settings, products.inputs)
     factors = FactorPlan(inputs, settings, cleaned.window.last)
     builder = Builder(factors.remembering({name: models[name] for name in plan.models}))
-    lessons = _lessons(engine, products, visits, builder, settings, progress)
+    folds = _validation_folds(engine, products, visits, builder, settings, progress)
     if FIRST in plan.models:
         progress("Training factor models", 0.35)
-        if objection := factors.objection(lessons, builder):
+        if objection := factors.objection(folds, builder):
             plan = plan.without(FACTOR_MODELS, objection)
             builder.models = {name: builder.models[name] for name in plan.models}
         else:
-            lessons = [lesson.extended(builder, silent) for lesson in lessons]
+            folds = [fold.extended(builder, silent) for fold in folds]
     progress("Learning how to rank", 0.4)
-    learnt = learn(lessons, plan.models, settings, large)
-    days = [cleaned.window.last, *(lesson.shop.today for lesson in lessons)]
-    if lessons and learnt.quality:
-        save_fold(lessons[0], folder)
-    del lessons
+    learnt = learn(folds, plan.models, settings, large)
+    days = [cleaned.window.last, *(fold.shop.today for fold in folds)]
+    if folds and learnt.quality:
+        save_fold(folds[0], folder)
+    del folds
 
     shop = shop_on(cleaned.window.last, engine, products, visits, settings.rules)
     candidates = builder.build(shop, shop.products, part_of(progress, 0.5, 0.7, "Building "))
@@ -178,7 +178,7 @@ def write_run(
     return finish(folder, manifest, summary, profile, settings)
 
 
-def _columns(plan: Plan) -> dict[str, list[str]]:
+def _columns(plan: BuildPlan) -> dict[str, list[str]]:
     """Return the input's columns whose loss would change the lists."""
     events = set(plan.events.columns) - {"event", "title", "attribution_token"}
     columns = {"events": events} if events else {}  # the archive alone has no columns to lose
@@ -187,25 +187,25 @@ def _columns(plan: Plan) -> dict[str, list[str]]:
     return {source: sorted(names - {"retailer"}) for source, names in columns.items()}
 
 
-def _lessons(
+def _validation_folds(
     engine: Engine,
-    products: Products,
+    products: NumberedProducts,
     visits: Dataset,
     builder: Builder,
     settings: Settings,
     progress: Progress,
-) -> list[Lesson]:
-    def lesson(period: Window, progress: Progress) -> Lesson:
+) -> list[ValidationFold]:
+    def fold(period: Window, progress: Progress) -> ValidationFold:
         shop = shop_on(period.first - 1, engine, products, visits, settings.rules)
         asked = asked_products(shop, visits, period)
         gains = gains_of(shop, asked, visits, period)
-        return Lesson(
+        return ValidationFold(
             shop, asked, builder.build(shop, asked, progress, without=FACTOR_MODELS), gains
         )
 
     periods = choose_periods(engine, visits) if settings.learning.enabled else []
     step = 0.25 / max(1, len(periods))
     return [
-        lesson(period, part_of(progress, 0.15 + n * step, 0.15 + (n + 1) * step, "Trying "))
+        fold(period, part_of(progress, 0.15 + n * step, 0.15 + (n + 1) * step, "Trying "))
         for n, period in enumerate(periods)
     ]

@@ -64,13 +64,19 @@ class Cooccurrence(Model):
     def build(self, shop: Shop, built: Mapping[str, Candidates], sources: Dataset) -> Dataset:
         engine, visits = shop.engine, self.visits(shop)
         cutoff = Cutoff(self.candidates, self.min_support, shop.rules.cross_category_shoppers)
-        given: dict[str, Any] = {"facts": shop.facts, "today": shop.today, "model": self}
-        given["crowded"] = visits.crowded
+        given: dict[str, Any] = {
+            "item_features": shop.item_features,
+            "today": shop.today,
+            "model": self,
+        }
+        given["hot_keys"] = visits.hot_keys
         lists = engine.apply(_count_pairs, visits.by_product, sources, cutoff=cutoff, **given)
-        if not visits.crowded:
+        if not visits.hot_keys:
             return lists
-        sums = engine.apply(_add_up_crowded, visits.by_shopper, to="other", **given)
-        return engine.apply(concatenate, lists, merge_sums(engine, sums, shop.facts, cutoff))
+        sums = engine.apply(_add_up_hot_keys, visits.by_shopper, to="other", **given)
+        return engine.apply(
+            concatenate, lists, merge_sums(engine, sums, shop.item_features, cutoff)
+        )
 
 
 class Ordered(Cooccurrence):
@@ -124,25 +130,27 @@ def _count_pairs(
     table: pl.DataFrame,
     products: pl.DataFrame,
     model: Cooccurrence,
-    facts: Shared,
+    item_features: Shared,
     today: int,
-    crowded: list[int],
+    hot_keys: list[int],
     cutoff: Cutoff,
 ) -> pl.DataFrame:
-    sources = products["item"].filter(~products["item"].is_in(crowded))
-    index = index_for(model, table, sources, facts.records, today)
+    sources = products["item"].filter(~products["item"].is_in(hot_keys))
+    index = index_for(model, table, sources, item_features.records, today)
     return best_pairs(index, model.order_weights(), cutoff)
 
 
-def _add_up_crowded(
-    table: pl.DataFrame, model: Cooccurrence, facts: Shared, today: int, crowded: list[int]
+def _add_up_hot_keys(
+    table: pl.DataFrame, model: Cooccurrence, item_features: Shared, today: int, hot_keys: list[int]
 ) -> pl.DataFrame:
-    index = index_for(model, with_pairs(table, today), pl.Series(crowded), facts.records, today)
+    index = index_for(
+        model, with_pairs(table, today), pl.Series(hot_keys), item_features.records, today
+    )
     return pair_sums(index, model.order_weights())
 
 
 def index_for(
-    model: Cooccurrence, table: pl.DataFrame, sources: pl.Series, facts: Array, today: int
+    model: Cooccurrence, table: pl.DataFrame, sources: pl.Series, item_features: Array, today: int
 ) -> PairIndex:
     ages, lengths = today - frozen(table["day"]), frozen(table["products"])
     decay = 0.5 ** (np.arange(ages.max(initial=0) + 1) / model.half_life_days)
@@ -150,7 +158,7 @@ def index_for(
     return index_visits(
         table,
         sources,
-        facts,
+        item_features,
         visit_weights=decay[ages] * damping[lengths],
         source_kinds=[event in model.from_events for event in EVENTS],
         kind_weights=[getattr(model.event_weights, e) * (e in model.to_events) for e in EVENTS],

@@ -19,7 +19,7 @@ class SameShopper(Cooccurrence):
 
     def visits(self, shop: Shop) -> Spread:
         histories = shop.engine.apply(_join_days, shop.visits.by_shopper, today=shop.today)
-        return spread(shop.engine, histories, shop.today, shop.visits.crowded)
+        return spread(shop.engine, histories, shop.today, shop.visits.hot_keys)
 
 
 def _join_days(visits: pl.DataFrame, today: int) -> pl.DataFrame:

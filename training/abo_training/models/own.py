@@ -25,7 +25,9 @@ class PairModel(Model):
     def build(self, shop: Shop, built: Mapping[str, Candidates], sources: Dataset) -> Dataset:
         given: dict[str, Any] = {"model": self, "today": shop.today, "size": shop.size}
         pairs = shop.engine.apply(_pairs, shop.visits.by_shopper, to="key", **given)
-        return shop.engine.apply(_best, pairs, count=self.candidates, facts=shop.facts)
+        return shop.engine.apply(
+            _best, pairs, count=self.candidates, item_features=shop.item_features
+        )
 
 
 class StoredModel(Model):
@@ -58,9 +60,9 @@ def _pairs(visits: pl.DataFrame, model: PairModel, today: int, size: int) -> pl.
     )
 
 
-def _best(pairs: pl.DataFrame, count: int, facts: Shared) -> pl.DataFrame:
+def _best(pairs: pl.DataFrame, count: int, item_features: Shared) -> pl.DataFrame:
     sums = pairs.group_by("key", "others").agg(pl.sum("scores").cast(pl.Float32))
-    viewed, other = (facts.records[sums[name].to_numpy()] for name in ("key", "others"))
+    viewed, other = (item_features.records[sums[name].to_numpy()] for name in ("key", "others"))
     allowed = pl.Series(other["recommendable"] & (other["adult"] == viewed["adult"]))
     sums = sums.filter(allowed, pl.col("scores") > 0, pl.col("key") != pl.col("others"))
     ranked = sums.sort("scores", "others", descending=[True, False])

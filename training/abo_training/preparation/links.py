@@ -26,13 +26,13 @@ def with_links(
     engine: Engine,
     products: Dataset,
     visits: Dataset,
-    facts: Shared,
+    item_features: Shared,
     size: int,
     today: int,
     least_shoppers: int,
 ) -> Dataset:
     """Add the column `linked` to the products: the families that theirs is linked to, in order."""
-    baskets = engine.apply(_families_of_visits, visits, facts=facts, today=today)
+    baskets = engine.apply(_families_of_visits, visits, item_features=item_features, today=today)
     pairs = engine.apply(_add_up, engine.apply(_count_pairs, baskets, to="item"))
     total = int(engine.gather(_total, pairs)["pairs"].sum())
     weights = engine.share(pairs, size)
@@ -55,10 +55,10 @@ class _Chance(NamedTuple):
     least_shoppers: int
 
 
-def _families_of_visits(visits: pl.DataFrame, facts: Shared, today: int) -> pl.DataFrame:
+def _families_of_visits(visits: pl.DataFrame, item_features: Shared, today: int) -> pl.DataFrame:
     visits = with_pairs(visits, today)
     items, offsets = frozen(flat(visits["items"])), offsets_of(visits["items"].list.len())
-    records = facts.records
+    records = item_features.records
     families, ends = np.empty(len(items), np.int32), np.zeros(visits.height + 1, np.int64)
     crosses, lots = np.zeros(visits.height, bool), frozen(visits["day"], np.int64).copy()
     last_visit = np.full(len(records), -1, np.int32)
@@ -72,7 +72,7 @@ def _families_of_visits(visits: pl.DataFrame, facts: Shared, today: int) -> pl.D
 def _list_families(
     offsets: Array,
     items: Array,
-    facts: Array,
+    item_features: Array,
     last_visit: Array,
     ends: Array,
     families: Array,
@@ -84,7 +84,7 @@ def _list_families(
     for visit in range(len(crosses)):
         department = np.uint64(0)
         for item in items[offsets[visit] : offsets[visit + 1]]:
-            product = facts[item]
+            product = item_features[item]
             if product.department:
                 crosses[visit] |= (department != 0) & (department != product.department)
                 department = product.department

@@ -32,9 +32,9 @@ def load_listing(
     notes = noted.combine(fresh)
     if pieces:
         noted.refuse_mixed_retailers(notes, describe(pieces))
-        vocabulary = OFFER_COLUMNS if offers else CATALOG_COLUMNS
-        chosen = getattr(given, vocabulary.setting)
-        noted.require_chosen_columns(notes, vocabulary, chosen, describe(pieces))
+        column_names = OFFER_COLUMNS if offers else CATALOG_COLUMNS
+        chosen = getattr(given, column_names.setting)
+        noted.require_chosen_columns(notes, column_names, chosen, describe(pieces))
     rows, outdated = without_superseded(engine, rows, [part.name for part in parts])
     reason = "in an older export, which a later one replaces"
     return rows, noted.as_reading(notes).also_dropped({reason: outdated})

@@ -10,7 +10,7 @@ from abo_core.domain.names import DEFAULT_RETAILER
 from abo_core.errors import InputError
 from abo_training.runs.summary import Reading
 from abo_training.sources import Batch, Piece
-from abo_training.sources.aliases import Vocabulary, simplify
+from abo_training.sources.aliases import ColumnNames, simplify
 
 SCHEMA = pl.Schema(
     {"piece": pl.Int64(), "topic": pl.String(), "label": pl.String(), "value": pl.Int64()}
@@ -47,14 +47,14 @@ def as_reading(notes: pl.DataFrame) -> Reading:
 
 
 def require_chosen_columns(
-    notes: pl.DataFrame, vocabulary: Vocabulary, chosen: Mapping[Any, str], source: str
+    notes: pl.DataFrame, column_names: ColumnNames, chosen: Mapping[Any, str], source: str
 ) -> None:
     """A choice may fit only some files, but one that fits none is a mistake."""
     used = totals(notes, "columns")
     for ours, theirs in chosen.items():
         if used and theirs and f"{ours}={simplify(theirs)}" not in used:
             raise InputError(
-                f"{source}: no column {theirs!r}, which input.{vocabulary.setting}.{ours} names"
+                f"{source}: no column {theirs!r}, which input.{column_names.setting}.{ours} names"
             )
 
 

@@ -38,7 +38,7 @@ _IDENTITY = ("title", "description", "brand", "creator", "publisher", "category"
 
 
 @dataclass(frozen=True)
-class Products:
+class NumberedProducts:
     table: Dataset  # partitioned by `item`
     size: int
     inputs: frozenset[str]  # the catalog columns and kinds of event that the shop has
@@ -54,7 +54,7 @@ class Products:
 
 def number_products(
     reader: EventReader, visits: Dataset, pieces: Sequence[Piece], offers: Sequence[Piece]
-) -> tuple[Products, Dataset]:
+) -> tuple[NumberedProducts, Dataset]:
     """Returns the products, and the visits with numbers in place of ids."""
     engine, settings, offers_read = reader.engine, reader.settings, None
     catalog, reading = load_listing(engine, pieces, settings)
@@ -82,7 +82,7 @@ def number_products(
     numbers = engine.fetch(numbers, "item_id", _ids_in, visits)
     reasons = engine.gather(_count_reasons, merged).group_by("left_out").sum().sort("left_out")
     services = engine.gather(_service_lines, merged).sort("item_id").head(_SERVICE_LINES_SHOWN)
-    products = Products(
+    products = NumberedProducts(
         table=table,
         size=counts["products"],
         inputs=frozenset(inputs),

@@ -2,7 +2,7 @@
 
 A wrong guess hides a real product, so a name must say nothing else. "Next day carriage" is a
 service; "Carriage clock", "Baby carriage" and "Fitbit Charge" are not, and neither is a blouse
-called "Tax", which has a colour, or a description that speaks of no service.
+called "Tax", which has a colour, or a description that represents of no service.
 """
 
 import polars as pl

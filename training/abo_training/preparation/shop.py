@@ -11,13 +11,13 @@ from abo_core.compute.prefetch import prefetch
 from abo_core.settings import RuleSettings
 from abo_training.engines.base import Dataset, Engine, Shared
 from abo_training.preparation.links import with_links
-from abo_training.preparation.products import Products
+from abo_training.preparation.products import NumberedProducts
 from abo_training.preparation.spread import Spread, spread
 from abo_training.preparation.visits import BROWSING, PURCHASE, Visits
 
 POPULARITY_HALF_LIFE = 7
 RECENT_HALF_LIFE = 1.5
-CROWDED_SHARE = 0.25  # of the events of a partition's products
+HOT_KEY_SHARE = 0.25  # of the events of a partition's products
 NEVER = 10_000  # the age of a product that nobody has seen
 ACTIVITY = ("events", "sales", "popularity", "recent", "last_seen", "first_seen")
 
@@ -31,7 +31,7 @@ class Shop:
     engine: Engine
     products: Dataset  # partitioned by `item`
     visits: Spread
-    facts: Shared  # see `_facts`
+    item_features: Shared  # see `_item_features`
     size: int
     today: int
     inputs: frozenset[str]
@@ -43,22 +43,22 @@ class Shop:
 
 
 def shop_on(
-    today: int, engine: Engine, products: Products, visits: Dataset, rules: RuleSettings
+    today: int, engine: Engine, products: NumberedProducts, visits: Dataset, rules: RuleSettings
 ) -> Shop:
     activity = engine.apply(_activity, visits, to="item", today=today, size=products.size)
     table = engine.apply(_with_activity, products.table, activity)
-    crowded = (
-        engine.gather(_crowded, table)["item"].sort().to_list() if engine.partitions > 1 else []
+    hot_keys = (
+        engine.gather(_hot_keys, table)["item"].sort().to_list() if engine.partitions > 1 else []
     )
-    facts = engine.share(engine.apply(_facts, table), products.size)
+    item_features = engine.share(engine.apply(_item_features, table), products.size)
     if "category" in products.inputs:
         support = rules.cross_category_shoppers
-        table = with_links(engine, table, visits, facts, products.size, today, support)
+        table = with_links(engine, table, visits, item_features, products.size, today, support)
     return Shop(
         engine=engine,
         products=table,
-        visits=spread(engine, visits, today, crowded),
-        facts=facts,
+        visits=spread(engine, visits, today, hot_keys),
+        item_features=item_features,
         size=products.size,
         today=today,
         inputs=products.inputs,
@@ -68,9 +68,16 @@ def shop_on(
 
 def stored_shop(engine: Engine, products: Dataset, size: int, inputs: frozenset[str]) -> Shop:
     """Of a run's products: enough to rank, as it has no visits."""
-    facts, nothing = engine.share(engine.apply(_facts, products), size), Dataset()
+    item_features, nothing = engine.share(engine.apply(_item_features, products), size), Dataset()
     return Shop(
-        engine, products, Spread(nothing, nothing, []), facts, size, 0, inputs, RuleSettings()
+        engine,
+        products,
+        Spread(nothing, nothing, []),
+        item_features,
+        size,
+        0,
+        inputs,
+        RuleSettings(),
     )
 
 
@@ -117,7 +124,7 @@ def _with_activity(products: pl.DataFrame, activity: pl.DataFrame) -> pl.DataFra
     )
 
 
-def _facts(products: pl.DataFrame) -> pl.DataFrame:
+def _item_features(products: pl.DataFrame) -> pl.DataFrame:
     """What kernels need to know of any product. Names become hashes, and 0 where missing."""
 
     def code(name: pl.Expr) -> pl.Expr:
@@ -143,5 +150,5 @@ def _facts(products: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def _crowded(products: pl.DataFrame) -> pl.DataFrame:
-    return products.filter(pl.col("events") > CROWDED_SHARE * pl.col("events").sum()).select("item")
+def _hot_keys(products: pl.DataFrame) -> pl.DataFrame:
+    return products.filter(pl.col("events") > HOT_KEY_SHARE * pl.col("events").sum()).select("item")

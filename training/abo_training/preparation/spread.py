@@ -13,18 +13,18 @@ from abo_training.preparation.visits import Visits
 
 @dataclass(frozen=True)
 class Spread:
-    """A crowded product has too many visits for one partition, so they stay with their shoppers."""
+    """A hot_keys product has too many visits for one partition, so they stay with their shoppers."""
 
     by_product: Dataset  # a visit is once in each partition that holds one of its other products
     by_shopper: Dataset  # each once, and those that `with_pairs` leaves out too
-    crowded: list[int]
+    hot_keys: list[int]
 
 
-def spread(engine: Engine, visits: Dataset, today: int, crowded: list[int]) -> Spread:
+def spread(engine: Engine, visits: Dataset, today: int, hot_keys: list[int]) -> Spread:
     shards = engine.apply(
-        _spread, visits, to="shard", today=today, shards=engine.partitions, crowded=crowded
+        _spread, visits, to="shard", today=today, shards=engine.partitions, hot_keys=hot_keys
     )
-    return Spread(engine.apply(_in_one_piece, shards), visits, crowded)
+    return Spread(engine.apply(_in_one_piece, shards), visits, hot_keys)
 
 
 def with_pairs(visits: pl.DataFrame, today: int) -> pl.DataFrame:
@@ -38,12 +38,12 @@ def _in_one_piece(visits: pl.DataFrame) -> pl.DataFrame:
     return visits.drop("shard", strict=False).rechunk()
 
 
-def _spread(visits: pl.DataFrame, today: int, shards: int, crowded: list[int]) -> pl.DataFrame:
+def _spread(visits: pl.DataFrame, today: int, shards: int, hot_keys: list[int]) -> pl.DataFrame:
     visits = with_pairs(visits, today)
     if shards == 1:
         return visits
     own, ends = Visits.of(visits), np.zeros(visits.height + 1, np.int64)
-    touched, stays = np.empty(len(own.items), np.int32), np.isin(own.items, crowded)
+    touched, stays = np.empty(len(own.items), np.int32), np.isin(own.items, hot_keys)
     _list_shards(own, stays, np.full(shards, -1), ends, touched)
     return visits.with_columns(shard=nest(ends, touched[: ends[-1]]))
 

@@ -26,7 +26,7 @@ from abo_training.preparation.products import NAME_COLUMNS
 from abo_training.preparation.shop import ACTIVITY, Shop
 from abo_training.runs.summary import Summary
 
-_SUMMARY, _RECIPE, _SETTINGS = "summary.json", "ranking.json", "settings.json"
+_SUMMARY, _RANKING, _SETTINGS = "summary.json", "ranking.json", "settings.json"
 
 
 def write_tables(
@@ -45,10 +45,10 @@ def write_tables(
     tables |= {f"candidates/{name}": own.table for name, own in candidates.items()}
     engine.save({folder / name: table for name, table in tables.items()})
     models = {name: own.model for name, own in candidates.items()}
-    write_recipe(folder, Recipe(models, dict(rankers), shop.inputs))
+    write_ranking_spec(folder, RankingSpec(models, dict(rankers), shop.inputs))
 
 
-class Recipe(NamedTuple):
+class RankingSpec(NamedTuple):
     """What ranking a run again takes, besides its tables."""
 
     models: dict[str, Model]
@@ -56,22 +56,22 @@ class Recipe(NamedTuple):
     inputs: frozenset[str]
 
 
-def write_recipe(folder: Path, recipe: Recipe) -> None:
+def write_ranking_spec(folder: Path, spec: RankingSpec) -> None:
     placements = {
         placement: {
             "weights": ranker.weights.tolist(),
             "reranker": ranker.reranker
             and {name: values.tolist() for name, values in vars(ranker.reranker).items()},
         }
-        for placement, ranker in recipe.rankers.items()
+        for placement, ranker in spec.rankers.items()
     }
-    models = {name: own.model_dump() for name, own in recipe.models.items()}
-    content = {"placements": placements, "models": models, "inputs": sorted(recipe.inputs)}
-    content["keyed_by_item"] = [name for name, model in recipe.models.items() if model.key is ITEM]
-    _write(folder / _RECIPE, json.dumps(content, allow_nan=False))
+    models = {name: own.model_dump() for name, own in spec.models.items()}
+    content = {"placements": placements, "models": models, "inputs": sorted(spec.inputs)}
+    content["keyed_by_item"] = [name for name, model in spec.models.items() if model.key is ITEM]
+    _write(folder / _RANKING, json.dumps(content, allow_nan=False))
 
 
-def read_recipe(run: Run) -> Recipe:
+def read_ranking_spec(run: Run) -> RankingSpec:
     def ranker(weights: Any, reranker: Any) -> Ranker:
         types = (
             zip(reranker.values(), (np.uint8, np.float32, np.float32), strict=True)
@@ -88,8 +88,8 @@ def read_recipe(run: Run) -> Recipe:
             )
         return MODELS.get(name, StoredModel)
 
-    content = json.loads((run.folder / _RECIPE).read_bytes())
-    return Recipe(
+    content = json.loads((run.folder / _RANKING).read_bytes())
+    return RankingSpec(
         {name: model_named(name).model_validate(own) for name, own in content["models"].items()},
         {placement: ranker(**own) for placement, own in content["placements"].items()},
         frozenset(content["inputs"]),

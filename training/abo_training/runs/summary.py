@@ -40,7 +40,7 @@ class Favourite(BaseModel):
     share_of_lists: float
 
 
-class Plan(BaseModel):
+class BuildPlan(BaseModel):
     """What is known before any model is built."""
 
     events: Reading
@@ -71,7 +71,7 @@ class FactorReport(BaseModel):
     bought_again: dict[str, float]  # categories, with the days between purchases
 
 
-class Summary(Plan):
+class Summary(BuildPlan):
     factors: dict[str, FactorReport] = {}
     ranking: dict[Placement, str]
     most_recommended: list[Favourite]

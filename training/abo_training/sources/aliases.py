@@ -17,7 +17,7 @@ def _by_alias(aliases: Mapping[str, str]) -> dict[str, str]:
     }
 
 
-class Vocabulary(NamedTuple):
+class ColumnNames(NamedTuple):
     setting: str  # under `input`, which overrides it
     aliases: Mapping[str, str]
     fallbacks: Mapping[str, Sequence[str]]  # where no alias fits, the first of these that does
@@ -30,7 +30,7 @@ _ITEM_ID = (
 )
 SHOPPER_IDS = ("user_id", "session_id", "order_id")
 
-EVENT_COLUMNS = Vocabulary(
+EVENT_COLUMNS = ColumnNames(
     "event_columns",
     _by_alias(
         {
@@ -57,7 +57,7 @@ EVENT_COLUMNS = Vocabulary(
     [["item_id"], ["timestamp"], SHOPPER_IDS],
 )
 
-CATALOG_COLUMNS = Vocabulary(
+CATALOG_COLUMNS = ColumnNames(
     "catalog_columns",
     _by_alias(
         {
@@ -88,7 +88,7 @@ CATALOG_COLUMNS = Vocabulary(
     [["item_id"]],
 )
 
-OFFER_COLUMNS = Vocabulary(
+OFFER_COLUMNS = ColumnNames(
     "offer_columns",
     {
         alias: name
@@ -100,7 +100,7 @@ OFFER_COLUMNS = Vocabulary(
     [["item_id"]],
 )
 
-ID_MAP_COLUMNS = Vocabulary(
+ID_MAP_COLUMNS = ColumnNames(
     "",
     _by_alias({"from": "from_id old_id source_id alias", "to": "to_id new_id target_id item_id"}),
     {},

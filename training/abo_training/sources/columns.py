@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from abo_core.errors import InputError
-from abo_training.sources.aliases import Vocabulary, simplify
+from abo_training.sources.aliases import ColumnNames, simplify
 from abo_training.sources.piece import Piece, Platform
 
 _EXAMPLE_LENGTH = 40
@@ -53,7 +53,7 @@ def example(value: object) -> str:
 
 
 def find_columns(
-    piece: Piece, vocabulary: Vocabulary, chosen: Mapping[Any, str]
+    piece: Piece, column_names: ColumnNames, chosen: Mapping[Any, str]
 ) -> dict[str, Column]:
     """The piece's columns by our names. A chosen one counts where the piece has it."""
     names = piece.column_names()
@@ -66,12 +66,14 @@ def find_columns(
     columns = {ours: name for ours, name in found.items() if name}
     settled = {*columns, *(ours for ours, own in chosen.items() if not own)}
     free = [name for name in names if name not in columns.values()]
-    for ours, rivals in _candidates(piece, free, vocabulary).items():
+    for ours, rivals in _candidates(piece, free, column_names).items():
         if ours not in settled:
-            columns[ours] = _choose(piece, ours, rivals, vocabulary)
-    for choice in vocabulary.required:
+            columns[ours] = _choose(piece, ours, rivals, column_names)
+    for choice in column_names.required:
         if not columns.keys() & choice:
-            advice = f"; name it with {_flag(vocabulary, choice[0])}" if vocabulary.setting else ""
+            advice = (
+                f"; name it with {_flag(column_names, choice[0])}" if column_names.setting else ""
+            )
             raise piece.error(f"no column {' or '.join(choice)}; {_describe(names)}{advice}")
     return {ours: Column(piece, name, ours in _PERSONAL) for ours, name in columns.items()}
 
@@ -93,14 +95,14 @@ def describe_mapping(columns: Mapping[str, Column]) -> Mapped:
     return Mapped(text, tuple(f"{ours}={simplify(own.name)}" for ours, own in columns.items()))
 
 
-def _candidates(piece: Piece, names: list[str], vocabulary: Vocabulary) -> dict[str, list[str]]:
+def _candidates(piece: Piece, names: list[str], column_names: ColumnNames) -> dict[str, list[str]]:
     if isinstance(piece, Platform):
         return {name: [name] for name in piece.derived if name in names}
     candidates: dict[str, list[str]] = {}
     for name in names:
-        if ours := vocabulary.aliases.get(simplify(name)):
+        if ours := column_names.aliases.get(simplify(name)):
             candidates.setdefault(ours, []).append(name)
-    for ours, fallbacks in vocabulary.fallbacks.items():
+    for ours, fallbacks in column_names.fallbacks.items():
         fitting = [name for simple in fallbacks for name in names if simplify(name) == simple]
         if fitting:
             candidates.setdefault(ours, fitting[:1])
@@ -111,8 +113,8 @@ def _piece_of(columns: Mapping[str, Column]) -> Piece:
     return next(iter(columns.values())).piece
 
 
-def _flag(vocabulary: Vocabulary, ours: str) -> str:
-    return f"--set input.{vocabulary.setting}.{ours}=COLUMN"
+def _flag(column_names: ColumnNames, ours: str) -> str:
+    return f"--set input.{column_names.setting}.{ours}=COLUMN"
 
 
 def read_columns(columns: Mapping[str, Column]) -> Iterator[pl.DataFrame]:
@@ -122,7 +124,7 @@ def read_columns(columns: Mapping[str, Column]) -> Iterator[pl.DataFrame]:
         yield pl.DataFrame({ours: frame[column.name] for ours, column in columns.items()})
 
 
-def _choose(piece: Piece, ours: str, rivals: list[str], vocabulary: Vocabulary) -> str:
+def _choose(piece: Piece, ours: str, rivals: list[str], column_names: ColumnNames) -> str:
     simple = {simplify(name) for name in rivals}
     best = (
         [name for name in rivals if name == ours]
@@ -130,7 +132,7 @@ def _choose(piece: Piece, ours: str, rivals: list[str], vocabulary: Vocabulary) 
         or [name for name in rivals if simplify(name) + "id" not in simple]  # product, product_id
     )
     if len(best) > 1:
-        advice = f"; choose with {_flag(vocabulary, ours)}" if vocabulary.setting else ""
+        advice = f"; choose with {_flag(column_names, ours)}" if column_names.setting else ""
         raise piece.error(f"columns {best[0]!r} and {best[1]!r} could both be {ours}{advice}")
     return best[0]
 

@@ -6,7 +6,7 @@ from itertools import groupby, islice
 from typing import Any
 
 from abo_core.domain.names import DEFAULT_RETAILER
-from abo_core.stores.base import Dead, Shelf, Store, quoted
+from abo_core.stores.base import Dead, KeyPrefix, Store, quoted
 from abo_core.stores.bigtable import admin
 from abo_core.stores.bigtable.admin import GENERATIONS, RECORDS
 from abo_core.stores.bigtable.connection import (
@@ -70,11 +70,11 @@ class BigtableStore(Store):
         self._prepare(retailer)
         return super().swap_control(retailer, revision, record)
 
-    def write(self, shelf: Shelf, rows: Iterable[tuple[str, bytes]]) -> None:
-        self._prepare(shelf.retailer)
-        key_of, rest = _keys(shelf), iter(rows)
-        cell = {"family_name": GENERATIONS, "column_qualifier": shelf.kind.encode()}
-        change = {"set_cell": cell | {"timestamp_micros": shelf.generation * _TICK}}
+    def write(self, prefix: KeyPrefix, rows: Iterable[tuple[str, bytes]]) -> None:
+        self._prepare(prefix.retailer)
+        key_of, rest = _keys(prefix), iter(rows)
+        cell = {"family_name": GENERATIONS, "column_qualifier": prefix.kind.encode()}
+        change = {"set_cell": cell | {"timestamp_micros": prefix.generation * _TICK}}
         template = WriteRequest.Entry(mutations=[change])
         content = template.mutations[0].set_cell
         while some := list(islice(rest, _ROWS_PER_WRITE)):
@@ -85,13 +85,13 @@ class BigtableStore(Store):
                 add(template)
             self._connection.write(request)
 
-    def read(self, shelf: Shelf, ids: Iterable[str]) -> dict[str, bytes]:
-        key_of, kind = _keys(shelf), shelf.kind.encode()
+    def read(self, prefix: KeyPrefix, ids: Iterable[str]) -> dict[str, bytes]:
+        key_of, kind = _keys(prefix), prefix.kind.encode()
         found: dict[str, bytes] = {}
         column = {"start_qualifier_closed": kind, "end_qualifier_closed": kind}
         wanted = _chain(
             {"column_range_filter": column | {"family_name": GENERATIONS}},
-            _during(range(shelf.generation, shelf.generation + 1)),
+            _during(range(prefix.generation, prefix.generation + 1)),
         )
         rest = iter(ids)
         while keys := {key_of(row_id): row_id for row_id in islice(rest, _ROWS_PER_READ)}:
@@ -161,9 +161,9 @@ def _bucket(retailer: str, number: int) -> bytes:
     return f"{quoted(retailer)}/{f'{number:04x}' if number < BUCKETS else '~'}".encode()
 
 
-def _keys(shelf: Shelf) -> Callable[[str], bytes]:
+def _keys(prefix: KeyPrefix) -> Callable[[str], bytes]:
     """A hash before the id spreads neighbouring ids over the nodes."""
-    retailer, variant = quoted(shelf.retailer).encode(), quoted(shelf.variant).encode()
+    retailer, variant = quoted(prefix.retailer).encode(), quoted(prefix.variant).encode()
 
     def key_of(row_id: str) -> bytes:
         own = row_id.encode()

@@ -22,7 +22,15 @@ from abo_core.errors import AboError, first_line
 from abo_core.files import remove
 from abo_training.engines.base import Dataset, Engine, PieceReader, Shared, Stage, concatenate
 from abo_training.engines.spark.stored import WHOLE, SharedOnExecutors, Stages
-from abo_training.engines.spark.tasks import Load, Plan, Received, Step, joined, receive, send
+from abo_training.engines.spark.tasks import (
+    LoadTask,
+    Received,
+    Step,
+    TaskPlan,
+    joined,
+    receive,
+    send,
+)
 
 _MOST_LOAD_TASKS = 10_000
 
@@ -32,7 +40,7 @@ class _Node:
     name: str
     step: Step
     inputs: Sequence["_Node"]
-    load: tuple[Load, Sequence[Any]] | None = None
+    load: tuple[LoadTask, Sequence[Any]] | None = None
     finished: bool = False
     users: "WeakSet[_Node | _Handle]" = field(default_factory=WeakSet)
 
@@ -61,7 +69,7 @@ class SparkEngine(Engine):
         # By their descriptions, which leave out what differs from one attempt to the next.
         name = _name(read, read, sorted(set(map(repr, pieces))))
         handle = self._add(name, Step(None, (), to), ())
-        handle.node.load = Load(self._stages, name, read, empty, to), pieces
+        handle.node.load = LoadTask(self._stages, name, read, empty, to), pieces
         if not self._stages.has(name, WHOLE):
             self._stages.write(name, WHOLE, joined(self._load(handle.node) or [pl.DataFrame()]))
         notes = self._stages.read(name, WHOLE)
@@ -135,7 +143,7 @@ class SparkEngine(Engine):
         self._finish([node.name])
         return notes
 
-    def _plan(self, targets: list[_Node]) -> Plan:
+    def _plan(self, targets: list[_Node]) -> TaskPlan:
         nodes = set(_unfinished(targets, through_shuffles=False))
         kept = (
             node.name
@@ -143,10 +151,10 @@ class SparkEngine(Engine):
             if node.step.stage and any(not user.finished for user in set(node.users) - nodes)
         )
         steps = {node.name: node.step for node in nodes}
-        return Plan(self._stages, steps, [node.name for node in targets], frozenset(kept))
+        return TaskPlan(self._stages, steps, [node.name for node in targets], frozenset(kept))
 
     def _run(
-        self, label: str, job: Plan | Load, shares: Sequence[Any], shuffle: bool
+        self, label: str, job: TaskPlan | LoadTask, shares: Sequence[Any], shuffle: bool
     ) -> list[pl.DataFrame]:
         self._context.setJobDescription(re.sub(r"-[0-9a-f]+", "", label)[:200])
         messages = self._context.parallelize(shares, len(shares)).flatMap(partial(send, job))

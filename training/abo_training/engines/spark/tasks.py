@@ -37,7 +37,7 @@ Message = tuple[int, Block | pl.DataFrame | AboError]
 
 
 @dataclass(frozen=True)
-class Plan:
+class TaskPlan:
     """Steps that need no shuffle between them. Their other inputs are finished."""
 
     stages: Stages
@@ -77,7 +77,7 @@ class Plan:
 
 
 @dataclass(frozen=True)
-class Load:
+class LoadTask:
     stages: Stages
     name: str
     read: PieceReader
@@ -95,7 +95,7 @@ class Load:
                     yield 0, note
 
 
-def send(job: Plan | Load, share: Any) -> Iterator[Message]:
+def send(job: TaskPlan | LoadTask, share: Any) -> Iterator[Message]:
     """Bad input goes to the driver as it is. Spark would try it four times, and then bury it."""
     try:
         job.stages.require_reachable()

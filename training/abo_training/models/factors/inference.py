@@ -26,14 +26,14 @@ class Shelves(NamedTuple):
     items: Array
 
     @staticmethod
-    def of(taxonomy: Array, facts: Array) -> "Shelves":
+    def of(taxonomy: Array, item_features: Array) -> "Shelves":
         shop, (size, depth) = int(taxonomy.max(initial=-1)) + 1, taxonomy.shape
         shelves = np.column_stack([taxonomy, np.full(size, shop, np.int32)])
         items = np.repeat(np.arange(size, dtype=np.int32), depth + 1)
         members = (
             pl.DataFrame({"shelf": shelves.ravel(), "item": items})
-            .with_columns(popularity=facts["popularity"][items])
-            .filter(pl.col("shelf") >= 0, facts["recommendable"][items])
+            .with_columns(popularity=item_features["popularity"][items])
+            .filter(pl.col("shelf") >= 0, item_features["recommendable"][items])
             .unique()
             .sort("shelf", "popularity", "item", descending=[False, True, False])
             .filter(pl.int_range(pl.len()).over("shelf") < _OWN_SHELF)
@@ -42,7 +42,7 @@ class Shelves(NamedTuple):
         return Shelves(taxonomy, offsets_of(sizes), frozen(members["item"]))
 
 
-class Towers(NamedTuple):
+class FactorVectors(NamedTuple):
     contexts: Array
     products: Array
 
@@ -55,15 +55,23 @@ class Selection(NamedTuple):
 
 
 def best_matches(
-    sources: pl.Series, towers: Towers, shelves: Shelves, selection: Selection, facts: Array, k: int
+    sources: pl.Series,
+    towers: FactorVectors,
+    shelves: Shelves,
+    selection: Selection,
+    item_features: Array,
+    k: int,
 ) -> pl.DataFrame:
     """Scores are the model's probabilities, up to a factor."""
 
     def scratch() -> tuple[Array, ...]:
-        marks = np.full(len(facts), -1, np.int32), np.full(len(shelves.offsets), -1, np.int32)
+        marks = (
+            np.full(len(item_features), -1, np.int32),
+            np.full(len(shelves.offsets), -1, np.int32),
+        )
         return *marks, np.empty(_MOST, np.int32), np.empty(_MOST, "f4"), np.empty(_MOST, np.int64)
 
-    given = frozen(sources), towers, shelves, selection, facts
+    given = frozen(sources), towers, shelves, selection, item_features
     return best_lists(_match, len(sources), k, *given, scratch=scratch).table(sources)
 
 
@@ -84,10 +92,10 @@ def _match(
     best: Array,
     counts: Array,
     sources: Array,
-    towers: Towers,
+    towers: FactorVectors,
     shelves: Shelves,
     selection: Selection,
-    facts: Array,
+    item_features: Array,
     marks: Array,
     visited: Array,
     found: Array,
@@ -119,7 +127,9 @@ def _match(
             score = dot(context, towers.products[found[at]])
             # A guess must be as good as the average product that really was bought with it.
             floor += score / direct if selection.complements and at < direct else 0
-            fits = may_show(facts[item], facts[found[at]]) and (at < direct or score >= floor)
+            fits = may_show(item_features[item], item_features[found[at]]) and (
+                at < direct or score >= floor
+            )
             if fits and not (no_substitutes and taxonomy[found[at], 0] == leaf):
                 found[kept], scores[kept], highest = found[at], score, max(highest, score)
                 kept += 1

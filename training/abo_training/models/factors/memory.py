@@ -13,11 +13,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from pydantic import BaseModel
+from pydantic import AliasChoices, BaseModel, Field
 
 from abo_core.files import children, remove, replacing
-from abo_training.models.factors.search import Search, Trainer, all_recipes, usual_recipe
-from abo_training.models.factors.training import Course, Embeddings, Recipe
+from abo_training.models.factors.search import Search, Trainer, default_hyperparameters, search_grid
+from abo_training.models.factors.training import Embeddings, Hyperparameters, TrainingSet
 
 TRIAL_EPOCHS = 8
 _ARRAYS = "names", "products", "contexts", "sums"
@@ -25,7 +25,10 @@ _CHECKPOINT = "checkpoint"
 
 
 class Scored(BaseModel):
-    recipe: Recipe
+    # Version 0.1.0 stored these under the other name.
+    hyperparameters: Hyperparameters = Field(
+        validation_alias=AliasChoices("hyperparameters", "recipe")
+    )
     epochs: int
     score: float
 
@@ -39,17 +42,17 @@ class Contents(BaseModel):
 
 @dataclass(frozen=True)
 class Memory:
-    """Of one model. With `on_trial`, the usual recipe is trained and nothing is stored."""
+    """Of one model. With `on_trial`, the usual hyperparameters is trained and nothing is stored."""
 
     folder: Path
     on_trial: bool
     lock_free: bool
     checkpoint_every: timedelta
 
-    def fit(self, course: Course, today: int) -> Embeddings:
-        trainer, name = Trainer(course, self.lock_free), f"{today}_{course.fingerprint}"
+    def fit(self, training_set: TrainingSet, today: int) -> Embeddings:
+        trainer, name = Trainer(training_set, self.lock_free), f"{today}_{training_set.fingerprint}"
         if self.on_trial:
-            return trainer.afresh(usual_recipe(course), TRIAL_EPOCHS)[0]
+            return trainer.afresh(default_hyperparameters(training_set), TRIAL_EPOCHS)[0]
         if (done := self.folder / name).exists():
             return _load(done).best_first[0]
         stored = self._by_day()
@@ -57,9 +60,12 @@ class Memory:
             method, models = "continued", trainer.continued(_load(earlier[-1]).best_first)
         elif stored:
             best = _contents(stored[0][1]).finished[0]
-            method, models = "repeated", trainer.afresh(best.recipe, min(best.epochs, TRIAL_EPOCHS))
+            method, models = (
+                "repeated",
+                trainer.afresh(best.hyperparameters, min(best.epochs, TRIAL_EPOCHS)),
+            )
         else:
-            method, models = "searched", self._search(trainer, course, name)
+            method, models = "searched", self._search(trainer, training_set, name)
         _save(done, Search(finished=tuple(models)), method)
         return models[0]
 
@@ -74,7 +80,7 @@ class Memory:
         for path in set(children(self.folder)) - set(kept.values()):
             remove(path)
 
-    def _search(self, trainer: Trainer, course: Course, name: str) -> list[Embeddings]:
+    def _search(self, trainer: Trainer, training_set: TrainingSet, name: str) -> list[Embeddings]:
         checkpoint, saved_at = self.folder / f"{_CHECKPOINT}_{name}", time.monotonic()
 
         def save_if_due(state: Search) -> None:
@@ -84,7 +90,7 @@ class Memory:
                 saved_at = time.monotonic()
 
         state = _load(checkpoint) if checkpoint.exists() else Search()
-        return trainer.search(all_recipes(course), state, save_if_due)
+        return trainer.search(search_grid(training_set), state, save_if_due)
 
     def _by_day(self) -> list[tuple[int, Path]]:
         """Oldest first; of one day's, the one that has trained longest comes last."""
@@ -97,7 +103,10 @@ class Memory:
 
 def _save(path: Path, state: Search, method: str) -> None:
     growing, finished = (
-        [Scored(recipe=own.recipe, epochs=own.epochs, score=own.score) for own in models]
+        [
+            Scored(hyperparameters=own.hyperparameters, epochs=own.epochs, score=own.score)
+            for own in models
+        ]
         for models in (state.growing, state.finished)
     )
     contents = Contents(method=method, tried=state.tried, growing=growing, finished=finished)

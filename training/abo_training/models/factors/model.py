@@ -16,7 +16,7 @@ from abo_training.models.factors.features import PRODUCT_COLUMNS, taxonomy
 from abo_training.models.factors.histories import actions_of
 from abo_training.models.factors.memory import Memory
 from abo_training.models.factors.repurchase import bought_again
-from abo_training.models.factors.training import Course, per_product
+from abo_training.models.factors.training import TrainingSet, per_product
 from abo_training.preparation.shop import Shop
 
 _VECTORS = pl.Schema(
@@ -43,11 +43,13 @@ class FactorModel(Model):
         vectors = self._vectors(shop, actions, products, close)
         asked = _in_one(shop, select, sources, columns=["item"])
         given = vectors, actions, products, close, asked
-        return shop.engine.apply(_infer, *given, to="key", model=self, facts=shop.facts)
+        return shop.engine.apply(
+            _infer, *given, to="key", model=self, item_features=shop.item_features
+        )
 
     def towers(self, shop: Shop, built: Mapping[str, Candidates]) -> Dataset:
         vectors = self._vectors(shop, *self._inputs(shop, built))
-        return shop.engine.apply(_as_towers, vectors, facts=shop.facts)
+        return shop.engine.apply(_as_towers, vectors, item_features=shop.item_features)
 
     def bought_again(self, shop: Shop) -> dict[str, float]:
         """Categories, with the days between purchases."""
@@ -106,19 +108,21 @@ def _embed(
 ) -> pl.DataFrame:
     if actions.is_empty():
         return _VECTORS.to_frame()
-    course = Course(actions, products.sort("item"), close)
-    if not len(course.examples.histories.items):
+    training_set = TrainingSet(actions, products.sort("item"), close)
+    if not len(training_set.examples.histories.items):
         return _VECTORS.to_frame()
-    model = memory.fit(course, today)
-    contexts, vectors = (model.vectors(own, course) for own in (model.contexts, model.products))
-    is_known = np.diff(course.vocabulary.rows(model.recipe.features)[0].offsets) > 0
+    model = memory.fit(training_set, today)
+    contexts, vectors = (
+        model.vectors(own, training_set) for own in (model.contexts, model.products)
+    )
+    is_known = np.diff(training_set.vocabulary.rows(model.hyperparameters.features)[0].offsets) > 0
     contexts[:, -1] = is_known
-    columns = np.arange(course.size), contexts, vectors
+    columns = np.arange(training_set.size), contexts, vectors
     return pl.DataFrame(dict(zip(_VECTORS, columns, strict=True))).cast(_VECTORS)
 
 
-def _as_towers(vectors: pl.DataFrame, facts: Shared) -> pl.DataFrame:
-    own = facts.records[frozen(vectors["item"].sort())]
+def _as_towers(vectors: pl.DataFrame, item_features: Shared) -> pl.DataFrame:
+    own = item_features.records[frozen(vectors["item"].sort())]
     is_found = pl.Series(own["recommendable"] & (own["events"] > 0))
     sides = vectors.sort("item").select("context", product=pl.when(is_found).then("product"))
     return sides.cast(pl.List(pl.Float16))
@@ -131,13 +135,13 @@ def _infer(
     close: pl.DataFrame,
     sources: pl.DataFrame,
     model: FactorModel,
-    facts: Shared,
+    item_features: Shared,
 ) -> pl.DataFrame:
     if vectors.is_empty():
         return close.drop("zero").clear()
     products, vectors = products.sort("item"), vectors.sort("item")
     sides = (flat(vectors[name]) for name in ("context", "product"))
-    towers = inference.Towers(*(frozen(own).reshape(vectors.height, -1) for own in sides))
+    towers = inference.FactorVectors(*(frozen(own).reshape(vectors.height, -1) for own in sides))
     again = bought_again(actions if model.complements else actions.clear(), products)
     is_again = products["folded_category"].is_in(again["folded_category"].implode())
     selection = inference.Selection(
@@ -147,7 +151,7 @@ def _infer(
         frozen(is_again.fill_null(False)),
     )
     known = sources["item"].filter(towers.contexts[frozen(sources["item"]), -1] > 0).sort()
-    shelves = inference.Shelves.of(taxonomy(products), facts.records)
+    shelves = inference.Shelves.of(taxonomy(products), item_features.records)
     return inference.best_matches(
-        known, towers, shelves, selection, facts.records, model.candidates
+        known, towers, shelves, selection, item_features.records, model.candidates
     )

@@ -1,4 +1,4 @@
-"""Finding the best recipes, and going on from earlier embeddings."""
+"""Finding the best grid, and going on from earlier embeddings."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -9,7 +9,7 @@ import polars as pl
 
 from abo_core.compute.threads import in_threads
 from abo_training.models.factors.features import Feature
-from abo_training.models.factors.training import Course, Embeddings, Recipe
+from abo_training.models.factors.training import Embeddings, Hyperparameters, TrainingSet
 
 T = TypeVar("T")
 
@@ -28,7 +28,7 @@ _FAR = 0.7  # the `near_share` that is tried besides 1
 
 @dataclass(frozen=True)
 class Search:
-    """Every recipe gets a few epochs. The best then double theirs for as long as that helps."""
+    """Every hyperparameters gets a few epochs. The best then double theirs for as long as that helps."""
 
     tried: int = 0
     growing: tuple[Embeddings, ...] = ()
@@ -39,42 +39,49 @@ class Search:
         return _best_first([*self.finished, *self.growing])
 
 
-def usual_recipe(course: Course) -> Recipe:
-    return Recipe(features=tuple(own for own in _SWITCHES[-1] if own in course.vocabulary))
+def default_hyperparameters(training_set: TrainingSet) -> Hyperparameters:
+    return Hyperparameters(
+        features=tuple(own for own in _SWITCHES[-1] if own in training_set.vocabulary)
+    )
 
 
-def all_recipes(course: Course) -> list[Recipe]:
-    switches = (tuple(own for own in some if own in course.vocabulary) for some in _SWITCHES)
-    recipes = [
-        Recipe(factors=factors, product_penalty=penalty, context_penalty=penalty, features=features)
+def search_grid(training_set: TrainingSet) -> list[Hyperparameters]:
+    switches = (tuple(own for own in some if own in training_set.vocabulary) for some in _SWITCHES)
+    grid = [
+        Hyperparameters(
+            factors=factors, product_penalty=penalty, context_penalty=penalty, features=features
+        )
         for features, factors, penalty in product(dict.fromkeys(switches), _FACTORS, _PENALTIES)
     ]
-    usual = usual_recipe(course)
-    recipes.append(usual.model_copy(update={"context_penalty": max(_PENALTIES)}))
-    recipes.append(usual.model_copy(update={"factors": max(_FACTORS), "tries": _MANY_TRIES}))
-    return recipes + [usual.model_copy(update={"near_share": _FAR})] * (
-        "category" in usual.features
-    )
+    usual = default_hyperparameters(training_set)
+    grid.append(usual.model_copy(update={"context_penalty": max(_PENALTIES)}))
+    grid.append(usual.model_copy(update={"factors": max(_FACTORS), "tries": _MANY_TRIES}))
+    return grid + [usual.model_copy(update={"near_share": _FAR})] * ("category" in usual.features)
 
 
 class Trainer:
     """Threads take a model each, which is reproducible, or with `lock_free` share every model."""
 
-    def __init__(self, course: Course, lock_free: bool) -> None:
-        self._course, self._threads = course, pl.thread_pool_size() if lock_free else 1
+    def __init__(self, training_set: TrainingSet, lock_free: bool) -> None:
+        self._training_set, self._threads = training_set, pl.thread_pool_size() if lock_free else 1
 
     def search(
-        self, recipes: Sequence[Recipe], state: Search, on_step: Callable[[Search], None]
+        self, grid: Sequence[Hyperparameters], state: Search, on_step: Callable[[Search], None]
     ) -> list[Embeddings]:
-        course, threads = self._course, self._threads
-        while some := recipes[state.tried : state.tried + max(2, pl.thread_pool_size())]:
+        training_set, threads = self._training_set, self._threads
+        while some := grid[state.tried : state.tried + max(2, pl.thread_pool_size())]:
             new = self._each(
-                lambda own: Embeddings.new(own, course).trained(course, FIRST_EPOCHS, threads), some
+                lambda own: Embeddings.new(own, training_set).trained(
+                    training_set, FIRST_EPOCHS, threads
+                ),
+                some,
             )
             leaders = _best_first([*state.growing, *new])[:KEPT]
             on_step(state := Search(state.tried + len(some), tuple(leaders)))
         while state.growing:
-            longer = self._each(lambda own: own.trained(course, own.epochs, threads), state.growing)
+            longer = self._each(
+                lambda own: own.trained(training_set, own.epochs, threads), state.growing
+            )
             growing, finished = list[Embeddings](), list(state.finished)
             for before, after in zip(state.growing, longer, strict=True):
                 if after.score < before.score:
@@ -86,14 +93,18 @@ class Trainer:
 
     def continued(self, earlier: Sequence[Embeddings]) -> list[Embeddings]:
         def go_on(own: Embeddings) -> Embeddings:
-            return own.carried_to(self._course).trained(
-                self._course, WARM_EPOCHS, self._threads, WARM_RATE
+            return own.carried_to(self._training_set).trained(
+                self._training_set, WARM_EPOCHS, self._threads, WARM_RATE
             )
 
         return _best_first(self._each(go_on, earlier))
 
-    def afresh(self, recipe: Recipe, epochs: int) -> list[Embeddings]:
-        return [Embeddings.new(recipe, self._course).trained(self._course, epochs, self._threads)]
+    def afresh(self, hyperparameters: Hyperparameters, epochs: int) -> list[Embeddings]:
+        return [
+            Embeddings.new(hyperparameters, self._training_set).trained(
+                self._training_set, epochs, self._threads
+            )
+        ]
 
     def _each(self, work: Callable[[T], Embeddings], items: Sequence[T]) -> list[Embeddings]:
         return list(map(work, items)) if self._threads > 1 else in_threads(work, items)

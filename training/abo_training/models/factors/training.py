@@ -24,7 +24,7 @@ _FIRST_SUM, _FIRST_SPREAD = 0.01, 0.2
 _CLOSE = 5  # co-occurring products that are never a product's negatives
 
 
-class Recipe(BaseModel):
+class Hyperparameters(BaseModel):
     model_config = ConfigDict(frozen=True)
 
     factors: int = 64
@@ -35,7 +35,7 @@ class Recipe(BaseModel):
     tries: int = 6
 
 
-class Course:
+class TrainingSet:
     """All that the models of one shop and day learn from. `products` are in the order of `item`."""
 
     def __init__(self, actions: pl.DataFrame, products: pl.DataFrame, close: pl.DataFrame) -> None:
@@ -74,7 +74,7 @@ def per_product(candidates: pl.DataFrame, size: int, most: int) -> Lists:
 
 @dataclass(frozen=True)
 class Embeddings:
-    recipe: Recipe
+    hyperparameters: Hyperparameters
     names: Array  # of the rows, rising
     products: Array
     contexts: Array
@@ -83,32 +83,40 @@ class Embeddings:
     score: float = 0
 
     @staticmethod
-    def new(recipe: Recipe, course: Course) -> "Embeddings":
-        names = course.vocabulary.rows(recipe.features)[1]
-        tables = np.random.default_rng(0).random((2, len(names), recipe.factors), np.float32)
+    def new(hyperparameters: Hyperparameters, training_set: TrainingSet) -> "Embeddings":
+        names = training_set.vocabulary.rows(hyperparameters.features)[1]
+        tables = np.random.default_rng(0).random(
+            (2, len(names), hyperparameters.factors), np.float32
+        )
         products, contexts = (tables - 0.5) * _FIRST_SPREAD
         return Embeddings(
-            recipe, names, products, contexts, np.full((2, len(names)), _FIRST_SUM, "f4")
+            hyperparameters, names, products, contexts, np.full((2, len(names)), _FIRST_SUM, "f4")
         )
 
-    def carried_to(self, course: Course) -> "Embeddings":
+    def carried_to(self, training_set: TrainingSet) -> "Embeddings":
         """New rows start at random, and Adagrad starts afresh."""
-        fresh = Embeddings.new(self.recipe, course)
+        fresh = Embeddings.new(self.hyperparameters, training_set)
         _, theirs, ours = np.intersect1d(fresh.names, self.names, True, return_indices=True)
         fresh.products[theirs], fresh.contexts[theirs] = self.products[ours], self.contexts[ours]
         return replace(fresh, epochs=self.epochs)
 
     def trained(
-        self, course: Course, epochs: int, threads: int = 1, rate: float = RATE
+        self, training_set: TrainingSet, epochs: int, threads: int = 1, rate: float = RATE
     ) -> "Embeddings":
         """Several threads share the tables without locks, so their result varies."""
-        own, histories = self.recipe, course.examples.histories
+        own, histories = self.hyperparameters, training_set.examples.histories
         products, contexts, sums = self.products.copy(), self.contexts.copy(), self.sums.copy()
         steps = bpr.Steps(
             rate, DECAY, own.product_penalty, own.context_penalty, own.tries, float(own.near_share)
         )
         sides = bpr.Side(products, sums[0]), bpr.Side(contexts, sums[1])
-        given = histories, *sides, course.vocabulary.rows(own.features)[0], course.negatives, steps
+        given = (
+            histories,
+            *sides,
+            training_set.vocabulary.rows(own.features)[0],
+            training_set.negatives,
+            steps,
+        )
 
         def learn(share: tuple[Array, Array]) -> None:
             bpr.learn_histories(share[0], *given, share[1], Scratch.of(own.factors))
@@ -120,20 +128,30 @@ class Embeddings:
                 learn, [(own, rng.integers(2**63, size=1, dtype=np.uint64)) for own in shares]
             )
         done = Embeddings(own, self.names, products, contexts, sums, self.epochs + epochs)
-        return replace(done, score=done.mean_precision(course, course.examples))
+        return replace(done, score=done.mean_precision(training_set, training_set.examples))
 
-    def vectors(self, table: Array, course: Course) -> Array:
-        vectors = np.empty((course.size, self.recipe.factors), np.float32)
-        bpr.compose_all(table, course.vocabulary.rows(self.recipe.features)[0], vectors)
+    def vectors(self, table: Array, training_set: TrainingSet) -> Array:
+        vectors = np.empty((training_set.size, self.hyperparameters.factors), np.float32)
+        bpr.compose_all(
+            table, training_set.vocabulary.rows(self.hyperparameters.features)[0], vectors
+        )
         return vectors
 
-    def mean_precision(self, course: Course, examples: Examples) -> float:
+    def mean_precision(self, training_set: TrainingSet, examples: Examples) -> float:
         """Among all products that were learnt from, apart from the history's own."""
-        rivals = self.vectors(self.products, course)
-        rows = course.vocabulary.rows(self.recipe.features)[0]
+        rivals = self.vectors(self.products, training_set)
+        rows = training_set.vocabulary.rows(self.hyperparameters.features)[0]
         ranks = np.empty(len(examples.answers), np.int64)
-        given = rivals, rivals[course.by_popularity], course.by_popularity
-        _rank(examples, self.contexts, rows, *given, DECAY, ranks, Scratch.of(self.recipe.factors))
+        given = rivals, rivals[training_set.by_popularity], training_set.by_popularity
+        _rank(
+            examples,
+            self.contexts,
+            rows,
+            *given,
+            DECAY,
+            ranks,
+            Scratch.of(self.hyperparameters.factors),
+        )
         return float(np.sum((ranks <= CUTOFF) / ranks) / max(1, len(ranks)))
 
 

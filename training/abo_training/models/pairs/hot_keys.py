@@ -1,7 +1,7 @@
 """The lists of products whose visits are too many for one partition.
 
 Each partition of shoppers adds up its own visits. The sums meet by the other product, where all
-but the best are dropped, and those few meet by the crowded one. The result is exact.
+but the best are dropped, and those few meet by the hot_keys one. The result is exact.
 """
 
 import polars as pl
@@ -10,17 +10,17 @@ from abo_training.engines.base import Dataset, Engine, Shared
 from abo_training.models.pairs.scoring import Cutoff, best_of_sums
 
 
-def merge_sums(engine: Engine, sums: Dataset, facts: Shared, cutoff: Cutoff) -> Dataset:
+def merge_sums(engine: Engine, sums: Dataset, item_features: Shared, cutoff: Cutoff) -> Dataset:
     """`sums` come from `pair_sums`, and are partitioned by `other`."""
-    finalists = engine.apply(_finalists, sums, to="key", facts=facts, cutoff=cutoff)
-    return engine.apply(_lists, finalists, facts=facts, cutoff=cutoff)
+    finalists = engine.apply(_finalists, sums, to="key", item_features=item_features, cutoff=cutoff)
+    return engine.apply(_lists, finalists, item_features=item_features, cutoff=cutoff)
 
 
-def _finalists(sums: pl.DataFrame, facts: Shared, cutoff: Cutoff) -> pl.DataFrame:
+def _finalists(sums: pl.DataFrame, item_features: Shared, cutoff: Cutoff) -> pl.DataFrame:
     pairs = sums.group_by("key", "other").sum()
-    best = _lists(pairs, facts, cutoff).select("key", other="others").explode("other")
+    best = _lists(pairs, item_features, cutoff).select("key", other="others").explode("other")
     return pairs.join(best, on=["key", "other"], how="semi")
 
 
-def _lists(pairs: pl.DataFrame, facts: Shared, cutoff: Cutoff) -> pl.DataFrame:
-    return best_of_sums(pairs, facts.records, cutoff)
+def _lists(pairs: pl.DataFrame, item_features: Shared, cutoff: Cutoff) -> pl.DataFrame:
+    return best_of_sums(pairs, item_features.records, cutoff)

@@ -32,11 +32,11 @@ class Locals(NamedTuple):
     departments: Array
 
     @staticmethod
-    def of(items: Array, facts: Array) -> "Locals":
-        """`facts` are those of the items."""
-        order = most_popular_first(items, frozen(facts["popularity"]))
-        ranks = pl.Series(np.append(np.uint64(0), facts["department"])).rank("dense")
-        return Locals(items[order], facts["adult"][order], frozen(ranks)[1:][order] - 1)
+    def of(items: Array, item_features: Array) -> "Locals":
+        """`item_features` are those of the items."""
+        order = most_popular_first(items, frozen(item_features["popularity"]))
+        ranks = pl.Series(np.append(np.uint64(0), item_features["department"])).rank("dense")
+        return Locals(items[order], item_features["adult"][order], frozen(ranks)[1:][order] - 1)
 
 
 class PairIndex(NamedTuple):
@@ -50,20 +50,20 @@ class PairIndex(NamedTuple):
 def index_visits(
     table: pl.DataFrame,
     wanted: pl.Series,
-    facts: Array,
+    item_features: Array,
     visit_weights: Array,
     source_kinds: Sequence[bool],
     kind_weights: Sequence[float],
     popularity_damping: float,
 ) -> PairIndex:
     visits = Visits.of(table)
-    present = distinct(visits.items, len(facts))
-    own = facts.take(present)
+    present = distinct(visits.items, len(item_features))
+    own = item_features.take(present)
     local = Locals.of(present, own)
-    products = np.zeros(len(facts), _PRODUCT)
+    products = np.zeros(len(item_features), _PRODUCT)
     products["local"][local.items] = np.arange(len(present))
     products["scale"][present] = own["recommendable"] * own["events"] ** -float(popularity_damping)
-    is_wanted = np.zeros(len(facts), bool)
+    is_wanted = np.zeros(len(item_features), bool)
     is_wanted[frozen(wanted)] = True
 
     entries, starts = np.empty(len(visits.items), _ENTRY), np.zeros(table.height + 1, np.uint32)
@@ -83,7 +83,7 @@ def index_visits(
 
     sources = np.flatnonzero(products["sightings"] > 0)
     offsets = np.append(0, np.cumsum(products["sightings"][sources]))
-    cursors = np.zeros(len(facts), np.uint32)
+    cursors = np.zeros(len(item_features), np.uint32)
     cursors[sources] = offsets[:-1]
     sightings = np.empty(offsets[-1], _SIGHTING)
     used = np.flatnonzero(has_sightings)

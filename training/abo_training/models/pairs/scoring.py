@@ -51,13 +51,13 @@ def pair_sums(index: PairIndex, order: OrderWeights) -> pl.DataFrame:
     return pl.concat(tables)
 
 
-def best_of_sums(pairs: pl.DataFrame, facts: Array, cutoff: Cutoff) -> pl.DataFrame:
+def best_of_sums(pairs: pl.DataFrame, item_features: Array, cutoff: Cutoff) -> pl.DataFrame:
     """What `best_pairs` gives, from rows of `pair_sums`, one for each pair."""
     pairs = pairs.sort("key")
     sources = pairs["key"].rle().struct.unnest()
-    present = distinct(np.append(pairs["key"], pairs["other"]), len(facts))
-    products = Locals.of(present, facts.take(present))
-    local = rows_of(products.items, len(facts))
+    present = distinct(np.append(pairs["key"], pairs["other"]), len(item_features))
+    products = Locals.of(present, item_features.take(present))
+    local = rows_of(products.items, len(item_features))
     others, shoppers = local[frozen(pairs["other"])], frozen(pairs["shoppers"].clip(0, MAX_SUPPORT))
     arguments = offsets_of(sources["len"]), others, frozen(pairs["total"]), shoppers
     return _best(_score_sums, products, local[frozen(sources["value"])], cutoff, *arguments)
