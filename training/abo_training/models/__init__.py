@@ -43,8 +43,10 @@ FACTOR_MODELS = "factors", "basket_factors"
 
 
 def added_models() -> list[str]:
-    """Those that have no default weight anywhere."""
-    return [name for name in MODELS if not any(name in own for own in DEFAULT_WEIGHTS.values())]
+    """Return the models that have no default weight in any placement: those that users added."""
+    return [
+        name for name in MODELS if not any(name in weights for weights in DEFAULT_WEIGHTS.values())
+    ]
 
 
 def configured_models(settings: Settings, *, large: bool = False) -> dict[str, Model]:
@@ -68,11 +70,11 @@ def configured_models(settings: Settings, *, large: bool = False) -> dict[str, M
 
 
 class Builder:
-    """Builds the models for a shop, on any day. What events do not affect is built once."""
+    """Builds a shop's models for any day. Models that do not read events are built only once."""
 
     def __init__(self, models: Mapping[str, Model]) -> None:
         self.models = models
-        self._timeless: dict[str, Candidates] = {}
+        self._event_independent: dict[str, Candidates] = {}
 
     def build(
         self,
@@ -82,8 +84,8 @@ class Builder:
         earlier: Mapping[str, Candidates] | None = None,
         without: Collection[str] = (),
     ) -> dict[str, Candidates]:
-        """`earlier` were built for the same shop and sources."""
-        built = self._timeless | dict(earlier or {})
+        """Build the models' candidates, reusing `earlier` ones of the same shop and sources."""
+        built = self._event_independent | dict(earlier or {})
         followed = {name for model in self.models.values() for name in model.builds_on[1:]}
 
         def build_one(name: str) -> Candidates:
@@ -100,12 +102,16 @@ class Builder:
             if name not in {*built, *without} and built.keys() >= set(model.builds_on)
         ]:
             built |= zip(ready, shop.engine.side_by_side(build_one, ready), strict=True)
-        self._timeless = {name: own for name, own in built.items() if not own.model.reads_events}
+        self._event_independent = {
+            name: candidates
+            for name, candidates in built.items()
+            if not candidates.model.reads_events
+        }
         return {name: built[name] for name in MODELS if name in built}
 
 
 def left_out(models: dict[str, Model], inputs: Collection[str]) -> dict[str, str]:
-    """The models that cannot run, each with the reason."""
+    """Return the models that cannot run, each with the reason."""
     reasons: dict[str, str] = {}
     for name, model in models.items():
         if not model.enabled:

@@ -1,4 +1,4 @@
-"""What a model is: its settings, and a recipe of stages that ends in scored candidates."""
+"""The base class of models: settings, and a series of stages that ends in scored candidates."""
 
 from abc import abstractmethod
 from collections.abc import Mapping
@@ -21,7 +21,7 @@ ITEM = pl.col("item")
 
 
 class Model(Section):
-    """Candidates are rows of `key`, `others` and `scores`, best first, partitioned by `key`.
+    """A model proposes rows of `key`, `others` and `scores`, best first, partitioned by `key`.
 
     Scores are positive, and a model proposes only what `may_show` allows, so that its few
     candidates are not wasted. The ensemble applies every rule again.
@@ -29,9 +29,9 @@ class Model(Section):
 
     enabled: bool = True
     candidates: int = Field(30, ge=1, le=MAX_CANDIDATES)
-    sharpness: float = Field(1.25, gt=0, le=8, multiple_of=0.25)  # a power of the scores
+    sharpness: float = Field(1.25, gt=0, le=8, multiple_of=0.25)  # the exponent of the scores
 
-    # Over products: which row of candidates is a product's. Groups share one row.
+    # Maps a product to the key of its row of candidates. The members of a group share one row.
     key: ClassVar[pl.Expr] = ITEM
     # The model runs if the shop has at least one input of each set.
     needs: ClassVar[tuple[tuple[str, ...], ...]] = ()
@@ -43,7 +43,7 @@ class Model(Section):
 
     @abstractmethod
     def build(self, shop: Shop, built: Mapping[str, "Candidates"], sources: Dataset) -> Dataset:
-        """Cover at least the products in `sources`. `built` has the models in `builds_on`."""
+        """Return candidates for at least `sources`. `built` holds the models in `builds_on`."""
 
 
 @dataclass(frozen=True)
@@ -62,21 +62,24 @@ def over_candidates(
 ) -> Dataset:
     """Call `stage(products, other, *tables, models=...)` with the models' rows for the products."""
     tables = (
-        own.table
-        if own.model.key is ITEM
-        else engine.fetch(own.table, "key", select, products, columns=[own.model.key])
-        for own in candidates.values()
+        proposed.table
+        if proposed.model.key is ITEM
+        else engine.fetch(proposed.table, "key", select, products, columns=[proposed.model.key])
+        for proposed in candidates.values()
     )
-    models = [own.model for own in candidates.values()]
+    models = [proposed.model for proposed in candidates.values()]
     return engine.apply(stage, products, other, *tables, models=models, **constants)
 
 
 def group_key(name: pl.Expr) -> pl.Expr:
-    """Adult products form groups of their own, since they never share a list with the others."""
+    """Return a group's key. Adult products are grouped apart, as no list mixes them with others."""
     return pl.when("adult").then(pl.lit("adult:")).otherwise(pl.lit("all:")) + name
 
 
 def most_popular_first(items: Array, popularity: Array) -> Array:
-    """The order of the items by popularity, then number. Numbering them so settles ties."""
+    """Return the indices that sort the items by falling popularity, then by item number.
+
+    Numbering the items in this order settles ties between scores.
+    """
     keys = (popularity.view(np.int32).astype(np.int64) << 32) - items
     return frozen(pl.Series(keys).arg_sort(descending=True))

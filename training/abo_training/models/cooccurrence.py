@@ -64,16 +64,16 @@ class Cooccurrence(Model):
     def build(self, shop: Shop, built: Mapping[str, Candidates], sources: Dataset) -> Dataset:
         engine, visits = shop.engine, self.visits(shop)
         cutoff = Cutoff(self.candidates, self.min_support, shop.rules.cross_category_shoppers)
-        given: dict[str, Any] = {
+        constants: dict[str, Any] = {
             "item_features": shop.item_features,
             "today": shop.today,
             "model": self,
         }
-        given["hot_keys"] = visits.hot_keys
-        lists = engine.apply(_count_pairs, visits.by_product, sources, cutoff=cutoff, **given)
+        constants["hot_keys"] = visits.hot_keys
+        lists = engine.apply(_count_pairs, visits.by_product, sources, cutoff=cutoff, **constants)
         if not visits.hot_keys:
             return lists
-        sums = engine.apply(_add_up_hot_keys, visits.by_shopper, to="other", **given)
+        sums = engine.apply(_add_up_hot_keys, visits.by_shopper, to="other", **constants)
         return engine.apply(
             concatenate, lists, merge_sums(engine, sums, shop.item_features, cutoff)
         )
@@ -87,7 +87,7 @@ class Ordered(Cooccurrence):
 
 
 class Related(Ordered):
-    """Viewed after viewing."""
+    """Products that were viewed after the viewed one."""
 
     closeness: Power = 1
 
@@ -108,7 +108,7 @@ class PurchasedTogether(Cooccurrence):
 
 
 class Together(Cooccurrence):
-    """Any events, in either order, with a long memory: the graph that walks follow."""
+    """Pairs of any events, in either order, with a long half-life: the graph that walks follow."""
 
     half_life_days: HalfLife = 60
     length_damping: Power = 0.75
@@ -117,7 +117,7 @@ class Together(Cooccurrence):
 
 
 class LatelyTogether(Together):
-    """The same with a short memory, for seasons and campaigns."""
+    """The same pairs as `Together` with a short half-life, for seasons and campaigns."""
 
     half_life_days: HalfLife = 5
     length_damping: Power = 0.5

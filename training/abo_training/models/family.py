@@ -63,7 +63,7 @@ def _members(products: pl.DataFrame) -> pl.DataFrame:
 
 
 def _size_steps(sizes: pl.Series) -> pl.DataFrame:
-    """Sizes in their natural order: S before M, 9.5 before 10, 750 ml before 1 l."""
+    """Number the sizes in their natural order: S before M, 9.5 before 10, 750 ml before 1 l."""
     size = pl.col("size")
     numbers = size.str.replace_all(",", ".").str.extract_all(r"[0-9]+(?:\.[0-9]+)?")
     unit = size.str.extract(r"[0-9] ?([a-z]+)$").replace_strict(_UNITS, default=1.0)
@@ -102,11 +102,11 @@ def _nearest(members: pl.DataFrame, length: int) -> pl.DataFrame:
 @kernel
 def _score(first_row: int, best: Array, counts: Array, members: Array, keys: Array) -> None:
     for row in range(len(counts)):
-        own, count = first_row + row, 0
-        viewed = members[own]
+        position, count = first_row + row, 0
+        viewed = members[position]
         for direction in (-1, 1):
             for reach in range(1, REACH + 1):
-                at = own + direction * reach
+                at = position + direction * reach
                 if not 0 <= at < len(members) or members[at].family != viewed.family:
                     break
                 other = members[at]

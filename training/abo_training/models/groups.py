@@ -50,7 +50,7 @@ class Publisher(PopularInGroup):
 
 
 class Popular(PopularInGroup):
-    """What `Trending` is for products without a category: the whole shop is theirs."""
+    """The whole shop's popular products, in place of `Trending` for those without a category."""
 
     key = pl.when(pl.col("folded_category").is_null()).then(WHOLE_SHOP)
     score = pl.col("popularity")
@@ -62,12 +62,19 @@ class Popular(PopularInGroup):
 def best_per_group(
     engine: Engine, products: Dataset, key: pl.Expr, score: pl.Expr, length: int
 ) -> Dataset:
-    """Each partition sends only its own best, so a huge group does not land on one worker."""
-    members = engine.apply(_own_best, products, to="key", key=key, score=score, length=length)
+    """Return each group's best products.
+
+    Each partition sends only its local best, so a huge group does not land on one worker.
+    """
+    members = engine.apply(
+        _best_in_partition, products, to="key", key=key, score=score, length=length
+    )
     return engine.apply(_as_lists, members, length=length)
 
 
-def _own_best(products: pl.DataFrame, key: pl.Expr, score: pl.Expr, length: int) -> pl.DataFrame:
+def _best_in_partition(
+    products: pl.DataFrame, key: pl.Expr, score: pl.Expr, length: int
+) -> pl.DataFrame:
     # One number that orders by score, then by item, so that nothing needs sorting in full.
     bits = score.cast(pl.Float32).reinterpret(dtype=pl.Int32)
     rank = bits.cast(pl.Int64) * 2**32 - pl.col("item")

@@ -1,4 +1,4 @@
-"""For models that users add: a simple way to write one, and a check of what it gives."""
+"""Support for models that users add: a simple base class, and validation of their output."""
 
 from abc import abstractmethod
 from collections.abc import Mapping
@@ -18,13 +18,14 @@ from abo_training.preparation.shop import Shop
 class PairModel(Model):
     @abstractmethod
     def pairs(self, events: pl.DataFrame) -> pl.DataFrame:
-        """From some shoppers' `shopper`, `age`, `step`, `item` and `event` to `item`, `other` and
-        `score`. The scores of a pair are added up.
+        """Return rows of `item`, `other` and `score` for the events of a subset of shoppers.
+
+        `events` has `shopper`, `age`, `step`, `item` and `event`. A pair's scores are added up.
         """
 
     def build(self, shop: Shop, built: Mapping[str, Candidates], sources: Dataset) -> Dataset:
-        given: dict[str, Any] = {"model": self, "today": shop.today, "size": shop.size}
-        pairs = shop.engine.apply(_pairs, shop.visits.by_shopper, to="key", **given)
+        constants: dict[str, Any] = {"model": self, "today": shop.today, "size": shop.size}
+        pairs = shop.engine.apply(_pairs, shop.visits.by_shopper, to="key", **constants)
         return shop.engine.apply(
             _best, pairs, count=self.candidates, item_features=shop.item_features
         )
@@ -70,16 +71,16 @@ def _best(pairs: pl.DataFrame, count: int, item_features: Shared) -> pl.DataFram
 
 
 def checked(table: pl.DataFrame, name: str, model: Model, size: int) -> pl.DataFrame:
-    """The kernels that read candidates check no bounds."""
+    """Validate a model's candidates, because the kernels that read them check no bounds."""
     subject, lists = f"model {name!r}", {"others": pl.List(pl.Int32), "scores": pl.List(pl.Float32)}
-    if "key" not in table or not all(table.schema.get(own) == pl.List for own in lists):
+    if "key" not in table or not all(table.schema.get(column) == pl.List for column in lists):
         raise InputError(f"{subject}: expected a row for each key, with lists of others and scores")
     _require_numbers(flat(table["others"]), size, subject)
     if model.key is ITEM:
         _require_numbers(table["key"], size, subject)
         table = table.cast({"key": pl.Int32})
-    table = table.select("key", *(pl.col(own).cast(kind) for own, kind in lists.items()))
-    scores, lengths = flat(table["scores"]), [table[own].list.len() for own in lists]
+    table = table.select("key", *(pl.col(column).cast(kind) for column, kind in lists.items()))
+    scores, lengths = flat(table["scores"]), [table[column].list.len() for column in lists]
     is_valid = (scores.is_finite() & (scores >= 0)).fill_null(False).all()
     if not (is_valid and lengths[0].eq(lengths[1]).fill_null(False).all()):
         raise InputError(f"{subject}: expected a finite score of 0 or more for each of the others")

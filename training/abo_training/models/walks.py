@@ -1,8 +1,8 @@
-"""Where one model's candidates lead in another: a join of two sets of lists, cut to the best.
+"""Walks from one model's candidates to another's: a join of two sets of lists, cut to the best.
 
     score(i, k) = sum over j of  first(i, j) / sum(first(i)) * then(j, k) / (sum(then(j)) + doubt)
 
-`doubt` lets a product with little evidence pass on less than one with much.
+`doubt` is a shrinkage term: a product with little evidence passes on less than one with much.
 """
 
 from collections.abc import Mapping
@@ -24,7 +24,7 @@ from abo_training.preparation.shop import Shop
 
 
 class Walk(Model):
-    """`builds_on` names the two models. The second must have a list for every product."""
+    """A walk through the two models in `builds_on`. The second needs a list for every product."""
 
     doubt: float = Field(0.5, ge=0)
     breadth: int = Field(20, ge=1, le=MAX_CANDIDATES)  # first candidates that are followed
@@ -78,19 +78,25 @@ def _followed(first: pl.DataFrame, breadth: int) -> pl.DataFrame:
 
 def _walk(first: pl.DataFrame, then: pl.DataFrame, model: Walk, size: int) -> pl.DataFrame:
     steps = Lists.of(then)
-    own = first["key"] if model.key is ITEM else np.full(first.height, -1)
-    most = model.breadth * int(np.diff(steps.offsets).max(initial=0))
+    viewed_items = first["key"] if model.key is ITEM else np.full(first.height, -1)
+    most_reached = model.breadth * int(np.diff(steps.offsets).max(initial=0))
 
     def scratch() -> tuple[Array, ...]:
-        slots, ranges = new_slots(most), np.empty((model.breadth, 2), np.uint64)
+        slots, ranges = new_slots(most_reached), np.empty((model.breadth, 2), np.uint64)
         sums = np.zeros(len(slots), np.float32)
-        return slots, sums, np.empty(most + 1, np.uint32), np.empty(most + 1, np.int64), ranges
+        return (
+            slots,
+            sums,
+            np.empty(most_reached + 1, np.uint32),
+            np.empty(most_reached + 1, np.int64),
+            ranges,
+        )
 
     lists = best_lists(
         _score,
         first.height,
         model.candidates + (model.key is not ITEM),
-        frozen(own, np.int32),
+        frozen(viewed_items, np.int32),
         Lists.of(first),
         steps,
         rows_of(then["key"], size),
@@ -105,11 +111,11 @@ def _score(
     first_row: int,
     best: Array,
     counts: Array,
-    own: Array,
+    viewed_items: Array,
     first: Lists,
     then: Lists,
     rows: Array,
-    doubt: float,
+    shrinkage: float,
     slots: Array,
     sums: Array,
     touched: Array,
@@ -124,13 +130,13 @@ def _score(
             total += first.scores[start + step]
             via = rows[first.others[start + step]]
             ranges[step, 0] = then.offsets[max(via, 0)]
-            ranges[step, 1] = then.offsets[via + 1]  # the same place, where there is no list
+            ranges[step, 1] = then.offsets[via + 1]  # an empty range if there is no list
             for ahead in (0, 16):
                 prefetch(then.others, np.int64(ranges[step, 0]) + ahead)
                 prefetch(then.scores, np.int64(ranges[step, 0]) + ahead)
         count = np.uint64(0)
         for step in range(followed):
-            evidence = np.float32(doubt)
+            evidence = np.float32(shrinkage)
             for at in range(ranges[step, 0], ranges[step, 1]):
                 evidence += then.scores[at]
             weight = first.scores[start + step] / total / evidence
@@ -144,6 +150,6 @@ def _score(
         for position in range(count):
             slot = touched[position]
             keys[kept] = pack(sums[slot], slots[slot])
-            kept += np.uint64((slots[slot] != own[first_row + row]) & (sums[slot] > 0))
+            kept += np.uint64((slots[slot] != viewed_items[first_row + row]) & (sums[slot] > 0))
             slots[slot], sums[slot] = FREE, 0
         counts[row] = keep_best(keys, np.int64(kept), best[row])

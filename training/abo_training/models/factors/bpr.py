@@ -1,4 +1,4 @@
-"""Bayesian personalised ranking, with a shopper made of their last actions.
+"""Bayesian personalised ranking, where a shopper's vector is built from their last actions.
 
     shopper = sum of  decay ** age * context(product), over the sum of those weights
     loss    = -log sigmoid(shopper . (vector(preferred) - vector(other)))
@@ -22,7 +22,7 @@ _MOST_DRAWS = 20  # for one negative
 
 class Side(NamedTuple):
     table: Array  # [row, factor]
-    sums: Array  # Adagrad's, for each row
+    sums: Array  # Adagrad's sum of squared gradients, for each row
 
 
 class Steps(NamedTuple):
@@ -31,13 +31,13 @@ class Steps(NamedTuple):
     product_penalty: float
     context_penalty: float
     tries: int  # negatives that are scored, of which the highest is used
-    near_share: float  # of negatives that are kept, for each level of the taxonomy that is shared
+    near_share: float  # the chance of keeping a negative, applied per shared taxonomy level
 
 
 class Negatives(NamedTuple):
     pool: Array  # products, each as often as it should be drawn
     taxonomy: Array
-    close_offsets: Array  # each product's co-occurring ones
+    close_offsets: Array  # into `close`, which holds each product's co-occurring products
     close: Array
 
 
@@ -61,7 +61,7 @@ class Scratch(NamedTuple):
 
 @inlined
 def _draw(state: Array, below: Any) -> Any:
-    """SplitMix64."""
+    """Return a random integer under `below`, using SplitMix64."""
     bits = state[0] = state[0] + np.uint64(0x9E3779B97F4A7C15)
     bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
@@ -90,7 +90,7 @@ def compose(table: Array, rows: Rows, item: Any, vector: Array) -> None:
 def _ascend(
     side: Side, rows: Rows, item: Any, direction: Array, size: Any, rate: Any, penalty: Any
 ) -> None:
-    """One Adagrad step along `size * direction`, for each of the product's rows."""
+    """Take one Adagrad step along `size * direction` for each of the product's rows."""
     square = size * size * dot(direction, direction)
     for at in range(rows.offsets[item], rows.offsets[item + 1]):
         number = rows.numbers[at]
@@ -102,18 +102,23 @@ def _ascend(
 
 
 @inlined
-def form_shoppers(contexts: Array, rows: Rows, length: int, decay: float, own: Scratch) -> None:
-    """Shopper `t` is who did the first `t` of the scratch's items."""
+def form_shoppers(contexts: Array, rows: Rows, length: int, decay: float, scratch: Scratch) -> None:
+    """Compute the shopper vectors: vector `t` stands for the first `t` of `scratch.items`."""
     keep, gone = np.float32(decay), np.float32(decay**CONTEXT_LENGTH)
-    running, own.weights[0] = own.vectors[0], 0
+    running, scratch.weights[0] = scratch.vectors[0], 0
     for factor in range(len(running)):
         running[factor] = 0
     for place in range(length):
-        context, shopper = own.contexts[place], own.shoppers[place + 1]
-        compose(contexts, rows, own.items[place], context)
+        context, shopper = scratch.contexts[place], scratch.shoppers[place + 1]
+        compose(contexts, rows, scratch.items[place], context)
         is_full = place >= CONTEXT_LENGTH
-        oldest, leaving = own.contexts[max(0, place - CONTEXT_LENGTH)], gone * np.float32(is_full)
-        weight = own.weights[place + 1] = keep * own.weights[place] + np.float32(1) - leaving
+        oldest, leaving = (
+            scratch.contexts[max(0, place - CONTEXT_LENGTH)],
+            gone * np.float32(is_full),
+        )
+        weight = scratch.weights[place + 1] = (
+            keep * scratch.weights[place] + np.float32(1) - leaving
+        )
         for factor in range(len(running)):
             running[factor] = keep * running[factor] + context[factor] - leaving * oldest[factor]
             shopper[factor] = running[factor] / weight
@@ -122,49 +127,61 @@ def form_shoppers(contexts: Array, rows: Rows, length: int, decay: float, own: S
 
 @inlined
 def learn_triples(
-    products: Side, contexts: Side, rows: Rows, length: int, count: int, steps: Steps, own: Scratch
+    products: Side,
+    contexts: Side,
+    rows: Rows,
+    length: int,
+    count: int,
+    steps: Steps,
+    scratch: Scratch,
 ) -> None:
-    """After `form_shoppers`."""
-    preferred, other, factors = own.vectors[0], own.vectors[1], own.vectors.shape[1]
+    """Take the gradient steps for one history's triples. Call `form_shoppers` first."""
+    preferred, other, factors = scratch.vectors[0], scratch.vectors[1], scratch.vectors.shape[1]
     for place in range(length):
         for factor in range(factors):
-            own.gradients[place, factor] = 0
+            scratch.gradients[place, factor] = 0
     for triple in range(count):
-        place, negative = own.triples[triple, 0], own.triples[triple, 1]
-        shopper, gradient, item = own.shoppers[place], own.gradients[place], own.items[place]
+        place, negative = scratch.triples[triple, 0], scratch.triples[triple, 1]
+        shopper, gradient, item = (
+            scratch.shoppers[place],
+            scratch.gradients[place],
+            scratch.items[place],
+        )
         compose(products.table, rows, item, preferred)
         compose(products.table, rows, negative, other)
         error = np.float32(1) / (
             np.float32(1) + np.exp(dot(shopper, preferred) - dot(shopper, other))
         )
-        part = error / own.weights[place]
+        part = error / scratch.weights[place]
         for factor in range(factors):
             gradient[factor] += part * (preferred[factor] - other[factor])
         _ascend(products, rows, item, shopper, error, steps.rate, steps.product_penalty)
         _ascend(products, rows, negative, shopper, -error, steps.rate, steps.product_penalty)
 
     keep, gone = np.float32(steps.decay), np.float32(steps.decay**CONTEXT_LENGTH)
-    running = own.vectors[0]
+    running = scratch.vectors[0]
     for factor in range(factors):
         running[factor] = 0
     for place in range(length - 2, -1, -1):
         beyond = place + 1 + CONTEXT_LENGTH
-        farthest = own.gradients[min(beyond, length - 1)]
+        farthest = scratch.gradients[min(beyond, length - 1)]
         leaving = gone * np.float32(beyond < length)
-        nearest = own.gradients[place + 1]
+        nearest = scratch.gradients[place + 1]
         for factor in range(factors):
             running[factor] = keep * running[factor] + nearest[factor] - leaving * farthest[factor]
         running[-1] = 0
         whole = np.float32(1)
-        _ascend(contexts, rows, own.items[place], running, whole, steps.rate, steps.context_penalty)
+        _ascend(
+            contexts, rows, scratch.items[place], running, whole, steps.rate, steps.context_penalty
+        )
 
 
 @inlined
 def _holds(values: Array, start: Any, stop: Any, value: Any) -> Any:
-    found = False
+    is_present = False
     for at in range(np.uint64(start), np.uint64(stop)):
-        found |= values[at] == value
-    return found
+        is_present |= values[at] == value
+    return is_present
 
 
 @inlined
@@ -175,12 +192,16 @@ def choose_triples(
     length: int,
     steps: Steps,
     state: Array,
-    own: Scratch,
+    scratch: Scratch,
 ) -> int:
-    """Each action beats an unseen product, and one of the history with the next weaker event."""
+    """Choose one history's training triples, and return their number.
+
+    Each action is preferred to an unseen product, and to one in the history with the next weaker
+    kind of event.
+    """
     count, taxonomy = 0, negatives.taxonomy
     for place in range(1, length):
-        item, chosen, highest, scored = own.items[place], -1, np.float32(0), 0
+        item, chosen, highest, scored = scratch.items[place], -1, np.float32(0), 0
         start, stop = negatives.close_offsets[item], negatives.close_offsets[item + 1]
         for _ in range(_MOST_DRAWS):
             other, chance = negatives.pool[_draw(state, len(negatives.pool))], 1.0
@@ -188,28 +209,28 @@ def choose_triples(
                 chance *= steps.near_share if taxonomy[item, up] == taxonomy[other, up] else 1
             if (
                 (chance < 1 and _draw(state, 2**20) >= chance * 2**20)
-                or _holds(own.items, 0, length, other)
+                or _holds(scratch.items, 0, length, other)
                 or _holds(negatives.close, start, stop, other)
             ):
                 continue
             score = np.float32(0)
             for at in range(rows.offsets[other], rows.offsets[other + 1]):
-                score += dot(own.shoppers[place], products[rows.numbers[at]])
+                score += dot(scratch.shoppers[place], products[rows.numbers[at]])
             if chosen < 0 or score > highest:
                 chosen, highest = other, score
             scored += 1
             if scored == steps.tries:
                 break
-        own.triples[count, 0], own.triples[count, 1] = place, chosen
+        scratch.triples[count, 0], scratch.triples[count, 1] = place, chosen
         count += chosen >= 0
 
         weaker, first = -1, _draw(state, length)
-        for step in range(length if own.kinds[place] else 0):
+        for step in range(length if scratch.kinds[place] else 0):
             at = (first + step) % length
-            fits = own.kinds[at] < own.kinds[place] and own.items[at] != item
-            if fits and (weaker < 0 or own.kinds[at] > own.kinds[weaker]):
+            fits = scratch.kinds[at] < scratch.kinds[place] and scratch.items[at] != item
+            if fits and (weaker < 0 or scratch.kinds[at] > scratch.kinds[weaker]):
                 weaker = at
-        own.triples[count, 0], own.triples[count, 1] = place, own.items[max(weaker, 0)]
+        scratch.triples[count, 0], scratch.triples[count, 1] = place, scratch.items[max(weaker, 0)]
         count += weaker >= 0
     return count
 
@@ -224,7 +245,7 @@ def learn_histories(
     negatives: Negatives,
     steps: Steps,
     state: Array,
-    own: Scratch,
+    scratch: Scratch,
 ) -> None:
     for history in order:
         start = histories.offsets[history]
@@ -232,12 +253,12 @@ def learn_histories(
         for place in range(length):  # what happened at one instant comes in a random order
             instant = instant if histories.tied[start + place] else place
             at = instant + _draw(state, place - instant + 1)
-            own.items[place], own.kinds[place] = own.items[at], own.kinds[at]
-            own.items[at] = histories.items[start + place]
-            own.kinds[at] = histories.kinds[start + place]
-        form_shoppers(contexts.table, rows, length - 1, steps.decay, own)
-        count = choose_triples(products.table, rows, negatives, length, steps, state, own)
-        learn_triples(products, contexts, rows, length, count, steps, own)
+            scratch.items[place], scratch.kinds[place] = scratch.items[at], scratch.kinds[at]
+            scratch.items[at] = histories.items[start + place]
+            scratch.kinds[at] = histories.kinds[start + place]
+        form_shoppers(contexts.table, rows, length - 1, steps.decay, scratch)
+        count = choose_triples(products.table, rows, negatives, length, steps, state, scratch)
+        learn_triples(products, contexts, rows, length, count, steps, scratch)
 
 
 @vectorised

@@ -37,7 +37,7 @@ def stable_hash(texts: pl.Series) -> Array:
 
 
 def ancestors(products: pl.DataFrame) -> pl.DataFrame:
-    """The category, then its parents. Above a short path, its top level repeats."""
+    """Return each product's category, then its parents. A short path repeats its top level."""
     levels = pl.col("folded_category").str.split(CATEGORY_SEPARATOR)
     depths = (levels.list.len().cast(pl.Int64) - up for up in range(DEEPEST - 1))
     paths = (levels.list.head(depth.clip(1).fill_null(1)) for depth in (*depths, pl.lit(1)))
@@ -52,14 +52,17 @@ def ancestors(products: pl.DataFrame) -> pl.DataFrame:
 
 
 def taxonomy(products: pl.DataFrame) -> Array:
-    """[product, steps up]: a number for each category, and -1 for none."""
+    """Return category numbers indexed by [product, levels up], with -1 for no category."""
     names = ancestors(products)
     numbers = pl.concat(names.get_columns()).rank("dense").cast(pl.Int32).fill_null(0) - 1
     return frozen(frozen(numbers).reshape(DEEPEST, -1).T)
 
 
 def feature_names(products: pl.DataFrame) -> dict[str, pl.Series]:
-    """For each kind, lists of names. Only what a product with events has can be learnt."""
+    """Return each product's feature names, by kind of feature.
+
+    Only a feature that some product with events has can be learnt.
+    """
     band = (pl.col("price").log(_PRICE_STEP)).floor().cast(pl.Int64, strict=False)
     named = products.select(
         own=pl.when(pl.col("events") > 0).then("item_id"),
@@ -70,8 +73,8 @@ def feature_names(products: pl.DataFrame) -> dict[str, pl.Series]:
     lists = named.select(pl.concat_list(name) for name in named.columns).to_dict()
     paths = ancestors(products).select(pl.concat_list(pl.all()).list.unique(maintain_order=True))
     return {
-        kind: own.list.drop_nulls()
-        for kind, own in (lists | {"category": paths.to_series()}).items()
+        kind: names.list.drop_nulls()
+        for kind, names in (lists | {"category": paths.to_series()}).items()
     }
 
 
@@ -91,13 +94,13 @@ class Vocabulary:
         return feature in self._pairs
 
     def rows(self, features: Collection[Feature]) -> tuple[Rows, Array]:
-        """And each row's name, which is the same on any day."""
+        """Return the products' embedding rows, and each row's name, which is stable over days."""
         if (key := frozenset(features)) not in self._rows:
             self._rows[key] = self._lay_out(features)
         return self._rows[key]
 
     def _lay_out(self, features: Collection[Feature]) -> tuple[Rows, Array]:
-        chosen = [own for kind, own in self._pairs.items() if kind == "own" or kind in features]
+        chosen = [pairs for kind, pairs in self._pairs.items() if kind == "own" or kind in features]
         none = np.empty(0, np.int64), np.empty(0, np.uint64)
         items, names = map(np.concatenate, zip(none, *chosen, strict=True))
         names, numbers = np.unique(names[np.argsort(items, kind="stable")], return_inverse=True)

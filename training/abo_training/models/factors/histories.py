@@ -44,15 +44,19 @@ def actions_of(visits: pl.DataFrame, today: int, purchases_only: bool) -> pl.Dat
     )
 
 
-def examples_of(actions: pl.DataFrame, lots: Array) -> Examples:
-    """`lots` has a hash of each product's id. Order goes by content, never by shoppers' hashes."""
+def examples_of(actions: pl.DataFrame, id_hashes: Array) -> Examples:
+    """Turn actions into histories, and hold out the last action of some.
+
+    `id_hashes` has a hash of each product's id. Histories are ordered by their content, never by
+    the shoppers' hashes.
+    """
     actions = actions.filter(pl.len().over("shopper") > 1)
-    lot = pl.lit(pl.Series(lots[frozen(actions["item"])]))
+    lot = pl.lit(pl.Series(id_hashes[frozen(actions["item"])]))
     mark = pl.struct("lot", "day", "step", "kind").hash()
     actions = (
         actions.with_columns(lot=lot)
         .with_columns(mark=mark // 2**20)
-        # Mixed with the visit's, or in every basket of a day the same products would come last.
+        # Mix in the visit's hash, or the same products would come last in every basket of a day.
         .with_columns(
             mark=(pl.col("mark") + pl.col("mark").sum().over("shopper", "day")).hash() // 2**20
         )
@@ -71,7 +75,9 @@ def examples_of(actions: pl.DataFrame, lots: Array) -> Examples:
     rows = actions.with_columns(
         held=is_last & is_drawn,
         history=((pl.col("place") == 0) | (later % LONGEST == LONGEST - 1)).cum_sum() - 1,
-        tied=pl.all_horizontal(own.eq_missing(own.shift()) for own in map(pl.col, _INSTANT)),
+        tied=pl.all_horizontal(
+            column.eq_missing(column.shift()) for column in map(pl.col, _INSTANT)
+        ),
     )
     held, kept = rows.filter("held"), rows.filter(~pl.col("held"))
     lengths = np.bincount(frozen(kept["history"]))

@@ -25,7 +25,7 @@ _CHECKPOINT = "checkpoint"
 
 
 class Scored(BaseModel):
-    # Version 0.1.0 stored these under the other name.
+    # Version 0.1.0 stored these under the key "recipe".
     hyperparameters: Hyperparameters = Field(
         validation_alias=AliasChoices("hyperparameters", "recipe")
     )
@@ -42,7 +42,10 @@ class Contents(BaseModel):
 
 @dataclass(frozen=True)
 class Memory:
-    """Of one model. With `on_trial`, the usual hyperparameters is trained and nothing is stored."""
+    """One model's stored embeddings.
+
+    With `on_trial`, it trains with the default hyperparameters and stores nothing.
+    """
 
     folder: Path
     on_trial: bool
@@ -70,10 +73,10 @@ class Memory:
         return models[0]
 
     def latest(self, today: int) -> tuple[Scored, list[str]] | None:
-        """The day's best model, and how all that are stored came about."""
+        """Return the day's best model, and the training method of every stored file."""
         stored = [(day, _contents(path)) for day, path in self._by_day()]
-        found = [own.finished[0] for day, own in stored if day == today]
-        return (found[-1], [own.method for _, own in stored]) if found else None
+        best = [contents.finished[0] for day, contents in stored if day == today]
+        return (best[-1], [contents.method for _, contents in stored]) if best else None
 
     def keep_only(self, days: list[int]) -> None:
         kept = {day: path for day, path in self._by_day() if day in days}
@@ -93,26 +96,26 @@ class Memory:
         return trainer.search(search_grid(training_set), state, save_if_due)
 
     def _by_day(self) -> list[tuple[int, Path]]:
-        """Oldest first; of one day's, the one that has trained longest comes last."""
+        """Return the stored files, oldest first. Within a day, the longest trained comes last."""
         paths = (path for path in children(self.folder) if not path.name.startswith(_CHECKPOINT))
-        found = ((int(path.name.partition("_")[0]), path) for path in paths)
+        dated = ((int(path.name.partition("_")[0]), path) for path in paths)
         return sorted(
-            found, key=lambda own: (own[0], sum(m.epochs for m in _contents(own[1]).finished))
+            dated, key=lambda entry: (entry[0], sum(m.epochs for m in _contents(entry[1]).finished))
         )
 
 
 def _save(path: Path, state: Search, method: str) -> None:
     growing, finished = (
         [
-            Scored(hyperparameters=own.hyperparameters, epochs=own.epochs, score=own.score)
-            for own in models
+            Scored(hyperparameters=model.hyperparameters, epochs=model.epochs, score=model.score)
+            for model in models
         ]
         for models in (state.growing, state.finished)
     )
     contents = Contents(method=method, tried=state.tried, growing=growing, finished=finished)
     arrays: dict[str, Any] = {
-        f"{name}{number}": getattr(own, name)
-        for number, own in enumerate((*state.growing, *state.finished))
+        f"{name}{number}": getattr(model, name)
+        for number, model in enumerate((*state.growing, *state.finished))
         for name in _ARRAYS
     }
     with replacing(path) as file:
@@ -133,8 +136,8 @@ def _contents(path: Path) -> Contents:
 def _load(path: Path) -> Search:
     with _opened(path) as (contents, arrays):
         models = tuple(
-            Embeddings(**dict(own), **{name: arrays[f"{name}{number}"] for name in _ARRAYS})
-            for number, own in enumerate([*contents.growing, *contents.finished])
+            Embeddings(**dict(scored), **{name: arrays[f"{name}{number}"] for name in _ARRAYS})
+            for number, scored in enumerate([*contents.growing, *contents.finished])
         )
     split = len(contents.growing)
     return Search(contents.tried, models[:split], models[split:])

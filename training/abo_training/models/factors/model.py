@@ -42,9 +42,9 @@ class FactorModel(Model):
         actions, products, close = self._inputs(shop, built)
         vectors = self._vectors(shop, actions, products, close)
         asked = _in_one(shop, select, sources, columns=["item"])
-        given = vectors, actions, products, close, asked
+        inputs = vectors, actions, products, close, asked
         return shop.engine.apply(
-            _infer, *given, to="key", model=self, item_features=shop.item_features
+            _infer, *inputs, to="key", model=self, item_features=shop.item_features
         )
 
     def towers(self, shop: Shop, built: Mapping[str, Candidates]) -> Dataset:
@@ -52,20 +52,20 @@ class FactorModel(Model):
         return shop.engine.apply(_as_towers, vectors, item_features=shop.item_features)
 
     def bought_again(self, shop: Shop) -> dict[str, float]:
-        """Categories, with the days between purchases."""
+        """Return the categories that are bought again, with the days between purchases."""
         if not self.complements:
             return {}
-        found = shop.engine.gather(bought_again, self._actions(shop), _products(shop))
-        return dict(found.select("folded_category", "days").iter_rows())
+        categories = shop.engine.gather(bought_again, self._actions(shop), _products(shop))
+        return dict(categories.select("folded_category", "days").iter_rows())
 
     def memory(self, shop: Shop) -> Memory:
-        """A shop with orders only has one model for both jobs."""
+        """Return the model's stored embeddings. In a shop with orders only, both share them."""
         name = "purchases" if self.complements or not shop.has_clicks else "actions"
         return replace(self._memory, folder=self._memory.folder / name)
 
     def _actions(self, shop: Shop) -> Dataset:
-        given = {"today": shop.today, "purchases_only": self.complements}
-        return _in_one(shop, actions_of, shop.visits.by_shopper, **given)
+        constants = {"today": shop.today, "purchases_only": self.complements}
+        return _in_one(shop, actions_of, shop.visits.by_shopper, **constants)
 
     def _inputs(
         self, shop: Shop, built: Mapping[str, Candidates]
@@ -85,9 +85,9 @@ class Complements(FactorModel):
     levels: int = Field(1, ge=1, le=4)
 
     complements = True
-    when_large: ClassVar[Mapping[str, Any]] = {}  # it goes with the other
+    when_large: ClassVar[Mapping[str, Any]] = {}  # it is on whenever `Substitutes` is
     needs = (("purchase",),)
-    # After the other, so that a search which they share is made once.
+    # Built after `Substitutes`, so that a hyperparameter search which they share runs once.
     builds_on = ("factors", "purchased_together")
 
 
@@ -113,7 +113,7 @@ def _embed(
         return _VECTORS.to_frame()
     model = memory.fit(training_set, today)
     contexts, vectors = (
-        model.vectors(own, training_set) for own in (model.contexts, model.products)
+        model.vectors(table, training_set) for table in (model.contexts, model.products)
     )
     is_known = np.diff(training_set.vocabulary.rows(model.hyperparameters.features)[0].offsets) > 0
     contexts[:, -1] = is_known
@@ -122,9 +122,9 @@ def _embed(
 
 
 def _as_towers(vectors: pl.DataFrame, item_features: Shared) -> pl.DataFrame:
-    own = item_features.records[frozen(vectors["item"].sort())]
-    is_found = pl.Series(own["recommendable"] & (own["events"] > 0))
-    sides = vectors.sort("item").select("context", product=pl.when(is_found).then("product"))
+    features = item_features.records[frozen(vectors["item"].sort())]
+    is_candidate = pl.Series(features["recommendable"] & (features["events"] > 0))
+    sides = vectors.sort("item").select("context", product=pl.when(is_candidate).then("product"))
     return sides.cast(pl.List(pl.Float16))
 
 
@@ -141,7 +141,7 @@ def _infer(
         return close.drop("zero").clear()
     products, vectors = products.sort("item"), vectors.sort("item")
     sides = (flat(vectors[name]) for name in ("context", "product"))
-    towers = inference.FactorVectors(*(frozen(own).reshape(vectors.height, -1) for own in sides))
+    towers = inference.FactorVectors(*(frozen(side).reshape(vectors.height, -1) for side in sides))
     again = bought_again(actions if model.complements else actions.clear(), products)
     is_again = products["folded_category"].is_in(again["folded_category"].implode())
     selection = inference.Selection(
@@ -151,7 +151,7 @@ def _infer(
         frozen(is_again.fill_null(False)),
     )
     known = sources["item"].filter(towers.contexts[frozen(sources["item"]), -1] > 0).sort()
-    shelves = inference.Shelves.of(taxonomy(products), item_features.records)
+    popular = inference.PopularByCategory.of(taxonomy(products), item_features.records)
     return inference.best_matches(
-        known, towers, shelves, selection, item_features.records, model.candidates
+        known, towers, popular, selection, item_features.records, model.candidates
     )

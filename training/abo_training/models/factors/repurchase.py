@@ -6,7 +6,7 @@ LEAST_SHOPPERS, LEAST_SHARE = 10, 0.2  # who bought again on a later day
 
 
 def bought_again(purchases: pl.DataFrame, products: pl.DataFrame) -> pl.DataFrame:
-    """`folded_category`, and the median `days` between their purchases."""
+    """Return each `folded_category` that is bought again, with the median `days` in between."""
     days = pl.col("day").unique().sort()
     return (
         purchases.join(products.select("item", "folded_category").drop_nulls(), on="item")

@@ -1,4 +1,4 @@
-"""Finding the best grid, and going on from earlier embeddings."""
+"""Grid search over hyperparameters, and warm starts from earlier embeddings."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -17,7 +17,7 @@ KEPT = 3
 FIRST_EPOCHS, MOST_EPOCHS = 2, 32
 WARM_EPOCHS, WARM_RATE = 2, 0.08
 _FACTORS, _PENALTIES = (32, 64, 128), (0.002, 0.02)
-_SWITCHES: tuple[tuple[Feature, ...], ...] = (
+_FEATURE_SETS: tuple[tuple[Feature, ...], ...] = (
     (),
     ("category", "family"),
     ("category", "family", "brand", "price"),
@@ -28,7 +28,10 @@ _FAR = 0.7  # the `near_share` that is tried besides 1
 
 @dataclass(frozen=True)
 class Search:
-    """Every hyperparameters gets a few epochs. The best then double theirs for as long as that helps."""
+    """The state of a grid search.
+
+    Every point of the grid gets a few epochs. The best then double theirs while that helps.
+    """
 
     tried: int = 0
     growing: tuple[Embeddings, ...] = ()
@@ -41,26 +44,33 @@ class Search:
 
 def default_hyperparameters(training_set: TrainingSet) -> Hyperparameters:
     return Hyperparameters(
-        features=tuple(own for own in _SWITCHES[-1] if own in training_set.vocabulary)
+        features=tuple(
+            feature for feature in _FEATURE_SETS[-1] if feature in training_set.vocabulary
+        )
     )
 
 
 def search_grid(training_set: TrainingSet) -> list[Hyperparameters]:
-    switches = (tuple(own for own in some if own in training_set.vocabulary) for some in _SWITCHES)
+    feature_sets = (
+        tuple(feature for feature in features if feature in training_set.vocabulary)
+        for features in _FEATURE_SETS
+    )
     grid = [
         Hyperparameters(
             factors=factors, product_penalty=penalty, context_penalty=penalty, features=features
         )
-        for features, factors, penalty in product(dict.fromkeys(switches), _FACTORS, _PENALTIES)
+        for features, factors, penalty in product(dict.fromkeys(feature_sets), _FACTORS, _PENALTIES)
     ]
-    usual = default_hyperparameters(training_set)
-    grid.append(usual.model_copy(update={"context_penalty": max(_PENALTIES)}))
-    grid.append(usual.model_copy(update={"factors": max(_FACTORS), "tries": _MANY_TRIES}))
-    return grid + [usual.model_copy(update={"near_share": _FAR})] * ("category" in usual.features)
+    default = default_hyperparameters(training_set)
+    grid.append(default.model_copy(update={"context_penalty": max(_PENALTIES)}))
+    grid.append(default.model_copy(update={"factors": max(_FACTORS), "tries": _MANY_TRIES}))
+    return grid + [default.model_copy(update={"near_share": _FAR})] * (
+        "category" in default.features
+    )
 
 
 class Trainer:
-    """Threads take a model each, which is reproducible, or with `lock_free` share every model."""
+    """Trains a model per thread, reproducibly. With `lock_free`, all threads share each model."""
 
     def __init__(self, training_set: TrainingSet, lock_free: bool) -> None:
         self._training_set, self._threads = training_set, pl.thread_pool_size() if lock_free else 1
@@ -69,18 +79,18 @@ class Trainer:
         self, grid: Sequence[Hyperparameters], state: Search, on_step: Callable[[Search], None]
     ) -> list[Embeddings]:
         training_set, threads = self._training_set, self._threads
-        while some := grid[state.tried : state.tried + max(2, pl.thread_pool_size())]:
+        while batch := grid[state.tried : state.tried + max(2, pl.thread_pool_size())]:
             new = self._each(
-                lambda own: Embeddings.new(own, training_set).trained(
+                lambda hyperparameters: Embeddings.new(hyperparameters, training_set).trained(
                     training_set, FIRST_EPOCHS, threads
                 ),
-                some,
+                batch,
             )
             leaders = _best_first([*state.growing, *new])[:KEPT]
-            on_step(state := Search(state.tried + len(some), tuple(leaders)))
+            on_step(state := Search(state.tried + len(batch), tuple(leaders)))
         while state.growing:
             longer = self._each(
-                lambda own: own.trained(training_set, own.epochs, threads), state.growing
+                lambda model: model.trained(training_set, model.epochs, threads), state.growing
             )
             growing, finished = list[Embeddings](), list(state.finished)
             for before, after in zip(state.growing, longer, strict=True):
@@ -92,12 +102,12 @@ class Trainer:
         return state.best_first
 
     def continued(self, earlier: Sequence[Embeddings]) -> list[Embeddings]:
-        def go_on(own: Embeddings) -> Embeddings:
-            return own.carried_to(self._training_set).trained(
+        def warm_start(model: Embeddings) -> Embeddings:
+            return model.carried_to(self._training_set).trained(
                 self._training_set, WARM_EPOCHS, self._threads, WARM_RATE
             )
 
-        return _best_first(self._each(go_on, earlier))
+        return _best_first(self._each(warm_start, earlier))
 
     def afresh(self, hyperparameters: Hyperparameters, epochs: int) -> list[Embeddings]:
         return [
@@ -111,4 +121,4 @@ class Trainer:
 
 
 def _best_first(models: list[Embeddings]) -> list[Embeddings]:
-    return sorted(models, key=lambda own: -own.score)
+    return sorted(models, key=lambda model: -model.score)

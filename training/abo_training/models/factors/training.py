@@ -36,7 +36,7 @@ class Hyperparameters(BaseModel):
 
 
 class TrainingSet:
-    """All that the models of one shop and day learn from. `products` are in the order of `item`."""
+    """The training data of one shop and day, for all models. `products` are sorted by `item`."""
 
     def __init__(self, actions: pl.DataFrame, products: pl.DataFrame, close: pl.DataFrame) -> None:
         self.size, self._products, self._close = products.height, products, close
@@ -50,7 +50,7 @@ class TrainingSet:
 
     @cached_property
     def fingerprint(self) -> str:
-        """Of the examples and the features."""
+        """Return a hash of the examples and the features."""
         rows, names = self.vocabulary.rows(get_args(Feature))
         digest = hashlib.sha256()
         for values in (*self.examples.histories, self.examples.answers, *rows, names):
@@ -66,7 +66,7 @@ class TrainingSet:
 
 
 def per_product(candidates: pl.DataFrame, size: int, most: int) -> Lists:
-    """A row for each product."""
+    """Return a list for every product, empty or not, with at most `most` candidates."""
     rows = pl.Series(rows_of(candidates["key"], size)).replace(-1, None)
     lists = candidates.select(pl.col("others", "scores").list.head(most).gather(rows).fill_null([]))
     return Lists.of(lists)
@@ -75,7 +75,7 @@ def per_product(candidates: pl.DataFrame, size: int, most: int) -> Lists:
 @dataclass(frozen=True)
 class Embeddings:
     hyperparameters: Hyperparameters
-    names: Array  # of the rows, rising
+    names: Array  # the rows' hashed names, in ascending order
     products: Array
     contexts: Array
     sums: Array  # [side, row]
@@ -94,40 +94,56 @@ class Embeddings:
         )
 
     def carried_to(self, training_set: TrainingSet) -> "Embeddings":
-        """New rows start at random, and Adagrad starts afresh."""
+        """Carry the embeddings over to a new training set.
+
+        New rows start at random, and Adagrad starts afresh.
+        """
         fresh = Embeddings.new(self.hyperparameters, training_set)
-        _, theirs, ours = np.intersect1d(fresh.names, self.names, True, return_indices=True)
-        fresh.products[theirs], fresh.contexts[theirs] = self.products[ours], self.contexts[ours]
+        _, new_rows, old_rows = np.intersect1d(fresh.names, self.names, True, return_indices=True)
+        fresh.products[new_rows], fresh.contexts[new_rows] = (
+            self.products[old_rows],
+            self.contexts[old_rows],
+        )
         return replace(fresh, epochs=self.epochs)
 
     def trained(
         self, training_set: TrainingSet, epochs: int, threads: int = 1, rate: float = RATE
     ) -> "Embeddings":
-        """Several threads share the tables without locks, so their result varies."""
-        own, histories = self.hyperparameters, training_set.examples.histories
+        """Return a copy trained for more epochs.
+
+        Several threads share the tables without locks, so their result varies between runs.
+        """
+        hyperparameters, histories = self.hyperparameters, training_set.examples.histories
         products, contexts, sums = self.products.copy(), self.contexts.copy(), self.sums.copy()
         steps = bpr.Steps(
-            rate, DECAY, own.product_penalty, own.context_penalty, own.tries, float(own.near_share)
+            rate,
+            DECAY,
+            hyperparameters.product_penalty,
+            hyperparameters.context_penalty,
+            hyperparameters.tries,
+            float(hyperparameters.near_share),
         )
         sides = bpr.Side(products, sums[0]), bpr.Side(contexts, sums[1])
-        given = (
+        arguments = (
             histories,
             *sides,
-            training_set.vocabulary.rows(own.features)[0],
+            training_set.vocabulary.rows(hyperparameters.features)[0],
             training_set.negatives,
             steps,
         )
 
         def learn(share: tuple[Array, Array]) -> None:
-            bpr.learn_histories(share[0], *given, share[1], Scratch.of(own.factors))
+            bpr.learn_histories(share[0], *arguments, share[1], Scratch.of(hyperparameters.factors))
 
         for epoch in range(self.epochs, self.epochs + epochs):
             rng = np.random.default_rng(epoch)
             shares = np.array_split(rng.permutation(len(histories.offsets) - 1), threads)
             in_threads(
-                learn, [(own, rng.integers(2**63, size=1, dtype=np.uint64)) for own in shares]
+                learn, [(share, rng.integers(2**63, size=1, dtype=np.uint64)) for share in shares]
             )
-        done = Embeddings(own, self.names, products, contexts, sums, self.epochs + epochs)
+        done = Embeddings(
+            hyperparameters, self.names, products, contexts, sums, self.epochs + epochs
+        )
         return replace(done, score=done.mean_precision(training_set, training_set.examples))
 
     def vectors(self, table: Array, training_set: TrainingSet) -> Array:
@@ -138,16 +154,16 @@ class Embeddings:
         return vectors
 
     def mean_precision(self, training_set: TrainingSet, examples: Examples) -> float:
-        """Among all products that were learnt from, apart from the history's own."""
+        """Return MAP@10, ranking all products seen in training except those in the history."""
         rivals = self.vectors(self.products, training_set)
         rows = training_set.vocabulary.rows(self.hyperparameters.features)[0]
         ranks = np.empty(len(examples.answers), np.int64)
-        given = rivals, rivals[training_set.by_popularity], training_set.by_popularity
+        rival_arrays = rivals, rivals[training_set.by_popularity], training_set.by_popularity
         _rank(
             examples,
             self.contexts,
             rows,
-            *given,
+            *rival_arrays,
             DECAY,
             ranks,
             Scratch.of(self.hyperparameters.factors),
@@ -165,24 +181,27 @@ def _rank(
     rival_items: Array,
     decay: float,
     ranks: Array,
-    own: Scratch,
+    scratch: Scratch,
 ) -> None:
-    """Stops past the cutoff, which popular rivals reach soonest. A tie counts as a loss."""
+    """Find each held-out product's rank. A tie counts as a loss.
+
+    Counting stops past the cutoff, which is reached soonest with popular rivals first.
+    """
     histories = examples.histories
     for number, answer in enumerate(examples.answers):
         start = histories.offsets[examples.quizzed[number]]
         length = histories.offsets[examples.quizzed[number] + 1] - start
         for place in range(length):
-            own.items[place] = histories.items[start + place]
-        form_shoppers(contexts, rows, length, decay, own)
-        shopper, rank = own.shoppers[length], 1
+            scratch.items[place] = histories.items[start + place]
+        form_shoppers(contexts, rows, length, decay, scratch)
+        shopper, rank = scratch.shoppers[length], 1
         score = dot(shopper, products[answer])
         for at, rival in enumerate(rival_items):
             if dot(shopper, rivals[at]) >= score and rival != answer:
-                is_own = False
+                is_in_history = False
                 for place in range(length):
-                    is_own |= own.items[place] == rival
-                rank += not is_own
+                    is_in_history |= scratch.items[place] == rival
+                rank += not is_in_history
                 if rank > CUTOFF:
                     break
         ranks[number] = rank

@@ -1,7 +1,7 @@
-"""The lists of products whose visits are too many for one partition.
+"""The lists of hot keys: products whose visits are too many for one partition.
 
-Each partition of shoppers adds up its own visits. The sums meet by the other product, where all
-but the best are dropped, and those few meet by the hot_keys one. The result is exact.
+Each partition of shoppers sums its own visits. The sums are shuffled by the other product, where
+all but the best are dropped, and those few are shuffled by the hot key. The result is exact.
 """
 
 import polars as pl
@@ -11,7 +11,7 @@ from abo_training.models.pairs.scoring import Cutoff, best_of_sums
 
 
 def merge_sums(engine: Engine, sums: Dataset, item_features: Shared, cutoff: Cutoff) -> Dataset:
-    """`sums` come from `pair_sums`, and are partitioned by `other`."""
+    """Return the hot keys' lists, from the rows of `pair_sums` partitioned by `other`."""
     finalists = engine.apply(_finalists, sums, to="key", item_features=item_features, cutoff=cutoff)
     return engine.apply(_lists, finalists, item_features=item_features, cutoff=cutoff)
 

@@ -25,7 +25,10 @@ _PRODUCT = np.dtype([("local", "u4"), ("scale", "f4"), ("sightings", "i4"), ("la
 
 
 class Locals(NamedTuple):
-    """Local numbers put popular products first: their sums stay in the cache, and they win ties."""
+    """A partition's products, renumbered so that popular ones come first.
+
+    Their sums then stay in the CPU cache, and they win ties.
+    """
 
     items: Array  # by local number
     adult: Array
@@ -33,7 +36,7 @@ class Locals(NamedTuple):
 
     @staticmethod
     def of(items: Array, item_features: Array) -> "Locals":
-        """`item_features` are those of the items."""
+        """Renumber the items. `item_features` has one record for each, in the same order."""
         order = most_popular_first(items, frozen(item_features["popularity"]))
         ranks = pl.Series(np.append(np.uint64(0), item_features["department"])).rank("dense")
         return Locals(items[order], item_features["adult"][order], frozen(ranks)[1:][order] - 1)
@@ -42,7 +45,7 @@ class Locals(NamedTuple):
 class PairIndex(NamedTuple):
     products: Locals
     sources: Array  # local numbers, in the order of their items
-    offsets: Array  # where each source's sightings lie, a shopper's side by side
+    offsets: Array  # into `sightings`, by source; one shopper's sightings are adjacent
     sightings: Array
     entries: Array
 
@@ -58,11 +61,13 @@ def index_visits(
 ) -> PairIndex:
     visits = Visits.of(table)
     present = distinct(visits.items, len(item_features))
-    own = item_features.take(present)
-    local = Locals.of(present, own)
+    features = item_features.take(present)
+    local = Locals.of(present, features)
     products = np.zeros(len(item_features), _PRODUCT)
     products["local"][local.items] = np.arange(len(present))
-    products["scale"][present] = own["recommendable"] * own["events"] ** -float(popularity_damping)
+    products["scale"][present] = features["recommendable"] * features["events"] ** -float(
+        popularity_damping
+    )
     is_wanted = np.zeros(len(item_features), bool)
     is_wanted[frozen(wanted)] = True
 

@@ -40,19 +40,19 @@ def best_pairs(index: PairIndex, order: OrderWeights, cutoff: Cutoff) -> pl.Data
 
 
 def pair_sums(index: PairIndex, order: OrderWeights) -> pl.DataFrame:
-    """Every pair of a few sources, uncut. Sums over different shoppers can be added up."""
+    """Return all pair sums of a few sources, uncut. Sums over different shoppers can be added."""
     items, tables = index.products.items, [_SUMS_SCHEMA.to_frame()]
     sums, touched = np.zeros(len(items), _SUM), np.empty(len(items) + 1, np.uint32)
     for row, source in enumerate(index.sources):
-        found = touched[: _add_up(index, row, order, sums, touched)]
-        columns = np.full(len(found), items[source]), items[found], sums["total"][found]
-        tables.append(pl.DataFrame([*columns, sums["tally"][found]], _SUMS_SCHEMA, orient="col"))
-        sums[found] = 0
+        others = touched[: _add_up(index, row, order, sums, touched)]
+        columns = np.full(len(others), items[source]), items[others], sums["total"][others]
+        tables.append(pl.DataFrame([*columns, sums["tally"][others]], _SUMS_SCHEMA, orient="col"))
+        sums[others] = 0
     return pl.concat(tables)
 
 
 def best_of_sums(pairs: pl.DataFrame, item_features: Array, cutoff: Cutoff) -> pl.DataFrame:
-    """What `best_pairs` gives, from rows of `pair_sums`, one for each pair."""
+    """Return the same lists as `best_pairs`, from rows of `pair_sums` with one row per pair."""
     pairs = pairs.sort("key")
     sources = pairs["key"].rle().struct.unnest()
     present = distinct(np.append(pairs["key"], pairs["other"]), len(item_features))
@@ -63,7 +63,9 @@ def best_of_sums(pairs: pl.DataFrame, item_features: Array, cutoff: Cutoff) -> p
     return _best(_score_sums, products, local[frozen(sources["value"])], cutoff, *arguments)
 
 
-def _best(fill: Any, products: Locals, sources: Array, cutoff: Cutoff, *given: Any) -> pl.DataFrame:
+def _best(
+    fill: Any, products: Locals, sources: Array, cutoff: Cutoff, *inputs: Any
+) -> pl.DataFrame:
     size = len(products.items)
 
     def scratch() -> tuple[Array, ...]:
@@ -71,7 +73,7 @@ def _best(fill: Any, products: Locals, sources: Array, cutoff: Cutoff, *given: A
         sums["tally"] = adult << _ADULT | products.departments << _DEPARTMENT
         return sums, np.empty(size + 1, np.uint32), np.empty(size + 1, np.int64)
 
-    arguments = sources, cutoff, *given
+    arguments = sources, cutoff, *inputs
     lists = best_lists(
         fill, len(sources), cutoff.length, *arguments, scratch=scratch, names=products.items
     )
@@ -80,7 +82,7 @@ def _best(fill: Any, products: Locals, sources: Array, cutoff: Cutoff, *given: A
 
 @inlined
 def _add_up(index: PairIndex, row: int, order: OrderWeights, sums: Array, touched: Array) -> Any:
-    """Returns how many products were touched."""
+    """Add one source's pairs to `sums`, and return how many products were touched."""
     sightings, entries, (closeness, backward) = index.sightings, index.entries, order
     order_matters = backward != 1 or closeness[FARTHEST] != 1
     count, last = np.uint64(0), len(sightings) - 1
@@ -111,14 +113,16 @@ def _add_up(index: PairIndex, row: int, order: OrderWeights, sums: Array, touche
 
 
 @inlined
-def _harvest(source: int, cutoff: Cutoff, sums: Array, touched: Array, keys: Array) -> Any:
-    """Lists the touched products that qualify in `keys`, and returns how many."""
-    own, kept = sums[source].tally, np.uint64(0)
+def _collect(source: int, cutoff: Cutoff, sums: Array, touched: Array, keys: Array) -> Any:
+    """Put the touched products that qualify in `keys`, clear the sums, and return the count."""
+    source_tally, kept = sums[source].tally, np.uint64(0)
     for number in touched:
         pair = sums[number]
         tally, shoppers = pair.tally, pair.tally & MAX_SUPPORT
-        crosses = ((tally ^ own) >> _DEPARTMENT != 0) & (min(tally, own) >> _DEPARTMENT != 0)
-        fits = ((tally ^ own) >> _ADULT & 1 == 0) & (number != source)
+        crosses = ((tally ^ source_tally) >> _DEPARTMENT != 0) & (
+            min(tally, source_tally) >> _DEPARTMENT != 0
+        )
+        fits = ((tally ^ source_tally) >> _ADULT & 1 == 0) & (number != source)
         fits &= shoppers >= cutoff.min_support
         fits &= (shoppers >= cutoff.crossing_support) | (not crosses)
         keys[kept] = pack(np.float32(pair.total) * np.float32(1 / UNIT), number)
@@ -142,7 +146,7 @@ def _score(
 ) -> None:
     for row in range(len(counts)):
         count = _add_up(index, first_row + row, order, sums, touched)
-        kept = _harvest(sources[first_row + row], cutoff, sums, touched[:count], keys)
+        kept = _collect(sources[first_row + row], cutoff, sums, touched[:count], keys)
         counts[row] = keep_best(keys, kept, best[row])
 
 
@@ -166,5 +170,5 @@ def _score_sums(
         for at in range(start, stop):
             sums[others[at]].total = totals[at]
             sums[others[at]].tally += shoppers[at]
-        kept = _harvest(sources[first_row + row], cutoff, sums, others[start:stop], keys)
+        kept = _collect(sources[first_row + row], cutoff, sums, others[start:stop], keys)
         counts[row] = keep_best(keys, kept, best[row])

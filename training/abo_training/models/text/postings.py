@@ -1,4 +1,4 @@
-"""For each term, the documents in which it weighs most."""
+"""The inverted index: for each term, the documents in which it weighs most."""
 
 import numpy as np
 import polars as pl
@@ -10,12 +10,12 @@ from abo_training.engines.base import Dataset, Engine
 
 
 def index_terms(engine: Engine, vectors: Dataset, terms: int, longest: int) -> Dataset:
-    """Rows of `key` (the term), `others` (documents, in no order) and `scores`."""
-    own = engine.apply(_own_postings, vectors, to="key", terms=terms, longest=longest)
-    return own if engine.partitions == 1 else engine.apply(_merge, own, longest=longest)
+    """Return postings as rows of `key` (the term), `others` (unordered documents) and `scores`."""
+    postings = engine.apply(_partition_postings, vectors, to="key", terms=terms, longest=longest)
+    return postings if engine.partitions == 1 else engine.apply(_merge, postings, longest=longest)
 
 
-def _own_postings(vectors: pl.DataFrame, terms: int, longest: int) -> pl.DataFrame:
+def _partition_postings(vectors: pl.DataFrame, terms: int, longest: int) -> pl.DataFrame:
     lists, wanted = Lists.of(vectors), frozen(vectors["shown"].list.len() > 0)
     ends, keys = np.zeros(terms + 1, np.int64), np.empty(len(lists.others), np.int64)
     _transpose(lists, frozen(vectors["key"]), wanted, ends, keys)
@@ -67,8 +67,8 @@ def _keep_heaviest(
     offsets: Array, keys: Array, ends: Array, documents: Array, weights: Array
 ) -> None:
     for term in range(len(offsets) - 1):
-        own = keys[offsets[term] : offsets[term + 1]]
-        move_best_to_front(own, len(own), ends[term + 1] - ends[term])
+        term_keys = keys[offsets[term] : offsets[term + 1]]
+        move_best_to_front(term_keys, len(term_keys), ends[term + 1] - ends[term])
         for at in range(ends[term], ends[term + 1]):
-            key = own[at - ends[term]]
+            key = term_keys[at - ends[term]]
             documents[at], weights[at] = number_of(key), score_of(key)

@@ -36,7 +36,8 @@ _UNIT = np.float32(65_000)  # partial cosines fit 16 bits, so that twice as many
 class Similar(Model):
     candidates: int = Field(80, ge=1, le=MAX_CANDIDATES)
     sharpness: float = Field(3, gt=0, le=8, multiple_of=0.25)
-    # Documents looked at, and scored exactly, for each. By default fewer, the more there are.
+    # Per document, how many others are looked at and how many are scored exactly.
+    # Both defaults fall as the number of documents grows.
     effort: int | None = Field(None, ge=100, le=1_000_000)
     shortlist: int | None = Field(None, ge=10, le=2000)
 
@@ -65,7 +66,7 @@ class Similar(Model):
 
 
 class SimilarTitle(Similar):
-    """Parts of one series or collection share a name, which long descriptions would drown."""
+    """Compares titles only, as long descriptions would drown the name that a series shares."""
 
     needs = (("title",), ("description",))
     fields = ("title",)
@@ -113,18 +114,18 @@ def _gather(
     heaviest: Array,
 ) -> None:
     for row in range(len(counts)):
-        own = order[first_row + row]
-        start, stop = vectors.offsets[own], vectors.offsets[own + 1]
+        document = order[first_row + row]
+        start, stop = vectors.offsets[document], vectors.offsets[document + 1]
         terms = min(stop - start, len(keys))
         for term in range(terms):
             keys[term] = pack(vectors.scores[start + term], term)
         count, spent = np.uint64(0), 0
         for rank in range(keep_best(keys, terms, heaviest)):
             term = start + number_of(heaviest[rank])
-            found, weight = rows[vectors.others[term]], vectors.scores[term] * _UNIT
-            if found < 0:
+            posting_row, weight = rows[vectors.others[term]], vectors.scores[term] * _UNIT
+            if posting_row < 0:
                 continue
-            begin, end = postings.offsets[found], postings.offsets[found + 1]
+            begin, end = postings.offsets[posting_row], postings.offsets[posting_row + 1]
             for at in range(np.uint64(begin), np.uint64(end)):
                 other = postings.others[at]
                 touched[count] = other
@@ -216,15 +217,18 @@ def _score_exactly(
     keys: Array,
     nearest: Array,
 ) -> None:
-    found = 0
+    nearest_count = 0
     for row in range(len(counts)):
         listed = shortlist_rows[first_row + row]
         if row == 0 or listed != shortlist_rows[first_row + row - 1]:  # else the same text again
-            own, shortlist = vector_rows[listed], shortlists[offsets[listed] : offsets[listed + 1]]
-            for at in range(vectors.offsets[own], vectors.offsets[own + 1]):
+            document, shortlist = (
+                vector_rows[listed],
+                shortlists[offsets[listed] : offsets[listed + 1]],
+            )
+            for at in range(vectors.offsets[document], vectors.offsets[document + 1]):
                 weights[vectors.others[at]] = vectors.scores[at]
             _cosines(weights, shortlist, rival_rows, rivals.vectors, ranges, keys)
-            for at in range(vectors.offsets[own], vectors.offsets[own + 1]):
+            for at in range(vectors.offsets[document], vectors.offsets[document + 1]):
                 weights[vectors.others[at]] = 0
             count = 0
             for key in nearest[: keep_best(keys, len(shortlist), nearest)]:
@@ -232,8 +236,8 @@ def _score_exactly(
                 for at in range(rivals.member_offsets[rival], rivals.member_offsets[rival + 1]):
                     keys[count] = pack(score_of(key), rivals.members[at])
                     count += 1
-            found = keep_best(keys, count, nearest)
-        for key in nearest[:found]:
+            nearest_count = keep_best(keys, count, nearest)
+        for key in nearest[:nearest_count]:
             if number_of(key) != items[first_row + row] and counts[row] < best.shape[1]:
                 best[row, counts[row]] = key
                 counts[row] += 1
@@ -243,7 +247,7 @@ def _score_exactly(
 def _cosines(
     weights: Array, shortlist: Array, rows: Array, rivals: Lists, ranges: Array, keys: Array
 ) -> None:
-    for position, document in enumerate(shortlist):  # apart, so that the cache misses overlap
+    for position, document in enumerate(shortlist):  # a separate loop overlaps the cache misses
         row = np.uint32(rows[np.uint32(document)])
         ranges[position, 0], ranges[position, 1] = rivals.offsets[row], rivals.offsets[row + 1]
     for position, document in enumerate(shortlist):

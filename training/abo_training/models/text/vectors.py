@@ -29,7 +29,7 @@ _FNV_START, _FNV_PRIME = np.uint64(0xCBF29CE484222325), np.uint64(0x100000001B3)
 def vectorise(
     engine: Engine, products: Dataset, fields: Sequence[str], shown: int
 ) -> tuple[Dataset, int, int]:
-    """Documents, partitioned by `key`, their number, and the bound on their term numbers.
+    """Return the documents, partitioned by `key`, their count, and a bound on term numbers.
 
     `others` and `scores` are the terms and weights. `members` has all products with this text,
     and `shown` the first few that may be recommended.
@@ -45,7 +45,7 @@ def vectorise(
 
 
 def spaced_terms(texts: pl.Series) -> pl.Series:
-    """Each text as its terms, with nothing but spaces between them."""
+    """Return each text as its terms, with nothing but spaces between them."""
     wide = (texts.str.len_bytes() != texts.str.len_chars()).arg_true()
     if len(wide):  # normalising is slow, and leaves ASCII as it is
         texts = texts.clone().scatter(wide, texts.gather(wide).str.normalize("NFKC"))
@@ -104,7 +104,7 @@ def _count(texts: pl.Series) -> pl.DataFrame:
 def _hash_terms(
     bounds: Array, data: Array, slots: Array, ends: Array, terms: Array, counts: Array
 ) -> None:
-    """Each text's different terms as FNV-1a hashes. A slot of an earlier text counts as free."""
+    """Count each text's distinct terms by FNV-1a hash. An earlier text's slot counts as free."""
     filled, mask = 0, np.uint64(len(slots) - 1)
     for text in range(len(ends) - 1):
         term, stop = _FNV_START, bounds[text + 1]
