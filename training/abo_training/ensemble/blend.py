@@ -12,7 +12,7 @@ from abo_training.ensemble.pool import Pool
 
 
 def uniform_weights(weights: Mapping[str, float], models: Sequence[str]) -> Array:
-    """[tier, bucket, model]"""
+    """Return the same weights for every bucket, as [event bucket, popularity bucket, model]."""
     row = np.array([weights.get(name, 0) for name in models], np.float32)
     return frozen(np.tile(row, (EVENT_BUCKETS, POPULARITY_BUCKETS, 1)))
 
@@ -20,7 +20,7 @@ def uniform_weights(weights: Mapping[str, float], models: Sequence[str]) -> Arra
 def blend(
     pool: Pool, weights: Array, item_features: Array, rules: PlacementRules
 ) -> tuple[Array, Array]:
-    """Each candidate's score, and the model with the largest part in it.
+    """Return each candidate's score, and the model that contributes most to it.
 
     The score is 0 if the candidate does not belong in the placement.
     """
@@ -41,10 +41,10 @@ def _add_votes(
     models = pool.totals.shape[1]
     for product, item in enumerate(pool.items):
         viewed = item_features[item]
-        own = weights[event_bucket(viewed)]
+        bucket_weights = weights[event_bucket(viewed)]
         for at in range(np.uint64(pool.ends[product]), np.uint64(pool.ends[product + 1])):
             vote = pool.votes[at]
-            part = own[np.uint64(vote.bucket * models + vote.model)] * vote.share
+            part = bucket_weights[np.uint64(vote.bucket * models + vote.model)] * vote.share
             scores[vote.place] += part
             # With the model in its lowest byte, the largest part carries its own source.
             marked = np.float32(part).view(np.uint32) & ~0xFF | vote.model

@@ -27,7 +27,7 @@ ROWS_DRAWN = 240_000  # at most
 _BINS = 63
 LEAST_HITS = 20
 LEAST_LIFT = 0.003
-HELD_OUT = 5  # one family in so many
+HELD_OUT = 5  # one family in this many is held out
 
 
 @dataclass(frozen=True)
@@ -79,13 +79,16 @@ def _examples(
 
 
 def try_reranker(rows: pl.DataFrame) -> Trial | None:
-    """None if the shortlists hold too few right answers to learn from, or to judge by."""
+    """Train a reranker, and measure its lift on held-out families.
+
+    Return None if the shortlists hold too few right answers to learn from, or to judge by.
+    """
     is_held_out = pl.col("family").rank("dense") % HELD_OUT == 0
     held_out = rows.filter(is_held_out)
-    hits, held_out_hits = (np.count_nonzero(own["gain"]) for own in (rows, held_out))
+    hits, held_out_hits = (np.count_nonzero(table["gain"]) for table in (rows, held_out))
     if min(hits - held_out_hits, held_out_hits) < LEAST_HITS:
         return None
-    # The one that is used learns from everything, on the other core.
+    # The reranker that is returned learns from all rows, in a second thread.
     with ThreadPoolExecutor(1) as thread:
         reranker = thread.submit(fit_reranker, rows)
         factors = fit_reranker(rows.filter(~is_held_out)).factors(np.array(held_out["features"]))

@@ -1,4 +1,4 @@
-"""What learnt weights depend on: the viewed product's *tier* and the candidate's *state*."""
+"""The buckets of learnt weights: the viewed product's events and the candidate's popularity."""
 
 from typing import Any
 
@@ -11,14 +11,14 @@ EVENT_BUCKETS, POPULARITY_BUCKETS = 5, 7
 
 @inlined
 def event_bucket(product: Any) -> Any:
-    """How much is known of it."""
+    """Return the product's bucket by its number of events, which says how much is known of it."""
     events = product.events
     return np.int64(events > 0) + (events > 3) + (events > 15) + (events > 80)
 
 
 @inlined
 def popularity_bucket(product: Any) -> Any:
-    """How much it is in demand."""
+    """Return the product's bucket by its popularity."""
     demand = product.popularity
     low = np.int64(product.events > 0) + (demand > 0.25) + (demand > 1.5)
     return low + (demand > 6) + (demand > 25) + (demand > 100)

@@ -11,11 +11,11 @@ from abo_core.domain.eligibility import is_near, may_meet
 
 
 class Links(NamedTuple):
-    """For each of some products, the families that shoppers linked to its own, in rising order."""
+    """For each product, the families that shoppers linked to its family, in ascending order."""
 
     offsets: Array
     families: Array
-    are_needed: bool  # not without categories, nor in a run of version 0.1.0, which has none
+    are_needed: bool  # False without categories, and for runs of version 0.1.0, which lack links
 
     @staticmethod
     def of(products: pl.DataFrame) -> "Links":

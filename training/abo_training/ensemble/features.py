@@ -1,4 +1,4 @@
-"""What the reranker knows of a candidate."""
+"""The reranker's features for a candidate."""
 
 from typing import Any
 
@@ -43,7 +43,7 @@ def _describe(product: Any, row: Array, at: int) -> None:
 def shortlist_features(
     pool: Pool, scores: Array, item_features: Array, depth: int
 ) -> tuple[Array, Array]:
-    """The best `depth` candidates of each product, as positions in the pool, and their features."""
+    """Return the pool positions and the features of each product's best `depth` candidates."""
     shares, places = dense_shares(pool), np.empty(len(pool.items) * depth, np.int64)
     features = np.empty((len(places), _FIXED + 2 * shares.shape[1]), np.float32)
     scratch = (

@@ -1,4 +1,4 @@
-"""What the ensemble learns from: the last days of the input, as seen from the day before them."""
+"""The ensemble's validation folds: the input's last days, with models built on earlier ones."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -34,9 +34,11 @@ _UNIT = 2.0**30  # whole numbers add up the same in any order
 
 @dataclass(frozen=True)
 class ValidationFold:
-    """`gains` has `item`, `other` and a column per placement: the NDCG that `other` would earn
-    at the top of the item's list. In the row where both are the same product, it has the item's
-    weight as a query.
+    """A held-out period, with candidates that were built from the days before it.
+
+    `gains` has `item`, `other` and a column per placement: the NDCG that `other` would earn at the
+    top of the item's list. The row where both are the same product has the item's weight as a
+    query.
     """
 
     shop: Shop
@@ -46,7 +48,7 @@ class ValidationFold:
 
     @cached_property
     def visits(self) -> pl.DataFrame:
-        """One row: how many visits' worth of queries each placement has."""
+        """Return one row that says how many visits' worth of queries each placement has."""
         weights = self.shop.engine.gather(_query_weights, self.gains)
         return pl.DataFrame({name: math.fsum(weights[name]) for name in PLACEMENTS})
 
@@ -67,20 +69,22 @@ def _query_weights(gains: pl.DataFrame) -> pl.DataFrame:
 
 
 def choose_periods(engine: Engine, visits: Dataset) -> list[Window]:
-    """The periods to learn from, latest first. Each leaves at least half the visits before it."""
+    """Return the validation periods, latest first. At least half the visits precede each."""
     days = engine.gather(_visits_per_day, visits).group_by("day").sum().sort("day", descending=True)
     total = int(days["visits"].sum())
     periods: list[Window] = []
-    used = own = 0
+    used = in_period = 0
     last = None
     for day, count in days.iter_rows():
-        last, own = day if last is None else last, own + count
-        if 2 * (used + own) > total:
+        last, in_period = day if last is None else last, in_period + count
+        if 2 * (used + in_period) > total:
             break
         is_long = last - day + 1 >= LONGEST_PERIOD_DAYS
-        if own >= LEAST_VISITS and (is_long or own >= min(PERIOD_SHARE * total, ENOUGH_VISITS)):
+        if in_period >= LEAST_VISITS and (
+            is_long or in_period >= min(PERIOD_SHARE * total, ENOUGH_VISITS)
+        ):
             periods.append(Window(day, last))
-            used, own, last = used + own, 0, None
+            used, in_period, last = used + in_period, 0, None
             if used >= ENOUGH_VISITS or len(periods) == MOST_PERIODS:
                 break
     return periods
@@ -92,7 +96,7 @@ def _visits_per_day(visits: pl.DataFrame) -> pl.DataFrame:
 
 
 def asked_products(shop: Shop, visits: Dataset, period: Window) -> Dataset:
-    """The products seen in the period, or a sample of them by a hash of their id."""
+    """Return the products seen in the period, or a sample of them by a hash of their id."""
     engine = shop.engine
     seen = engine.apply(_items_in, visits, to="item", period=period)
     products = engine.apply(_with_lot, shop.products, seen)
@@ -128,7 +132,7 @@ def gains_of(shop: Shop, products: Dataset, visits: Dataset, period: Window) -> 
     engine = shop.engine
     asked = engine.gather(_items, products)["item"]
     ordered = shop.has_clicks
-    own = engine.apply(
+    partial_gains = engine.apply(
         _gains,
         visits,
         to="item",
@@ -137,7 +141,7 @@ def gains_of(shop: Shop, products: Dataset, visits: Dataset, period: Window) -> 
         item_features=shop.item_features,
         ordered=ordered,
     )
-    return engine.apply(_add_up, own)
+    return engine.apply(_add_up, partial_gains)
 
 
 def _items(products: pl.DataFrame) -> pl.DataFrame:
@@ -151,11 +155,11 @@ def _gains(
     parts = []
     for placement in PLACEMENTS:
         rows = queries(seen, placement, item_features.records, ordered).lazy()
-        own = rows.filter(pl.col("item").is_in(asked.implode()), pl.col("answers") > 0)
-        pairs = answer_pairs(own, rows).select(
+        asked_rows = rows.filter(pl.col("item").is_in(asked.implode()), pl.col("answers") > 0)
+        pairs = answer_pairs(asked_rows, rows).select(
             "item", "other", gain=pl.col("weight") / pl.col("ideal")
         )
-        weights = own.select("item", other="item", gain="weight")
+        weights = asked_rows.select("item", other="item", gain="weight")
         units = (pl.col("gain") * _UNIT).cast(pl.Int64).sum().alias(placement)
         parts.append(pl.concat([pairs, weights]).group_by("item", "other").agg(units))
     return pl.concat(parts, how="diagonal").collect()
@@ -175,10 +179,15 @@ class Gains:
         self._values = {name: np.append(table[name], np.float32(0)) for name in placements}
 
     def of_pool(self, pool: Pool) -> dict[Placement, tuple[Array, Array]]:
-        """For each placement, the viewed products' weights and the candidates' gains."""
+        """Return the viewed products' query weights and the candidates' gains, by placement."""
         viewed = np.repeat(pool.items, np.diff(pool.offsets))
-        own, pairs = self._rows(pool.items, pool.items), self._rows(viewed, pool.others["item"])
-        return {name: (values[own], values[pairs]) for name, values in self._values.items()}
+        query_rows, pair_rows = (
+            self._rows(pool.items, pool.items),
+            self._rows(viewed, pool.others["item"]),
+        )
+        return {
+            name: (values[query_rows], values[pair_rows]) for name, values in self._values.items()
+        }
 
     def _rows(self, items: Array, others: Array) -> Array:
         keys = _pair(items, others)

@@ -21,7 +21,7 @@ from abo_training.evaluation.answers import DEPTH, DISCOUNTS
 from abo_training.models import added_models
 
 RERANKER_LEAST_VISITS = 1000
-_ADDED_WEIGHT = 0.05  # that a user's own model starts with
+_ADDED_WEIGHT = 0.05  # the starting weight of a model that a user added
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class Learnt:
 
 
 def starting_weights(placement: Placement, settings: Settings) -> tuple[dict[str, float], bool]:
-    """The weights before learning, and whether they are fixed.
+    """Return the weights before learning, and whether they are fixed.
 
     A configured table is the whole ensemble, unless it only sets models to 0.
     """
@@ -48,7 +48,7 @@ def learn(
     folds: Sequence[ValidationFold], models: Sequence[str], settings: Settings, large: bool
 ) -> Learnt:
     visits = pl.concat(
-        [pl.DataFrame(dict.fromkeys(PLACEMENTS, 0.0))] + [own.visits for own in folds]
+        [pl.DataFrame(dict.fromkeys(PLACEMENTS, 0.0))] + [fold.visits for fold in folds]
     )
     starts = {placement: starting_weights(placement, settings) for placement in PLACEMENTS}
     methods: dict[Placement, str] = {}
@@ -94,13 +94,13 @@ def learn(
 
 
 def lift_from(folds: Sequence[ValidationFold], model: str, start: dict[str, float]) -> float:
-    """The share of NDCG that a model adds to the default placement, with weights learnt anew."""
+    """Return the relative NDCG that a model adds to the default placement, refitting weights."""
     rows = pl.concat(evidence(fold, [DEFAULT_PLACEMENT]) for fold in folds)
     totals = []
-    for given in (start, start | {model: 0}):
-        first = uniform_weights(given, list(folds[0].candidates))[0, 0]
-        found = [quality_of(fold, Ranker(fit_weights(rows, first)[0])) for fold in folds]
-        totals.append(sum(own.ndcg * own.visits for own in found if own))
+    for weights in (start, start | {model: 0}):
+        first = uniform_weights(weights, list(folds[0].candidates))[0, 0]
+        qualities = [quality_of(fold, Ranker(fit_weights(rows, first)[0])) for fold in folds]
+        totals.append(sum(quality.ndcg * quality.visits for quality in qualities if quality))
     return totals[0] / totals[1] - 1 if totals[1] else 0
 
 

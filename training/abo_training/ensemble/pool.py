@@ -20,7 +20,7 @@ from abo_training.models.base import ITEM, Model
 T = TypeVar("T")
 _PRODUCTS_PER_POOL = 256  # so that a pool stays in the processor's cache
 
-# The few item_features that ranking reads again and again. `bucket` is -1 if rules forbid the product.
+# The few item features that ranking reads repeatedly. `bucket` is -1 if rules forbid the product.
 _CANDIDATE = np.dtype([("category", "u8"), ("item", "i4"), ("family", "i4"), ("bucket", "i8")])
 # One model's share for one candidate. A model's shares for one viewed product add up to 1.
 _VOTE = np.dtype([("place", "u4"), ("share", "f4"), ("model", "u2"), ("bucket", "u2")])
@@ -42,7 +42,7 @@ def over_pools(
     models: Sequence[Model],
     item_features: Shared,
 ) -> list[T]:
-    """Call `work` with the pool of each run of rows in `products`. It must copy what it keeps."""
+    """Call `work` with the pool of each chunk of `products`. It must copy whatever it keeps."""
     items, records = frozen(products["item"]), item_features.records
     lists, links = [Lists.of(table) for table in tables], Links.of(products)
 
@@ -74,8 +74,8 @@ def over_pools(
             )
         offsets, ends = np.zeros((2, stop - start + 1), np.int64)
         pool = Pool(items[start:stop], offsets, others, ends, votes, np.empty(lengths.shape, "f4"))
-        own_links = links.of_rows(slice(start, stop))
-        _merge(proposed, scores, lengths, records, own_links, pool, slots, places)
+        chunk_links = links.of_rows(slice(start, stop))
+        _merge(proposed, scores, lengths, records, chunk_links, pool, slots, places)
         pool = pool._replace(others=others[: offsets[-1]], votes=votes[: ends[-1]])
         return work(pool, slice(start, stop))
 
@@ -83,7 +83,7 @@ def over_pools(
 
 
 def dense_shares(pool: Pool) -> Array:
-    """[candidate, model]"""
+    """Return the shares as a dense array, indexed by [candidate, model]."""
     shares = np.zeros((len(pool.others), pool.totals.shape[1]), np.float32)
     _spread_votes(pool.votes, shares)
     return shares
@@ -105,7 +105,10 @@ def _copy(
     scores: Array,
     lengths: Array,
 ) -> None:
-    """Raises the scores to the power `quarters / 4`: by square roots, far faster than `pow`."""
+    """Copy a model's lists, raising the scores to the power `quarters / 4`.
+
+    It uses square roots, which are far faster than `pow`.
+    """
     for product, row in enumerate(rows):
         if row < 0:
             continue
@@ -140,13 +143,13 @@ def _merge(
         # Number the different candidates, writing their places over what the models proposed.
         first = count
         for model in range(lengths.shape[1]):
-            own = proposed[product, model]
+            proposals = proposed[product, model]
             for at in range(lengths[product, model]):
-                other = own[at]
+                other = proposals[at]
                 prefetch(item_features, other)
                 slot = find_slot(slots, other)
                 is_new = slots[slot] == FREE
-                own[at] = places[slot] = count if is_new else places[slot]
+                proposals[at] = places[slot] = count if is_new else places[slot]
                 slots[slot] = others[count].item = other
                 others[count].bucket = slot
                 count += np.uint64(is_new)
@@ -154,19 +157,24 @@ def _merge(
         viewed = item_features[item]
         for place in range(first, count):
             candidate = others[place]
-            known = item_features[np.uint32(candidate.item)]
+            features = item_features[np.uint32(candidate.item)]
             slots[np.uint64(candidate.bucket)] = FREE
-            candidate.category, candidate.family = known.category, known.family
-            is_allowed = (candidate.item != item) & may_show(viewed, known)
-            is_allowed = is_allowed and may_propose(viewed, known, links, product)
-            candidate.bucket = popularity_bucket(known) if is_allowed else -1
+            candidate.category, candidate.family = features.category, features.family
+            is_allowed = (candidate.item != item) & may_show(viewed, features)
+            is_allowed = is_allowed and may_propose(viewed, features, links, product)
+            candidate.bucket = popularity_bucket(features) if is_allowed else -1
 
         for model in range(lengths.shape[1]):
-            own, raised = proposed[product, model], scores[product, model]
+            proposals, raised = proposed[product, model], scores[product, model]
             total, start = np.float32(0), voted
             for at in range(lengths[product, model]):
-                vote, bucket = pool.votes[voted], others[np.uint32(own[at])].bucket
-                vote.place, vote.share, vote.model, vote.bucket = own[at], raised[at], model, bucket
+                vote, bucket = pool.votes[voted], others[np.uint32(proposals[at])].bucket
+                vote.place, vote.share, vote.model, vote.bucket = (
+                    proposals[at],
+                    raised[at],
+                    model,
+                    bucket,
+                )
                 counts = (bucket >= 0) & (raised[at] > 0)
                 total += raised[at] if counts else np.float32(0)
                 voted += np.uint64(counts)

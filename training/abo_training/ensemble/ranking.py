@@ -28,7 +28,7 @@ DORMANT_FACTOR = 0.01
 
 @dataclass(frozen=True)
 class Ranker:
-    weights: Array  # [tier, state, model]
+    weights: Array  # [event bucket, popularity bucket, model]
     reranker: Reranker | None = None
 
 
@@ -41,9 +41,10 @@ def rank(
     length: int,
     reordering: Reordering | None = None,
 ) -> Dataset:
-    """`pages` are products, with `represents_family` set where the family needs a list too.
+    """Rank the candidates of each page into a list per placement.
 
-    Each placement gets the columns `others`, `scores` and `sources`, prefixed by its name.
+    `pages` are products, with `represents_family` set where the family needs a list too. Each
+    placement gets the columns `others`, `scores` and `sources`, prefixed by its name.
     """
     return over_candidates(
         shop.engine,
@@ -65,7 +66,10 @@ def lists_of(ranked: pl.DataFrame, placement: Placement) -> pl.DataFrame:
 
 
 def with_family_pages(shop: Shop) -> Dataset:
-    """A family's page shows the lists of its most popular member that can be bought."""
+    """Return the products, with each family's representative variant marked.
+
+    That is its most popular member that can be bought, whose lists the family's page shows.
+    """
     members = shop.engine.apply(_named_members, shop.products, to="family")
     representatives = shop.engine.apply(_representatives, members, to="item")
     return shop.engine.apply(_mark_representatives, shop.products, representatives)
@@ -92,7 +96,7 @@ def _groups(products: pl.DataFrame) -> pl.DataFrame:
 
 
 def _is_dormant(item_features: Array) -> Array:
-    """Probably gone: quiet for long, and for longer than its own earlier pace would explain."""
+    """Flag products that are probably gone: idle for long, and longer than their pace explains."""
     idle = item_features["last_seen"]
     pace = item_features["events"] / np.maximum(
         item_features["first_seen"] - idle, DORMANT_AFTER_DAYS / 2

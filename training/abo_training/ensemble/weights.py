@@ -1,9 +1,9 @@
 """Learning the weights.
 
-A candidate's gain is taken as Poisson, with the weighted sum of its shares as the rate per query.
-A weight is a product of three factors: the model's own, one for the viewed product's tier and one
-for the candidate's bucket. Expectation-maximisation fits them; a factor that little data represents
-for stays near its start.
+A candidate's gain is taken as Poisson, with the weighted sum of its shares as the rate per query. A
+weight is a product of three factors: one for the model, one for the viewed product's event bucket
+and one for the candidate's popularity bucket. Expectation-maximisation fits them; a factor with
+little data behind it stays near its start.
 """
 
 from collections.abc import Sequence
@@ -27,7 +27,10 @@ _UNIT = 2.0**24
 
 
 def evidence(fold: ValidationFold, placements: Sequence[Placement]) -> pl.DataFrame:
-    """The shares of each candidate that was right, and of all candidates added up by cell."""
+    """Return the shares of each candidate that was a hit, and all shares summed by cell.
+
+    A cell is a pair of an event bucket and a popularity bucket.
+    """
     return fold.gather(_evidence, placements=placements).sort("item", "other")
 
 
@@ -69,7 +72,7 @@ def _add_offers(
     cells: Array,
     offered: Array,
 ) -> None:
-    """Each candidate's cell (-1 if it does not fit), and [cell, model]: the shares on offer."""
+    """Set each candidate's cell (-1 if it does not fit); add its shares to `offered[cell]`."""
     for product, item in enumerate(pool.items):
         viewed = item_features[item]
         for at in range(pool.offsets[product], pool.offsets[product + 1]):
@@ -83,7 +86,7 @@ def _add_offers(
 
 
 def fit_weights(rows: pl.DataFrame, start: Array) -> tuple[Array, Array]:
-    """The weights, and the gain that each model is credited with. A `start` of 0 stays 0."""
+    """Return the weights, and the gain that each model is credited with. A start of 0 stays 0."""
     sums = rows.drop_nulls("offered")
     offered = np.zeros((EVENT_BUCKETS * POPULARITY_BUCKETS, len(start)), np.int64)
     np.add.at(offered, frozen(sums["cell"]), frozen(sums["offered"]))
@@ -91,20 +94,22 @@ def fit_weights(rows: pl.DataFrame, start: Array) -> tuple[Array, Array]:
     hits = rows.drop_nulls("gain").sort("cell", maintain_order=True)
     cells, gains, shares = (frozen(hits[name]) for name in ("cell", "gain", "shares"))
 
-    own = start.astype(np.float64)
+    by_model = start.astype(np.float64)
     by_events, by_popularity = (
         np.ones((EVENT_BUCKETS, 1, len(start))),
         np.ones((1, POPULARITY_BUCKETS, len(start))),
     )
     for _ in range(_ROUNDS):
-        weights = (own * by_events * by_popularity).reshape(EVENT_BUCKETS * POPULARITY_BUCKETS, -1)
+        weights = (by_model * by_events * by_popularity).reshape(
+            EVENT_BUCKETS * POPULARITY_BUCKETS, -1
+        )
         credit = np.zeros(exposure.shape)
         _add_credit(cells, gains, shares, weights, credit.reshape(weights.shape))
         expected = (exposure * by_events * by_popularity).sum((0, 1))
-        own = (credit.sum((0, 1)) + _PRIOR_GAIN * start) / (expected + _PRIOR_GAIN)
-        by_events = _factor(credit, exposure * own * by_popularity, axis=1)
-        by_popularity = _factor(credit, exposure * own * by_events, axis=0)
-    return frozen(own * by_events * by_popularity, np.float32), credit.sum((0, 1))
+        by_model = (credit.sum((0, 1)) + _PRIOR_GAIN * start) / (expected + _PRIOR_GAIN)
+        by_events = _factor(credit, exposure * by_model * by_popularity, axis=1)
+        by_popularity = _factor(credit, exposure * by_model * by_events, axis=0)
+    return frozen(by_model * by_events * by_popularity, np.float32), credit.sum((0, 1))
 
 
 def _factor(credit: Array, expected: Array, axis: int) -> Array:
@@ -114,7 +119,7 @@ def _factor(credit: Array, expected: Array, axis: int) -> Array:
 
 @kernel
 def _add_credit(cells: Array, gains: Array, shares: Array, weights: Array, credit: Array) -> None:
-    """Each right answer's gain, divided among the models by their part in its score."""
+    """Divide each hit's gain among the models, in proportion to their parts of its score."""
     for hit, cell in enumerate(cells):
         score = 0.0
         for model in range(shares.shape[1]):

@@ -18,7 +18,7 @@ _IDEAL = pl.Series(np.cumsum(DISCOUNTS))
 
 
 def sightings(visits: pl.DataFrame) -> pl.DataFrame:
-    """One row for each product of each visit."""
+    """Return one row for each product of each visit."""
     entries = {
         "visit": np.repeat(np.arange(visits.height, dtype=np.int32), visits["kinds"].list.len()),
         **{name: flat(visits[name]) for name in ("items", "kinds", "first", "revenue")},
@@ -35,7 +35,7 @@ def sightings(visits: pl.DataFrame) -> pl.DataFrame:
 def queries(
     seen: pl.DataFrame, placement: Placement, item_features: Array, ordered: bool
 ) -> pl.DataFrame:
-    """The sightings that matter to the placement, with their number of `answers`.
+    """Return the sightings that matter to the placement, with their number of `answers`.
 
     `weight` is a query's part of its visit. With clicks, only what came later is an answer.
     """
@@ -61,7 +61,7 @@ def queries(
 
 
 def answer_pairs(asked: pl.LazyFrame, everything: pl.LazyFrame) -> pl.LazyFrame:
-    """Each of the asked queries with each of its answers, as `other`."""
+    """Return a row for each of the asked queries and each of its answers, named `other`."""
     others = everything.select(
         "visit",
         "scope",

@@ -35,7 +35,7 @@ MOST_TEST_VISITS = 100_000  # more are sampled
 
 
 class Backtest:
-    """Builds see the input as it was before the test days: `input.now` cuts it off on reading."""
+    """A split of the input by time. `input.now` hides the test days from builds as they read."""
 
     def __init__(self, inputs: Inputs, settings: Settings, test_days: int | None) -> None:
         self._inputs, self._home = inputs, settings.home
@@ -65,7 +65,9 @@ class Backtest:
             name: queries(seen, name, item_features, self.shop.has_clicks) for name in PLACEMENTS
         }
         self.examiners = {
-            name: Examiner(own, item_features) for name, own in rows.items() if own["answers"].sum()
+            name: Examiner(query_rows, item_features)
+            for name, query_rows in rows.items()
+            if query_rows["answers"].sum()
         }
         if DEFAULT_PLACEMENT not in self.examiners:
             raise InputError("nothing to score on: no visit of the test days has two products")
@@ -77,7 +79,7 @@ class Backtest:
         return engine.gather(_sample, visits, period=self.period, step=step)
 
     def sessions(self, most: int) -> list[list[str]]:
-        """The clicks of test visits. Read anew, as a visit does not tell how often one returned."""
+        """Return the test visits' clicks. They are read again, as visits omit repeated clicks."""
         engine, settings = self.shop.engine, self._settings
         reader = read_events(engine, self._inputs, settings)
         reader.read_whole_days(range(self.period.first, self.period.last + 1))
@@ -100,7 +102,7 @@ class Backtest:
             shutil.rmtree(run.folder)
 
     def pairs(self, run: Run, batches: Iterable[pl.DataFrame]) -> pl.DataFrame:
-        """The run's lists for the products asked about, in this test's numbers."""
+        """Return the run's lists for the queried products, in this backtest's item numbers."""
         numbers = pl.Series(match(run.item_ids, self._ids["item_id"]))
         asked = pl.concat([examiner.items for examiner in self.examiners.values()])
         pairs = pl.concat(
@@ -138,18 +140,20 @@ def _count(visits: pl.DataFrame, period: Window) -> pl.DataFrame:
 
 def _sample(visits: pl.DataFrame, period: Window, step: int) -> pl.DataFrame:
     # By content, since the shoppers' hashes must not affect a result.
-    lot = (pl.col("items").cast(pl.List(pl.Int64)).list.sum() + pl.col("day")).hash()
-    return during(visits, period).filter(lot % step == 0)
+    content_hash = (pl.col("items").cast(pl.List(pl.Int64)).list.sum() + pl.col("day")).hash()
+    return during(visits, period).filter(content_hash % step == 0)
 
 
 def _clicks(actions: pl.DataFrame, visits: pl.DataFrame) -> pl.DataFrame:
-    """A product twice in a row is one click."""
-    own = actions.with_columns(day=DAY.cast(pl.Int32)).join(
+    """Return each visit's clicks in order. A product twice in a row counts as one click."""
+    in_visits = actions.with_columns(day=DAY.cast(pl.Int32)).join(
         visits, on=["shopper", "day"], how="semi"
     )
     clicks = pl.col("item_id").filter(pl.col("item_id").ne_missing(pl.col("item_id").shift()))
     # Within an instant by hash, since the order of ids tells which products belong together.
-    sessions = own.sort("time", pl.col("item_id").hash()).group_by("shopper", "day").agg(clicks)
+    sessions = (
+        in_visits.sort("time", pl.col("item_id").hash()).group_by("shopper", "day").agg(clicks)
+    )
     return sessions.select("item_id").filter(pl.col("item_id").list.len() > 1)
 
 
@@ -162,8 +166,8 @@ def backtest(inputs: Inputs, settings: Settings, test_days: int | None) -> Itera
     if not isinstance(test_days, Integral | None):
         raise InputError(f"test_days {test_days!r}: expected a whole number")
     inputs = inputs.with_archive(Home(settings.home, settings.retailer))
-    with passing_home(settings) as own:
-        yield Backtest(inputs, own, test_days)
+    with passing_home(settings) as temporary_settings:
+        yield Backtest(inputs, temporary_settings, test_days)
 
 
 def evaluate(

@@ -24,7 +24,10 @@ def _discount(rank: pl.Expr) -> pl.Expr:
 
 
 class Examiner:
-    """`rows` come from `queries`. `item_features` are those of the last training day."""
+    """Scores lists against what shoppers did on the test days, for one placement.
+
+    `rows` come from `queries`. `item_features` are those of the last training day.
+    """
 
     def __init__(self, rows: pl.DataFrame, item_features: Array) -> None:
         asked = rows.filter(pl.col("answers") > 0)
@@ -56,7 +59,7 @@ class Examiner:
         return self._queries.height
 
     def score(self, name: str, kind: Any, lists: pl.DataFrame) -> Scores:
-        """`lists` has `item`, `other` and `rank`, from 1. A query without a list scores 0."""
+        """Score rows of `item`, `other` and `rank` (from 1). A query without a list scores 0."""
         lists = lists.filter(pl.col("rank") <= DEPTH, pl.col("item").is_in(self.items.implode()))
         rank = pl.col("rank")
         hits = (
@@ -74,7 +77,9 @@ class Examiner:
         per_visit = (
             self._queries.join(hits, on=_QUERY, how="left", maintain_order="left")
             .fill_null(0)
-            .with_columns((pl.col(own) / pl.col(f"ideal_{own}")).fill_nan(None) for own in _GAINS)
+            .with_columns(
+                (pl.col(metric) / pl.col(f"ideal_{metric}")).fill_nan(None) for metric in _GAINS
+            )
             .with_columns(
                 recall=pl.col("hits") / pl.col("answers"),
                 map=pl.col("precisions") / pl.col("answers").clip(1, DEPTH),
@@ -85,13 +90,13 @@ class Examiner:
             .group_by("visit")
             .agg(pl.col(METRICS).mean())
         )
-        values = {own: per_visit[own].drop_nulls().sort().to_numpy() for own in METRICS}
+        values = {metric: per_visit[metric].drop_nulls().sort().to_numpy() for metric in METRICS}
         shown = self._queries["item"].value_counts().join(lists, on="item")
         to_top = shown["count"].filter(self._is_top[shown["other"].to_numpy()]).sum()
         return Scores(
             name=name,
             kind=kind,
-            metrics={own: _estimate(visits) for own, visits in values.items() if len(visits)},
+            metrics={metric: _estimate(visits) for metric, visits in values.items() if len(visits)},
             coverage=lists["other"].n_unique() / self._recommendable,
             popularity_bias=float(to_top) / max(1, float(shown["count"].sum())),
         )

@@ -1,4 +1,4 @@
-"""What an evaluation found."""
+"""The results of an evaluation, as tables and as an HTML report."""
 
 from datetime import date
 from pathlib import Path
@@ -57,16 +57,16 @@ class PlacementScores(BaseModel):
     def table(self) -> list[list[str]]:
         names = [name for name in METRICS if name in self.scores[0].metrics]
         rows = [["", "NDCG", "±", *(METRICS[name] for name in names[1:]), "coverage", "top 1%"]]
-        for own in self.scores:
-            ndcg = own.metrics["ndcg"]
+        for scores in self.scores:
+            ndcg = scores.metrics["ndcg"]
             rows.append(
                 [
-                    own.name + " (baseline)" * (own.kind == "baseline"),
+                    scores.name + " (baseline)" * (scores.kind == "baseline"),
                     f"{ndcg.mean:.4f}",
                     f"{ndcg.high - ndcg.mean:.4f}",
-                    *(f"{own.metrics[name].mean:.3f}" for name in names[1:]),
-                    f"{own.coverage:.0%}",
-                    f"{own.popularity_bias:.0%}",
+                    *(f"{scores.metrics[name].mean:.3f}" for name in names[1:]),
+                    f"{scores.coverage:.0%}",
+                    f"{scores.popularity_bias:.0%}",
                 ]
             )
         return rows
@@ -85,14 +85,14 @@ class Evaluation(BaseModel):
         )
 
     def to_frame(self) -> pl.DataFrame:
-        """A row for each placement and model, with the metrics' means."""
+        """Return a row for each placement and model, with the metrics' means."""
         rows = [
             {"placement": placement.placement}
-            | own.model_dump(include={"name", "kind"})
-            | {name: estimate.mean for name, estimate in own.metrics.items()}
-            | own.model_dump(include={"coverage", "popularity_bias"})
+            | scores.model_dump(include={"name", "kind"})
+            | {name: estimate.mean for name, estimate in scores.metrics.items()}
+            | scores.model_dump(include={"coverage", "popularity_bias"})
             for placement in self.placements
-            for own in placement.scores
+            for scores in placement.scores
         ]
         return pl.DataFrame(rows, infer_schema_length=None)
 
@@ -100,7 +100,7 @@ class Evaluation(BaseModel):
         return shown_in_notebook(self.to_frame())
 
     def write_report(self, path: str | Path, *, force: bool = False) -> None:
-        """One HTML file that needs nothing else."""
+        """Write the report as one self-contained HTML file."""
         import jinja2
 
         require_report_place(Path(path), force)

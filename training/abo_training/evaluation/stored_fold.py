@@ -19,7 +19,10 @@ _MOST_PRODUCTS = 2000
 
 
 def save_fold(fold: ValidationFold, folder: Path) -> None:
-    """Candidates that no event affects, and those of groups, are left to the run's own tables."""
+    """Save a sample of the fold's gains and candidates.
+
+    Candidates of groups, and those that no event affects, are left to the run's own tables.
+    """
     engine = fold.shop.engine
     lots = engine.gather(_lots, fold.products)
     items = lots.bottom_k(_MOST_PRODUCTS, by=["lot", "item"])["item"].sort()

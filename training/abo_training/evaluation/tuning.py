@@ -95,7 +95,7 @@ def _finished(study: optuna.Study) -> list[tuple[float, dict[str, Any]]]:
 
 
 def _defaults(test: Backtest, space: Mapping[str, BaseDistribution]) -> dict[str, Any]:
-    """The first trial, so that the search starts from a good place."""
+    """Return the default settings as a first trial, so that the search starts in a good place."""
     known = {"input.window_days": test.training_days}
     for name, model in configured_models(Settings()).items():
         known |= {f"models.{name}.{field}": value for field, value in model}
@@ -122,7 +122,7 @@ def _space(test: Backtest, settings: Settings) -> dict[str, BaseDistribution]:
 def _study(
     test: Backtest, settings: Settings, space: Mapping[str, BaseDistribution]
 ) -> optuna.Study:
-    """Earlier trials count only if they were scored on the same days, under the same settings."""
+    """Open the study. Earlier trials count only if they had the same test days and settings."""
     fixed = _changed(settings, dict.fromkeys(space, 2)).model_dump_json(
         include={"input", "models", "weights", "rules", "learning"}
     )
@@ -172,7 +172,7 @@ def _holds_settings(file: Path) -> bool:
 
 
 def _starting_document(out: Path, settings: Settings) -> tomlkit.TOMLDocument:
-    """An existing file keeps its other settings and its comments."""
+    """Return the TOML to write into. An existing file keeps its other settings and comments."""
     if out.exists() and _holds_settings(out):
         return tomlkit.parse(out.read_text(encoding="utf-8-sig"))
     document = tomlkit.document()

@@ -1,4 +1,4 @@
-"""An experiment's figures, and what they allow one to say."""
+"""An experiment's metrics, and the verdict that they support."""
 
 import math
 from collections.abc import Sequence
@@ -57,20 +57,20 @@ class Report(BaseModel):
     verdict: str = ""
 
     def table(self) -> list[list[str]]:
-        """A column for each variant."""
-        rows = [["", *(own.name for own in self.variants)]]
-        rows.append(["visitors", *(f"{own.visitors:,}" for own in self.variants)])
+        """Return the rows of a table with a column for each variant."""
+        rows = [["", *(variant.name for variant in self.variants)]]
+        rows.append(["visitors", *(f"{variant.visitors:,}" for variant in self.variants)])
         for goal, label in LABELS.items():
             form = {"orders": ".4f", "revenue": ",.2f"}.get(goal, ".2%")
-            metrics = [own.metrics[goal] for own in self.variants]
-            rows.append([label, *(_ranged(own.mean, form) for own in metrics)])
+            metrics = [variant.metrics[goal] for variant in self.variants]
+            rows.append([label, *(_ranged(metric.mean, form) for metric in metrics)])
             lifts = (
-                f"{_ranged(own.lift, '+.1%')}, p = {own.p_value:.3f}" if own.lift else ""
-                for own in metrics
+                f"{_ranged(metric.lift, '+.1%')}, p = {metric.p_value:.3f}" if metric.lift else ""
+                for metric in metrics
             )
-            if any(own.lift for own in metrics):
+            if any(metric.lift for metric in metrics):
                 rows.append(["  lift", *lifts])
-        times = (f"{own.median_ms:g} ms, p99 {own.p99_ms:g}" for own in self.variants)
+        times = (f"{variant.median_ms:g} ms, p99 {variant.p99_ms:g}" for variant in self.variants)
         return [*rows, ["latency", *times]]
 
 
@@ -105,24 +105,24 @@ def judge(design: Experiment, visitors: pl.DataFrame, times: pl.DataFrame) -> Re
     groups = [visitors.filter(variant=name) for name in design.variants]
     metrics: list[dict[Goal, Metric]] = [{} for _ in groups]
     for goal in get_args(Goal):
-        given = [_values(own, goal) for own in groups]
-        control, *_ = values = statistics.winsorised(given)
-        for own, plain, calm in zip(metrics, given, values, strict=True):
-            own[goal] = Metric(mean=statistics.mean_of(plain))
-            if own is not metrics[0]:
-                own[goal].lift = statistics.lift_of(control, calm, design.least_lift)
-                own[goal].p_value = statistics.p_value(control, calm, design.least_lift)
-    shares = [own.share for own in design.variants.values()]
-    control = statistics.winsorised([_values(own, design.goal) for own in groups])[0]
+        raw_values = [_values(group, goal) for group in groups]
+        control, *_ = capped_values = statistics.winsorised(raw_values)
+        for by_goal, raw, capped in zip(metrics, raw_values, capped_values, strict=True):
+            by_goal[goal] = Metric(mean=statistics.mean_of(raw))
+            if by_goal is not metrics[0]:
+                by_goal[goal].lift = statistics.lift_of(control, capped, design.least_lift)
+                by_goal[goal].p_value = statistics.p_value(control, capped, design.least_lift)
+    shares = [variant.share for variant in design.variants.values()]
+    control = statistics.winsorised([_values(group, design.goal) for group in groups])[0]
     span = visitors.select((pl.max("last") - pl.min("first")).dt.total_seconds()).item()
-    found = Report(
+    result = Report(
         name=design.name,
         goal=design.goal,
         days=(span or 0) / 86_400,
         visitors_needed=statistics.visitors_needed(
             control, design.least_lift, len(shares) - 1, min(shares[1:]) / shares[0]
         ),
-        ratio_p_value=statistics.ratio_p_value([own.height for own in groups], shares),
+        ratio_p_value=statistics.ratio_p_value([group.height for group in groups], shares),
         variants=[
             VariantReport(
                 name=name,
@@ -130,18 +130,18 @@ def judge(design: Experiment, visitors: pl.DataFrame, times: pl.DataFrame) -> Re
                 answers=int(group["answers"].sum()),
                 median_ms=_quantile(times.filter(variant=name), 0.5),
                 p99_ms=_quantile(times.filter(variant=name), 0.99),
-                metrics=own,
+                metrics=by_goal,
             )
-            for name, group, own in zip(design.variants, groups, metrics, strict=True)
+            for name, group, by_goal in zip(design.variants, groups, metrics, strict=True)
         ],
     )
-    found.state, found.verdict = _verdict(found, design)
-    return found
+    result.state, result.verdict = _verdict(result, design)
+    return result
 
 
-def _verdict(found: Report, design: Experiment) -> tuple[State, str]:
-    (control, *others), goal, needed = found.variants, LABELS[design.goal], found.visitors_needed
-    if found.ratio_p_value < _RATIO_LEVEL:
+def _verdict(stats: Report, design: Experiment) -> tuple[State, str]:
+    (control, *others), goal, needed = stats.variants, LABELS[design.goal], stats.visitors_needed
+    if stats.ratio_p_value < _RATIO_LEVEL:
         return "mismatch", (
             "Do not trust these figures: visitors are not split as configured. Look for a cache in "
             "front of the server, or for shares that were changed midway."
@@ -162,8 +162,8 @@ def _verdict(found: Report, design: Experiment) -> tuple[State, str]:
             f"Too early: finding a lift of {design.least_lift:.0%} in {goal} takes "
             f"about {needed:,} visitors in {control.name}, which has {control.visitors:,}."
         )
-    if found.days < design.least_days:
-        return "too early", f"Too early: it has run {found.days:.1f} of {design.least_days:g} days."
+    if stats.days < design.least_days:
+        return "too early", f"Too early: it has run {stats.days:.1f} of {design.least_days:g} days."
     if not changes:
         return "no difference", (
             f"No variant differs clearly from {control.name} in {goal}. A lift of "
@@ -185,5 +185,5 @@ def _quantile(times: pl.DataFrame, share: float) -> float:
     return float(times.select(pl.col("ms").filter(reached).min()).item() or 0)
 
 
-def _ranged(own: Interval, form: str) -> str:
-    return f"{own.value:{form}} ({own.low:{form}} to {own.high:{form}})"
+def _ranged(interval: Interval, form: str) -> str:
+    return f"{interval.value:{form}} ({interval.low:{form}} to {interval.high:{form}})"

@@ -28,7 +28,7 @@ class Interval(BaseModel):
 
 
 def mean_of(values: Array) -> Interval:
-    """With Wilson's interval for a share."""
+    """Return the mean with its confidence interval, which is Wilson's for a proportion."""
     count, mean = len(values), float(values.mean()) if len(values) else 0
     if values.dtype == bool and count:
         centre = (mean + _Z**2 / 2 / count) / (1 + _Z**2 / count)
@@ -41,12 +41,12 @@ def mean_of(values: Array) -> Interval:
 
 
 def winsorised(groups: Sequence[Array]) -> list[Array]:
-    """The few largest values of all groups together are lowered to the next, so cannot decide."""
-    positive = np.sort(np.concatenate([own[own > 0] for own in groups]))
+    """Cap the few largest values over all groups at the next one, so outliers cannot decide."""
+    positive = np.sort(np.concatenate([values[values > 0] for values in groups]))
     if groups[0].dtype == bool or not len(positive):
         return list(groups)
     ceiling = positive[max(0, len(positive) - 1 - max(5, int(_WINSORISED * len(positive))))]
-    return [np.minimum(own, ceiling) for own in groups]
+    return [np.minimum(values, ceiling) for values in groups]
 
 
 def lift_of(control: Array, variant: Array, least_lift: float) -> Interval | None:
@@ -100,15 +100,16 @@ def visitors_needed(
         return None
     mean, variance = float(control.mean()), float(control.var())
     lifted = min(mean * (1 + lift), 1)
-    theirs = lifted * (1 - lifted) if control.dtype == bool else variance * (1 + lift)
+    lifted_variance = lifted * (1 - lifted) if control.dtype == bool else variance * (1 + lift)
     level, margin = LEVEL / comparisons, norm.ppf(POWER)
     information: float = brentq(lambda x: math.sqrt(x) - _boundary(x, level) - margin, 1, 1000)
-    return math.ceil(information * (variance + theirs / ratio) / (lift * mean) ** 2)
+    return math.ceil(information * (variance + lifted_variance / ratio) / (lift * mean) ** 2)
 
 
 def _boundary(information: float, level: float) -> float:
-    """Return the z-score at which the test rejects. `information` is the effects' variance over
-    the estimate's.
+    """Return the z-score at which the test rejects.
+
+    `information` is the variance of the effects divided by that of the estimate.
     """
     return math.sqrt((1 + 1 / information) * (math.log1p(information) - 2 * math.log(level)))
 

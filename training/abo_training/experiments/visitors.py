@@ -1,4 +1,4 @@
-"""What each of an experiment's visitors did after first meeting it."""
+"""What each of an experiment's visitors did after their first exposure to it."""
 
 from collections.abc import Iterator, Sequence
 from datetime import timedelta
@@ -44,7 +44,7 @@ _LAST_VISITS = timedelta(hours=2)  # after an experiment's last lookup, for visi
 
 
 def read_exposures(home: Home, name: str) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """A row for each visitor, and each variant's answers by their milliseconds."""
+    """Return a row for each visitor, and each variant's histogram of latency in milliseconds."""
     visitors, times, files = [_EXPOSED.to_frame()], [_TIMED.to_frame()], exposure_files(home, name)
     for start in range(0, len(files), _FILES_AT_ONCE):
         rows = pl.concat(map(read_table, files[start : start + _FILES_AT_ONCE]))
@@ -69,10 +69,13 @@ def read_exposures(home: Home, name: str) -> tuple[pl.DataFrame, pl.DataFrame]:
 def with_outcomes(
     exposed: pl.DataFrame, pieces: Sequence[Piece], settings: Settings, has_ended: bool
 ) -> pl.DataFrame:
-    """Adds `clicks`, `orders` and `revenue`. Given events replace the archive's purchases."""
+    """Add `clicks`, `orders` and `revenue`. Events in `pieces` replace the archived purchases."""
     home, since = Home(settings.home, settings.retailer), exposed["first"].dt.offset_by("-2d").min()
     tables = [_SCHEMA.to_frame()]
-    for rows in (*_archived(home, str(since)[:10], not pieces), *_given(pieces, home, settings)):
+    for rows in (
+        *_archived(home, str(since)[:10], not pieces),
+        *_from_pieces(pieces, home, settings),
+    ):
         tables.append(rows.cast(_SCHEMA).select(_SCHEMA.names()))
     events, is_local = pl.concat(tables).unique(), pl.col("lacks_zone")
     is_plain_date = pl.col("time").dt.truncate("1d") == pl.col("time")
@@ -120,7 +123,7 @@ def _if(condition: pl.Expr, span: timedelta) -> pl.Expr:
     return pl.when(condition).then(span).otherwise(timedelta(0))
 
 
-def _telling(rows: pl.DataFrame) -> pl.DataFrame:
+def _outcome_events(rows: pl.DataFrame) -> pl.DataFrame:
     return rows.with_columns(
         bought=pl.col("event") == "purchase",
         time="timestamp",
@@ -129,19 +132,19 @@ def _telling(rows: pl.DataFrame) -> pl.DataFrame:
 
 
 def _archived(home: Home, first_day: str, with_purchases: bool) -> Iterator[pl.DataFrame]:
-    for file in (own for own in archive_files(home) if own.parent.name >= first_day):
-        rows = _telling(read_archived(file)).filter(with_purchases | ~pl.col("bought"))
+    for file in (path for path in archive_files(home) if path.parent.name >= first_day):
+        rows = _outcome_events(read_archived(file)).filter(with_purchases | ~pl.col("bought"))
         yield rows.with_columns(
             user=pl.when("named").then(pl.col("shopper").xor(pl.lit(USERS, pl.UInt64)))
         )
 
 
-def _given(pieces: Sequence[Piece], home: Home, settings: Settings) -> Iterator[pl.DataFrame]:
+def _from_pieces(pieces: Sequence[Piece], home: Home, settings: Settings) -> Iterator[pl.DataFrame]:
     key = Shoppers.of(home).key
     for batch in (
-        own for piece in pieces for own in read_events(piece, settings.input, with_zones=True)
+        batch for piece in pieces for batch in read_events(piece, settings.input, with_zones=True)
     ):
         rows, _ = own_rows(batch.rows, settings.retailer, share_nameless=False)
-        rows = _telling(rows.with_columns(token=token_numbers(rows["attribution_token"])))
+        rows = _outcome_events(rows.with_columns(token=token_numbers(rows["attribution_token"])))
         names = "user", "session", "order"
         yield rows.with_columns(hashed_ids(rows[f"{name}_id"], key).alias(name) for name in names)

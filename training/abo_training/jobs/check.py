@@ -22,7 +22,7 @@ from abo_training.runs.summary import BuildPlan, Reading
 
 
 class FoundEvents(BaseModel):
-    """Before cleaning."""
+    """What the event files hold, before cleaning."""
 
     reading: Reading
     kinds: dict[Event, int]
@@ -37,45 +37,43 @@ class FoundCatalog(BaseModel):
     families: int
     hidden: int
     unavailable: int
-    with_stock: int  # of which it says whether they are available
+    with_stock: int  # products whose availability the catalog states
 
 
 class Checked(BaseModel):
     events: FoundEvents | None = None
     catalog: FoundCatalog | None = None
-    plan: BuildPlan | None = None  # which takes events
+    plan: BuildPlan | None = None  # None without events
 
 
 def check(
     inputs: Inputs, settings: Settings, on_read: Callable[[Checked], None], progress: Progress
 ) -> Checked:
-    """`on_read` learns what the files hold even if they then turn out not to fit together."""
+    """Check the input. `on_read` gets what the files hold, even if they prove inconsistent."""
     inputs = inputs.with_archive(Home(settings.home, settings.retailer))
     if not (inputs.events or inputs.catalog):
         raise InputError("nothing to check: give events, a catalog, or both")
     configured_models(settings)
-    found = Checked()
-    with passing_home(settings) as own:
-        engine = inputs.engine(own, own.home / "scratch")
+    checked = Checked()
+    with passing_home(settings) as temporary_settings:
+        engine = inputs.engine(temporary_settings, temporary_settings.home / "scratch")
         progress("Reading", 0)
-        if reader := read_events(engine, inputs, own) if inputs.events else None:
-            found.events = _found_events(reader)
+        if reader := read_events(engine, inputs, temporary_settings) if inputs.events else None:
+            checked.events = _found_events(reader)
         if inputs.catalog:
-            found.catalog = _found_catalog(engine, inputs, own)
-        on_read(found)
+            checked.catalog = _found_catalog(engine, inputs, temporary_settings)
+        on_read(checked)
         if reader:
-            found.plan = make_plan(*prepare(reader, inputs, progress)[1:], own)
-        elif found.catalog and not found.catalog.products:
+            checked.plan = make_plan(*prepare(reader, inputs, progress)[1:], temporary_settings)
+        elif checked.catalog and not checked.catalog.products:
             raise InputError(f"{describe(inputs.catalog)}: the catalog has no products")
-    return found
+    return checked
 
 
 def _found_events(reader: EventReader) -> FoundEvents:
     engine, actions = reader.engine, reader.actions()
     counts = engine.gather(_count_actions, actions).sum().row(0, named=True)
-    sessions = engine.gather(
-        _count, engine.apply(_different, actions, to="session", name="session")
-    )
+    sessions = engine.gather(_count, engine.apply(_distinct, actions, to="session", name="session"))
     return FoundEvents(
         reading=as_reading(reader.notes),
         kinds={kind: counts[kind] for kind in EVENTS if counts[kind]},
@@ -90,7 +88,7 @@ def _found_catalog(engine: Engine, inputs: Inputs, settings: Settings) -> FoundC
     listing = engine.apply(_last_rows, listing)
     counts = engine.gather(_count_products, listing).sum().row(0, named=True)
     named = engine.gather(
-        _count, engine.apply(_different, listing, to="family_id", name="family_id")
+        _count, engine.apply(_distinct, listing, to="family_id", name="family_id")
     )
     families = counts.pop("alone") + sum(named["count"])
     return FoundCatalog(reading=reading, families=families, **counts)
@@ -118,7 +116,7 @@ def _count_products(listing: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def _different(rows: pl.DataFrame, name: str) -> pl.DataFrame:
+def _distinct(rows: pl.DataFrame, name: str) -> pl.DataFrame:
     return rows.select(pl.col(name).drop_nulls().unique())
 
 

@@ -23,10 +23,10 @@ from abo_training.preparation.shop import Shop
 from abo_training.runs.summary import FactorReport
 
 FIRST = FACTOR_MODELS[0]
-ENOUGH_VISITS = 3000  # to judge by
+ENOUGH_VISITS = 3000  # for a trial; further folds are left out
 # A trial overstates the gain, as the reranker finds part of it anyway.
-LEAST_LIFT, _NOISE = 0.02, 0.3  # the second over the root of the visits
-LEAST_TAIL, _RARE = 0.25, 5  # of the products with events, those with at most so many
+LEAST_LIFT, _NOISE = 0.02, 0.3  # a trial must gain LEAST_LIFT + _NOISE / sqrt(visits)
+LEAST_TAIL, _RARE = 0.25, 5  # the share of seen products that must have at most _RARE events
 MOST_EVENTS = 500_000  # for a trial whose result is not kept; it would outlast the rest of a build
 _TOO_LITTLE = "too little data to tell whether they would help"
 _VERDICT = "verdict.json"
@@ -38,17 +38,20 @@ class _Verdict(BaseModel):
 
 
 class FactorPlan:
-    """Without a warm start, what is stored serves only to resume the same job."""
+    """Decides whether a build uses the factor models, and manages their stored state.
+
+    Without a warm start, that state serves only to resume the same job.
+    """
 
     def __init__(self, inputs: Inputs, settings: Settings, today: int) -> None:
-        own, self._settings, self._today = settings.factors, settings, today
+        factors, self._settings, self._today = settings.factors, settings, today
         is_named = settings.retailer != DEFAULT_RETAILER
-        self._is_warm = is_named if own.warm_start is None else own.warm_start
+        self._is_warm = is_named if factors.warm_start is None else factors.warm_start
         self._is_forced = is_wanted(settings)
         identity = repr((self._is_forced, self._is_warm or (inputs.versions(), settings)))
         root = Home(settings.home, settings.retailer).factors
         self._folder = root / hashlib.sha256(identity.encode()).hexdigest()[:16]
-        self._memory = Memory(self._folder, False, own.lock_free, own.checkpoint_every)
+        self._memory = Memory(self._folder, False, factors.lock_free, factors.checkpoint_every)
         self._verdict = self._stored_verdict()
         for folder in children(root):
             if folder != self._folder or self._verdict is None:
@@ -56,12 +59,15 @@ class FactorPlan:
 
     def remembering(self, models: Mapping[str, Model]) -> dict[str, Model]:
         return {
-            name: own.remembering(self._memory) if isinstance(own, FactorModel) else own
-            for name, own in models.items()
+            name: model.remembering(self._memory) if isinstance(model, FactorModel) else model
+            for name, model in models.items()
         }
 
     def objection(self, folds: Sequence[ValidationFold], builder: Builder) -> str | None:
-        """Why they are not worth their time. A trial's result stands until the next restart."""
+        """Return why the factor models are not worth their time, or None if they are.
+
+        A trial's result stands until the next restart.
+        """
         if self._verdict is None:
             against = None if self._is_forced else self._try(folds, builder)
             if against == _TOO_LITTLE:
@@ -73,14 +79,14 @@ class FactorPlan:
     def finish(
         self, shop: Shop, models: Mapping[str, Model], days: list[int]
     ) -> dict[str, FactorReport]:
-        """`days` are those that models were built for."""
+        """Report on the factor models, and keep only the embeddings of `days`, the days built."""
         reports = {}
         for name, model in models.items():
             if isinstance(model, FactorModel):
                 memory = model.memory(shop)
                 memory.keep_only(days)
-                if found := memory.latest(shop.today):
-                    best, methods = found
+                if latest := memory.latest(shop.today):
+                    best, methods = latest
                     reports[name] = FactorReport(
                         searched="searched" in methods and self._is_new(),
                         factors=best.hyperparameters.factors,
@@ -123,7 +129,7 @@ class FactorPlan:
         model = builder.models[FIRST]
         assert isinstance(model, Substitutes)
         trial = Builder({FIRST: model.remembering(replace(self._memory, on_trial=True))})
-        lift = lift_from([own.extended(trial, silent) for own in chosen], FIRST, start)
+        lift = lift_from([fold.extended(trial, silent) for fold in chosen], FIRST, start)
         if lift >= LEAST_LIFT + _NOISE / visits**0.5:
             return None
         return f"not worth their time, as a trial changed NDCG by {lift:+.1%}"
@@ -139,6 +145,6 @@ def _count_rare(products: pl.DataFrame) -> pl.DataFrame:
 
 
 def is_wanted(settings: Settings) -> bool:
-    """By the user, whatever a trial would say."""
+    """Say whether the user asked for the factor models, whatever a trial would find."""
     weights = (table.get(name) for table in settings.weights.values() for name in FACTOR_MODELS)
     return bool(settings.models.get(FIRST, {}).get("enabled")) or any(weights)

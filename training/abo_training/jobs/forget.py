@@ -18,7 +18,10 @@ from abo_training.preparation.day_cache import rewrite_days, without_forgotten
 
 
 class Forgotten(BaseModel):
-    """The generations and runs name no user, but were counted with this one's events."""
+    """The outcome of forgetting a user.
+
+    The generations and runs listed here name no user, but were built with this one's events.
+    """
 
     days_rewritten: int
     archive_files_rewritten: int = 0
@@ -44,10 +47,12 @@ def forget_user(user_id: str, settings: Settings) -> Forgotten:
     live = previous = None
     if has_store(settings):
         with open_store(settings) as store:
-            # By which a publish notices a home that lacks the tombstone.
+            # The shared key lets a publish notice a home that lacks the tombstone.
             share_user_key(store, home.retailer, Shoppers.of(home).key)
             status = control.status(store, settings.retailer)
-        live, previous = (own.generation if own else None for own in (status.live, status.previous))
+        live, previous = (
+            slot.generation if slot else None for slot in (status.live, status.previous)
+        )
     return Forgotten(
         days_rewritten=days,
         live=live,

@@ -56,7 +56,7 @@ class Inputs:
         return [[piece.version for piece in pieces] for pieces in vars(self).values()]
 
     def partitions(self, settings: Settings) -> int:
-        """As many as keep each within the memory budget."""
+        """Return the number of partitions that keeps each within the memory budget."""
         if settings.engine.partitions:
             return settings.engine.partitions
         events = sum(piece.estimated_rows for piece in self.events)
@@ -64,7 +64,7 @@ class Inputs:
         needed = events * _BYTES_PER_EVENT
         needed += (products or events // _EVENTS_PER_PRODUCT) * _BYTES_PER_PRODUCT
         share = needed / ((settings.engine.memory_gb or MEMORY_GB[settings.engine.name]) * 2**30)
-        # Apart, partitions also hold what they fetch from each other.
+        # With several partitions, they also hold what they fetch from each other.
         return 1 if share <= 1 else min(math.ceil(1.5 * share), _MOST_PARTITIONS)
 
     def engine(self, settings: Settings, scratch: Path) -> LocalEngine:
@@ -72,7 +72,7 @@ class Inputs:
 
 
 def job_name(inputs: Inputs, settings: Settings) -> str:
-    """The same for two jobs only if one may take over the other's finished stages."""
+    """Return a name that two jobs share only if one may reuse the other's finished stages."""
     if settings.engine.name == "local":
         return "local"
     identity = inputs.versions(), settings.engine.partitions, pl.__version__

@@ -82,7 +82,9 @@ def rerank(run: Run, settings: Settings) -> Run:
                 _share(file, folders.run / table / file.name)
         write_ranking_spec(folders.run, spec)
         shares = {
-            placement: {name: own / sum(table.values()) for name, own in table.items() if own}
+            placement: {
+                name: weight / sum(table.values()) for name, weight in table.items() if weight
+            }
             for placement, table in settings.weights.items()
             if any(table.values())
         }
@@ -115,7 +117,7 @@ def _read(file: Path) -> Iterator[tuple[pl.DataFrame, None]]:
 
 
 def _share(file: Path, copy: Path) -> None:
-    """A run's files never change, so on disk two runs can have one."""
+    """Hard-link the file where possible, as a run's files never change. Otherwise copy it."""
     if not is_remote(file):
         copy.parent.mkdir(parents=True, exist_ok=True)
         with suppress(OSError):  # not every file system has links

@@ -44,7 +44,7 @@ def train(
     configured_models(settings)  # first, as a typo should not cost reading the input
     settings = settings.model_copy(update={"home": settings.home.absolute()})  # for other machines
     home = Home(settings.home, settings.retailer)
-    with home.turn():  # during which nobody merges the archive's files
+    with home.turn():  # this lock keeps the archive's files from being merged meanwhile
         inputs = inputs.with_archive(home)
         with (
             workspace(home, job_name(inputs, settings)) as folders,

@@ -27,7 +27,7 @@ class Workspace:
 
 @contextmanager
 def workspace(home: Home, job: str) -> Iterator[Workspace]:
-    """For a job whose turn it is."""
+    """Yield a job's folders, and clean up afterwards. The caller must hold `home.turn()`."""
     with _scratch(home) as scratch:
         runs = [run for run in children(home.runs) if re.match(r"[0-9]{6}-", run.name)]
         # Numbered, so that the newest run sorts last even after the clock was set back.
@@ -50,7 +50,7 @@ def workspace(home: Home, job: str) -> Iterator[Workspace]:
 
 @contextmanager
 def passing_home(settings: Settings) -> Iterator[Settings]:
-    """For work that must leave the shop's runs and caches as they are."""
+    """Yield settings with a temporary home, so the shop's runs and caches stay as they are."""
     with tempfile.TemporaryDirectory(prefix="abo-") as folder:
         copy_key_and_tombstones(
             Home(settings.home, settings.retailer), Home(Path(folder), settings.retailer)
@@ -72,7 +72,7 @@ def _scratch(home: Home) -> Iterator[Path]:
 
 
 def _clear(folders: Iterable[Path]) -> None:
-    """What killed jobs left. Cloud Storage has no lock, so there they must have been quiet."""
+    """Remove what killed jobs left. Cloud Storage has no lock, so there only idle folders go."""
     for folder in folders:
         written = last_written(folder) if is_remote(folder) else None
         if written is None or datetime.now(UTC) - written > _ABANDONED_AFTER:

@@ -42,14 +42,14 @@ def write_tables(
     columns = list(dict.fromkeys([*PRODUCT_SCHEMA, *extra]))
     products = engine.apply(select, shop.products, columns=columns)
     tables = {"products": in_id_order(shop, products), "fills": engine.apply(for_the_run, fills)}
-    tables |= {f"candidates/{name}": own.table for name, own in candidates.items()}
+    tables |= {f"candidates/{name}": proposed.table for name, proposed in candidates.items()}
     engine.save({folder / name: table for name, table in tables.items()})
-    models = {name: own.model for name, own in candidates.items()}
+    models = {name: proposed.model for name, proposed in candidates.items()}
     write_ranking_spec(folder, RankingSpec(models, dict(rankers), shop.inputs))
 
 
 class RankingSpec(NamedTuple):
-    """What ranking a run again takes, besides its tables."""
+    """What is needed to rank a run again, besides its tables."""
 
     models: dict[str, Model]
     rankers: dict[Placement, Ranker]
@@ -65,7 +65,7 @@ def write_ranking_spec(folder: Path, spec: RankingSpec) -> None:
         }
         for placement, ranker in spec.rankers.items()
     }
-    models = {name: own.model_dump() for name, own in spec.models.items()}
+    models = {name: model.model_dump() for name, model in spec.models.items()}
     content = {"placements": placements, "models": models, "inputs": sorted(spec.inputs)}
     content["keyed_by_item"] = [name for name, model in spec.models.items() if model.key is ITEM]
     _write(folder / _RANKING, json.dumps(content, allow_nan=False))
@@ -90,19 +90,22 @@ def read_ranking_spec(run: Run) -> RankingSpec:
 
     content = json.loads((run.folder / _RANKING).read_bytes())
     return RankingSpec(
-        {name: model_named(name).model_validate(own) for name, own in content["models"].items()},
-        {placement: ranker(**own) for placement, own in content["placements"].items()},
+        {
+            name: model_named(name).model_validate(fields)
+            for name, fields in content["models"].items()
+        },
+        {placement: ranker(**fields) for placement, fields in content["placements"].items()},
         frozenset(content["inputs"]),
     )
 
 
 def read_weights(run: Run) -> dict[Placement, dict[str, float]]:
-    """Those that were configured."""
+    """Return the weights that were configured for the run, not the learnt ones."""
     return dict(json.loads((run.folder / _SETTINGS).read_bytes())["weights"])
 
 
 def in_id_order(shop: Shop, table: Dataset) -> Dataset:
-    """Across partitions too: a store loads several times faster when keys come in order."""
+    """Sort a table by id across partitions, as a store loads ordered keys several times faster."""
     engine = shop.engine
     if engine.partitions == 1:
         return table

@@ -15,7 +15,7 @@ MOST_SESSIONS = 30_000_000  # the newest; each server holds them all
 
 
 def session_tables(shop: Shop, recent: int) -> dict[str, Dataset]:
-    """Both are in order across their partitions."""
+    """Return the index's product and visit tables, each sorted across its partitions."""
     engine, parts = shop.engine, shop.engine.partitions
     sessions = engine.apply(_sessions, shop.visits.by_shopper, today=shop.today)
     sessions, starts = in_ranges(engine, sessions, "order")
@@ -32,23 +32,28 @@ def session_tables(shop: Shop, recent: int) -> dict[str, Dataset]:
 
 
 def _sessions(visits: pl.DataFrame, today: int) -> pl.DataFrame:
-    """`order` rises with age. Ties go by content, as shoppers' hashes must not affect a result."""
+    """Return each session's `items`, and an `order` that rises with its age.
+
+    Ties are broken by content, as shoppers' hashes must not affect a result.
+    """
     visits = visits.select("day", "second", "products", *Visits._fields[1:]).filter(
         pl.col("day") <= today, pl.col("products") > 1
     )
-    own, ends = Visits.of(visits), np.zeros(visits.height + 1, np.int64)
-    items, prints = np.empty(len(own.items), np.int32), np.zeros(visits.height, np.int64)
-    longest = int(np.diff(own.offsets).max(initial=0))
-    _list_products(own, np.empty(longest, np.int64), ends, items, prints)
+    arrays, ends = Visits.of(visits), np.zeros(visits.height + 1, np.int64)
+    items, fingerprints = np.empty(len(arrays.items), np.int32), np.zeros(visits.height, np.int64)
+    longest = int(np.diff(arrays.offsets).max(initial=0))
+    _list_products(arrays, np.empty(longest, np.int64), ends, items, fingerprints)
     age = (today + 1 - frozen(visits["day"], np.int64)) * 86_400 - frozen(visits["second"])
-    return pl.DataFrame({"order": age << 34 | prints, "items": nest(ends, items[: ends[-1]])})
+    return pl.DataFrame({"order": age << 34 | fingerprints, "items": nest(ends, items[: ends[-1]])})
 
 
 @kernel
-def _list_products(visits: Visits, keys: Array, ends: Array, items: Array, prints: Array) -> None:
-    for visit in range(len(prints)):
+def _list_products(
+    visits: Visits, keys: Array, ends: Array, items: Array, fingerprints: Array
+) -> None:
+    for visit in range(len(fingerprints)):
         start, count = visits.offsets[visit], 0
-        for at in range(start, visits.offsets[visit + 1]):  # an insertion sort, as few are astray
+        for at in range(start, visits.offsets[visit + 1]):  # insertion sort: nearly sorted input
             key, place = np.int64(visits.first[at]) << 32 | visits.items[at], count
             is_new = True
             for earlier in range(count):
@@ -60,7 +65,9 @@ def _list_products(visits: Visits, keys: Array, ends: Array, items: Array, print
         filled = ends[visit]
         for key in keys[max(0, count - LONGEST_SESSION) : count]:
             items[filled], filled = key & 0xFFFFFFFF, filled + 1
-            prints[visit] = (prints[visit] * 1_000_003 + (key & 0xFFFFFFFF)) % 17_179_869_143
+            fingerprints[visit] = (
+                fingerprints[visit] * 1_000_003 + (key & 0xFFFFFFFF)
+            ) % 17_179_869_143
         ends[visit + 1] = filled
 
 

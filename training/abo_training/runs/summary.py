@@ -20,7 +20,7 @@ class Reading(BaseModel):
     rows: int
     dropped: dict[str, int]
     mappings: list[str] = []  # which column was taken for which, for each kind of file
-    columns: list[str] = []  # by our names
+    columns: list[str] = []  # under their canonical names
     remarks: dict[str, int] = {}
 
     def also_dropped(self, reasons: Mapping[str, int]) -> "Reading":
@@ -28,7 +28,10 @@ class Reading(BaseModel):
 
 
 class Overlap(BaseModel):
-    """Few in common mean that kinds of event use different ids for one product."""
+    """How many products with one kind of event were also viewed.
+
+    A small overlap means that the kinds of event use different ids for one product.
+    """
 
     products: int  # that have this kind of event
     also_viewed: int
