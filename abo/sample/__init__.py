@@ -16,7 +16,7 @@ __all__ = ["SHOWCASE_ITEM", "write_sample_shop"]
 
 
 def write_sample_shop(folder: Path, *, seed: int = 0, end: date | None = None) -> tuple[Path, Path]:
-    """Writes events.csv and catalog.csv and returns their paths. `end` defaults to yesterday."""
+    """Write events.csv and catalog.csv, and return their paths. `end` defaults to yesterday."""
     for path in (folder / "events.csv", folder / "catalog.csv"):
         if path.exists() and SHOWCASE_ITEM.encode() not in path.read_bytes():
             raise InputError(f"{path}: exists and is not the sample shop's; choose another folder")

@@ -88,7 +88,7 @@ class _Visit:
         event = "search" if last is None and self._rng.random() < 0.25 else "view"
         while True:
             weights = [
-                appeal * _pull(product, last)
+                appeal * _affinity(product, last)
                 for product, appeal in zip(shelf.products, shelf.appeal, strict=True)
             ]
             last = self._rng.choices(shelf.products, weights)[0]
@@ -124,8 +124,11 @@ class _Visit:
         return Event(self._now, self._user_id, f"visit-{self._number:05}", event, product.item_id)
 
 
-def _pull(product: SampleProduct, last: SampleProduct | None) -> float:
-    """People keep to their size, and to a creator or a brand that they like."""
+def _affinity(product: SampleProduct, last: SampleProduct | None) -> float:
+    """Return how much likelier a product is after `last`.
+
+    People keep to their size, and to a creator or a brand that they like.
+    """
     if last is None:
         return 1
     if product is last:

@@ -30,7 +30,7 @@ BETWEEN_CHANGES, SETTLING = 10, 20
 def wanted_nodes(
     nodes: int, readings: Sequence[CpuReading], quiet_for: float, limits: BigtableSettings
 ) -> int:
-    """`quiet_for` is the periods since the last change."""
+    """Return how many nodes a cluster should have, `quiet_for` periods after its last change."""
     recent = [reading.cpu for reading in readings if reading.nodes == nodes][-SUSTAINED:]
     wanted = nodes
     if recent and recent[-1] > URGENT_ABOVE:
@@ -78,9 +78,9 @@ def _resize(
         # The time of the last change is in the table, so a restart or a second resizer honours it.
         revision, changed_at = store.read_record(f"resized/{name}") or (0, b"0")
         quiet_for = (now - float(changed_at)) / period
-        own = readings.get(name, [])
-        is_current = own and now - own[-1].time <= BLIND_AFTER * period
-        wanted = wanted_nodes(nodes, own if is_current else [], quiet_for, limits)
+        cluster_readings = readings.get(name, [])
+        is_current = cluster_readings and now - cluster_readings[-1].time <= BLIND_AFTER * period
+        wanted = wanted_nodes(nodes, cluster_readings if is_current else [], quiet_for, limits)
         may_change = quiet_for >= BETWEEN_CHANGES * math.ceil(len(clusters) / 3)
         if wanted == nodes or not may_change:
             continue

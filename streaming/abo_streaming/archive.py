@@ -23,7 +23,7 @@ from abo_core.storage.home import Home
 from abo_core.storage.parquet import read_table, write_table
 from abo_core.storage.shoppers import SESSIONS, forgotten_shoppers
 
-MERGED_AT = 200  # small files, or as soon as their day is over
+MERGED_AT = 200  # a day's small files are merged at this many, or once the day is over
 _KEPT_SECONDS = 86_400  # Cloud Storage has no lock, and a build may be about to read them
 _SMALL, _MERGED = "new-", "merged-"
 
@@ -34,12 +34,12 @@ def append_to_archive(home: Home, messages: Sequence[Message]) -> None:
     raw = ARCHIVE_SCHEMA | {"timestamp": pl.Int64()}
     rows = pl.DataFrame(events, raw, orient="row").cast(ARCHIVE_SCHEMA)
     rows = _without(rows.with_columns(pl.Series(LACKS_ZONE, zones, pl.Boolean)), _shoppers(home))
-    for (day,), own in rows.group_by(pl.col("timestamp").dt.date()):
-        write_table(own, home.archive / str(day) / f"{_SMALL}{uuid4().hex}.parquet")
+    for (day,), day_rows in rows.group_by(pl.col("timestamp").dt.date()):
+        write_table(day_rows, home.archive / str(day) / f"{_SMALL}{uuid4().hex}.parquet")
 
 
 def merge_archive(home: Home) -> None:
-    """Rows that were delivered twice become one. Skipped while a build reads the files."""
+    """Merge small files, dropping rows delivered twice. Do nothing while a build reads them."""
     if not (days := children(home.archive)):  # taking a turn would make the retailer's folder
         return
     today = str(datetime.now(UTC).date())
@@ -56,7 +56,7 @@ def merge_archive(home: Home) -> None:
 
 
 def _remove_replaced(day: Path, older_than: float) -> None:
-    for note in (own for own in children(day) if own.suffix == REPLACED):
+    for note in (path for path in children(day) if path.suffix == REPLACED):
         if not older_than or int(note.name.partition("-")[0]) < time.time() - older_than:
             for name in note.read_text().split():
                 remove(day / name)
@@ -64,7 +64,10 @@ def _remove_replaced(day: Path, older_than: float) -> None:
 
 
 def forget_in_archive(home: Home) -> int:
-    """Also what the users' sessions did before logging in. Returns the files that changed."""
+    """Remove forgotten users' events, and return the number of files that changed.
+
+    That includes what their sessions did before logging in.
+    """
 
     def sessions_in(file: Path) -> pl.Series:
         rows = read_table(file, ["shopper", "session"])

@@ -13,7 +13,7 @@ from abo_core.domain.sections import Duration, Section
 
 BUSY = 0.7  # the share of a core that is planned for
 _READS_PER_LOOKUP, _ROWS_PER_PRODUCT = 2, 4
-# A second, of which lookups get a quarter, and a load what is left up to 40%.
+# A node's rows per second. Lookups get a quarter of them, and a load what is left up to 40%.
 _ROWS_PER_NODE, _LOOKUP_SHARE, _LOAD_SHARE = 10_000, 0.25, 0.15
 
 
@@ -84,7 +84,10 @@ def plan(demand: Demand, costs: Costs, expiry: timedelta, cores: int) -> Capacit
 
 
 def _highest_rate(costs: Costs, cores: int) -> float:
-    """Each core's process works, then queues for the one Redis. Mean value analysis of that."""
+    """Return the highest rate of events, by mean value analysis of a closed queueing network.
+
+    Each core's process works, then queues for the one Redis.
+    """
     rate = at_redis = 0.0
     for processes in range(1, cores + 1):
         waiting = costs.redis * (1 + at_redis)

@@ -30,16 +30,19 @@ def forget_in_redis(settings: Settings) -> None:
 
 
 def delete_in_redis(settings: Settings) -> None:
-    """All of a retailer. Its prefix is quoted, so holds no wildcard."""
+    """Delete all of a retailer's keys. Its key prefix is quoted, so it holds no wildcard."""
     with connect(settings.live, timeout=30) as redis, reaching_redis():
         redis.hset(f"{settings.live.name}:deleted", settings.retailer, time.time_ns() // 1000)
         redis.srem(f"{settings.live.name}:retailers", settings.retailer)
         keys = redis.scan_iter(f"{key_prefix(settings.live, settings.retailer)}*", count=1000)
-        while some := list(islice(keys, 1000)):
-            redis.unlink(*some)
+        while batch := list(islice(keys, 1000)):
+            redis.unlink(*batch)
 
 
 def deleted_at(redis: Any, settings: LiveSettings, retailer: str) -> int:
-    """In microseconds. What was queued before then belongs to a retailer that is gone."""
+    """Return when the retailer was deleted, in microseconds, or 0.
+
+    Messages queued before then belong to a retailer that is gone.
+    """
     with reaching_redis():
         return int(redis.hget(f"{settings.name}:deleted", retailer) or 0)

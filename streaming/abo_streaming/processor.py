@@ -33,7 +33,7 @@ class Processor:
         self._unarchived: dict[str, list[Message]] = defaultdict(list)
 
     def process(self, messages: Iterable[bytes]) -> None:
-        """Lookups see the events on return. They are safe only after `flush`."""
+        """Write events to Redis, where lookups see them at once. `flush` makes them durable."""
         batches: dict[str, list[Message]] = defaultdict(list)
         for content in messages:
             try:
@@ -47,7 +47,7 @@ class Processor:
             if home.retailer not in self._forgotten:
                 self._forgotten[home.retailer] = set(forgotten_shoppers(home))
             forgotten = self._forgotten[home.retailer]
-            message.events = [own for own in message.events if own.shopper not in forgotten]
+            message.events = [event for event in message.events if event.shopper not in forgotten]
             batches[home.retailer].append(message)
         for retailer, batch in batches.items():
             messages_left = self._since_deletion(retailer, batch)
@@ -71,12 +71,12 @@ class Processor:
             del self._unarchived[retailer]
 
     def expire(self) -> bool:
-        """Whether all that was due is done."""
+        """Expire old events, and return whether all that were due are done."""
         retailers = known_retailers(self._redis, self._settings.live)
-        return all([self._state(own).expire(time.time(), _EXPIRED_AT_ONCE) for own in retailers])  # noqa: C419
+        return all([self._state(name).expire(time.time(), _EXPIRED_AT_ONCE) for name in retailers])  # noqa: C419
 
     def tidy(self) -> None:
-        """Merge the archives, and carry into Redis what commands did without reaching it."""
+        """Merge the archives, and apply deletions that commands made without reaching Redis."""
         for retailer in known_retailers(self._redis, self._settings.live):
             if is_deleted(home := self._home(retailer)):
                 delete_in_redis(self._settings.model_copy(update={"retailer": retailer}))

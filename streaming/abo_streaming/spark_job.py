@@ -18,7 +18,7 @@ from abo_streaming.worker import Upkeep, waiting_out_outages
 
 
 def work_on_spark(settings: Settings, force: bool, on_ready: Callable[[], None]) -> None:
-    """Until SIGTERM or Ctrl-C. After a failure, the same command goes on from the checkpoint."""
+    """Process events until SIGTERM or Ctrl-C. A restart resumes from the checkpoint."""
     if pyspark.__version__.startswith("3."):
         raise AboError("abo stream --engine spark needs Spark 4, for its sources in Python")
     settings = settings.model_copy(update={"home": settings.home.absolute()})

@@ -34,14 +34,14 @@ class _Reader(SimpleDataSourceStreamReader):  # type: ignore[misc]
         self._settings = settings
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"_settings": self._settings}  # and no connection
+        return {"_settings": self._settings}  # connections cannot be pickled
 
     def initialOffset(self) -> Offset:
         return {}
 
 
 class _RedisReader(_Reader):
-    """The offset is the last id that was read."""
+    """Reads the Redis stream. The offset is the last id that was read."""
 
     def read(self, start: Offset) -> tuple[Rows, Offset]:
         entries = self._entries(start, "+", _MESSAGES_PER_BATCH)
@@ -69,7 +69,7 @@ def _rows(entries: list[Any]) -> Rows:
 
 
 class _KafkaReader(_Reader):
-    """The offset is each partition's next one."""
+    """Reads the Kafka topic. The offset holds the next position in each partition."""
 
     def read(self, start: Offset) -> tuple[Rows, Offset]:
         most = _MESSAGES_PER_BATCH
@@ -84,7 +84,7 @@ class _KafkaReader(_Reader):
         return iter([(message,) for message in self._log.between(wanted)])
 
     def commit(self, end: Offset) -> None:
-        self._log.commit(end)  # from which servers tell the backlog
+        self._log.commit(end)  # servers measure the backlog from the committed offsets
 
     @cached_property
     def _log(self) -> Any:

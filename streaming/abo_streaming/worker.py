@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 
 
 class Upkeep:
-    """Expiry and merging, each when it is due."""
+    """Runs expiry and archive merging, each when it is due."""
 
     def __init__(self, processor: Processor) -> None:
         self._processor = processor
@@ -34,7 +34,7 @@ class Upkeep:
 
 
 def work(settings: Settings, force: bool, on_ready: Callable[[], None]) -> None:
-    """Until SIGTERM or Ctrl-C. Outages are waited out."""
+    """Process events until SIGTERM or Ctrl-C, waiting out any outage."""
     with (
         closing(Processor(settings, force)) as processor,
         closing(open_queue(settings.live)) as queue,

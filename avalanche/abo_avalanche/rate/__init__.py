@@ -7,13 +7,13 @@ from abo_core.stores import Store, is_bigtable
 
 
 class Pacer:
-    """Sets no limit."""
+    """A rate limiter for writes. This base class sets no limit."""
 
     def batch_size(self) -> int:
         return sys.maxsize
 
     def pay(self, rows: int) -> None:
-        """Returns when this many rows fit the rate."""
+        """Block until this many rows fit within the rate."""
 
     def close(self) -> None:
         pass

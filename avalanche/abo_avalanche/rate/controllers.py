@@ -19,7 +19,7 @@ class CpuReading(NamedTuple):
 
 
 def control_insertion_rate(rate: float, cpu: float, nodes: int, workers: int) -> float:
-    """Algorithm 1 of the bol.com paper. The rates are those of one worker."""
+    """Return one worker's next rate from its present one, by Algorithm 1 of the bol.com paper."""
     highest, room = nodes * ROWS_PER_NODE / workers, CPU_LIMIT - cpu
     if cpu >= 40:
         return max(1, rate + 20 * room)
@@ -56,12 +56,12 @@ class CpuModel(BaseModel):
         self.covariance = (covariance - np.outer(gain, inputs @ covariance)).tolist()
 
     def rescale(self, factor: float) -> None:
-        """The same traffic on another number of nodes."""
+        """Adjust the estimate for the same traffic on another number of nodes."""
         self.mean = self.mean[0] * factor, self.mean[1]
         self.covariance[0][0] += self.mean[0] ** 2 * (factor - 1) ** 2
 
     def safe_share(self, periods_ahead: float) -> float:
-        """The highest at which a reading is unlikely to pass the limit."""
+        """Return the highest share at which a reading is unlikely to pass the CPU limit."""
         inputs = np.stack([np.ones_like(_SHARES), _SHARES], axis=1)
         covariance = np.array(self.covariance) + periods_ahead * np.diag(_DRIFT)
         spread = np.sqrt((inputs @ covariance * inputs).sum(1) + self.noise)
@@ -89,20 +89,24 @@ class Throttle(BaseModel):
 
     def count(self, now: float, rows: float) -> None:
         total = rows + (self.written[-1][1] if self.written else 0)
-        kept = [own for own in self.written if now - 2 * BLIND_AFTER * self.period < own[0] < now]
+        kept = [
+            point for point in self.written if now - 2 * BLIND_AFTER * self.period < point[0] < now
+        ]
         if len(kept) > 1 and now - kept[-2][0] < self.period / 6:
             kept.pop()
         self.written = [*kept, (now, total)]
 
     def adjust(self, now: float, readings: Sequence[CpuReading], workers: int) -> None:
-        """Readings are oldest first. Each counts once, however often it is passed."""
+        """Update the rate from readings, oldest first. A repeated reading counts only once."""
         if fresh := [reading for reading in readings if reading.time > self.read_up_to]:
             newest = fresh[-1]
             if self.nodes is None:
                 self.rate *= newest.nodes
             if self.controller == "paper":
-                own = control_insertion_rate(self.rate / workers, newest.cpu, newest.nodes, workers)
-                self.rate = own * workers
+                worker_rate = control_insertion_rate(
+                    self.rate / workers, newest.cpu, newest.nodes, workers
+                )
+                self.rate = worker_rate * workers
             else:
                 for reading in fresh:
                     self._observe(reading)

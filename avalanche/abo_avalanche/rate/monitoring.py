@@ -23,7 +23,7 @@ class Monitor:
             self._client = google_client(MetricServiceClient, address)
 
     def readings(self) -> dict[str, list[CpuReading]]:
-        """Each cluster's, oldest first. The last few minutes are never among them yet."""
+        """Return each cluster's readings, oldest first. They always lag by a few minutes."""
         loads, nodes = self._series("cpu_load"), self._series("node_count")
         return {
             cluster: [
@@ -35,8 +35,8 @@ class Monitor:
         }
 
     def busiest(self) -> list[CpuReading]:
-        """Replication repeats every write on every cluster, so the busiest sets the pace."""
-        return max(self.readings().values(), key=lambda own: own[-1].cpu, default=[])
+        """Return the busiest cluster's readings, as every write is replicated to all clusters."""
+        return max(self.readings().values(), key=lambda readings: readings[-1].cpu, default=[])
 
     def close(self) -> None:
         self._client.transport.close()
@@ -52,17 +52,17 @@ class Monitor:
                 "end_time": {"seconds": int(now) + 1},
             },
         }
-        found: dict[str, dict[float, Any]] = defaultdict(dict)
+        by_cluster: dict[str, dict[float, Any]] = defaultdict(dict)
         with cloud_errors("Cloud Monitoring"):
             for series in self._client.list_time_series(request, timeout=10, retry=None):
                 for point in series.points:
                     cluster = series.resource.labels["cluster"]
-                    found[cluster][point.interval.end_time.timestamp()] = point.value
-        return found
+                    by_cluster[cluster][point.interval.end_time.timestamp()] = point.value
+        return by_cluster
 
 
 def open_monitor(table: Table, period: float) -> Monitor | None:
-    """None for an emulated table, of which Google knows nothing."""
+    """Return the table's monitor, or None for an emulated table, which has no metrics."""
     address = os.environ.get("MONITORING_EMULATOR_HOST")
     return None if emulator() and not address else Monitor(table, period, address)
 

@@ -73,7 +73,7 @@ class SharedPacer(Pacer):
         self._monitor.close()
 
     def _settle(self) -> None:
-        """Time pays off the debt. Little credit builds up, so no burst follows a pause."""
+        """Reduce the debt by the time passed. Credit is capped, so no burst follows a pause."""
         now = time.monotonic()
         paid = (now - self._settled_at) * self._rate
         self._debt, self._settled_at = max(self._debt - paid, -self.batch_size()), now
@@ -111,12 +111,15 @@ class SharedPacer(Pacer):
         total = pace.throttle.rate
         left = total - sum(loader.rate for loader in others.values())
         rate = max(0, min(total / (len(others) + 1), left))
-        own = {self._name: Loader(machine=machine, rate=rate, reported_at=now)}
-        pace.loaders, pace.reported_at = others if leaving else others | own, now
+        this_loader = {self._name: Loader(machine=machine, rate=rate, reported_at=now)}
+        pace.loaders, pace.reported_at = others if leaving else others | this_loader, now
         return rate
 
     def _read(self) -> tuple[int, Pace]:
-        """Starts afresh if the record is an earlier day's, or a finished load's of another kind."""
+        """Return the shared record and its revision.
+
+        Start afresh if the record is stale, or is from a finished load with another controller.
+        """
         revision, content = self._store.read_record(RECORD) or (0, b"")
         chosen = {"controller": self._settings.controller, "period": self._period}
         with suppress(ValidationError):
