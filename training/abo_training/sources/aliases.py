@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 
 def simplify(name: str) -> str:
-    """`Item ID`, `itemId` and `g:item_id` are one name, and a unit in brackets is no part of it."""
+    """Normalise a name, so that `Item ID`, `itemId` and `g:item_id` match. Drop bracketed units."""
     return re.sub(r"^g:|\(.*\)|[\W_]", "", unicodedata.normalize("NFKC", name).lower())
 
 
@@ -18,10 +18,10 @@ def _by_alias(aliases: Mapping[str, str]) -> dict[str, str]:
 
 
 class ColumnNames(NamedTuple):
-    setting: str  # under `input`, which overrides it
+    setting: str  # the setting under `input` that overrides the aliases
     aliases: Mapping[str, str]
-    fallbacks: Mapping[str, Sequence[str]]  # where no alias fits, the first of these that does
-    required: Sequence[Sequence[str]]  # one of each
+    fallbacks: Mapping[str, Sequence[str]]  # tried in order where no alias matches
+    required: Sequence[Sequence[str]]  # one column of each group must be present
 
 
 _ITEM_ID = (
@@ -126,5 +126,7 @@ _PLATFORM_COLUMNS |= {"lineitemname", "lineitemsku", "parent", "regularprice"}
 def count_known_columns(names: Iterable[str]) -> int:
     simple = {simplify(name) for name in names if len(name) < 100}
     tables = EVENT_COLUMNS.aliases, CATALOG_COLUMNS.aliases, ID_MAP_COLUMNS.aliases
-    known = {next((own[name] for own in tables if name in own), None) for name in simple}
+    known = {
+        next((aliases[name] for aliases in tables if name in aliases), None) for name in simple
+    }
     return len(known - {None}) + len(simple & _PLATFORM_COLUMNS)

@@ -1,4 +1,4 @@
-"""What the readers deliver."""
+"""A batch of rows from a reader, with counts of the rows that it dropped."""
 
 from dataclasses import dataclass, field
 

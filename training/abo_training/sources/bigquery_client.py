@@ -1,4 +1,4 @@
-"""Reaching BigQuery, or the emulator that `BIGQUERY_EMULATOR_HOST` names."""
+"""Connects to BigQuery, or to the emulator that `BIGQUERY_EMULATOR_HOST` names."""
 
 import os
 import re
@@ -63,12 +63,16 @@ def table_columns(url: str, project: str | None) -> list[str]:
 def replace_table(
     url: str, project: str | None, types: Mapping[str, str], write: Callable[[BinaryIO], None]
 ) -> None:
-    """One load job, so that readers see the old rows or the new. `write` makes a Parquet file."""
+    """Replace a table with the Parquet file that `write` produces.
+
+    It takes one load job, so readers see either the old rows or the new.
+    """
     table = parse(url)
     job = bigquery.LoadJobConfig(source_format="PARQUET", write_disposition="WRITE_TRUNCATE")
     job.schema = [bigquery.SchemaField(name, kind) for name, kind in types.items()]
-    with explained(url), client(project or table.project) as own:
-        own.get_dataset(f"{table.project}.{table.dataset_id}", retry=RETRY)  # before the long part
+    with explained(url), client(project or table.project) as connection:
+        # Fail on a missing dataset before the slow write and upload.
+        connection.get_dataset(f"{table.project}.{table.dataset_id}", retry=RETRY)
         with tempfile.TemporaryFile() as file:
             write(cast(BinaryIO, file))
-            own.load_table_from_file(file, table, rewind=True, job_config=job).result()
+            connection.load_table_from_file(file, table, rewind=True, job_config=job).result()

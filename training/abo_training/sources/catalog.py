@@ -1,4 +1,4 @@
-"""Products, from any piece."""
+"""Reads products or offers from any piece."""
 
 from collections.abc import Callable, Iterator
 from functools import partial

@@ -1,4 +1,4 @@
-"""Which of a piece's columns is which of ours."""
+"""Maps a piece's columns to our standard column names."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -23,7 +23,7 @@ class Column:
     personal: bool = False
 
     def batches(self) -> Iterator[pl.Series]:
-        """A pass of its own, for what must be decided for the whole piece."""
+        """Yield the column in a separate pass, for decisions that concern the whole piece."""
         return (frame.to_series() for frame in self.piece.whole.frames([self.name]))
 
     def bad_value(self, value: object, problem: str) -> InputError:
@@ -36,10 +36,10 @@ class Column:
 
 
 class Mapped(NamedTuple):
-    """Which column was taken for which."""
+    """A record of which source column was used for each of our columns."""
 
     text: str
-    pairs: Sequence[str]  # our name, `=`, and theirs simplified
+    pairs: Sequence[str]  # each is our name, `=`, and the simplified source name
 
 
 NOT_MAPPED = Mapped("", ())
@@ -52,34 +52,30 @@ def example(value: object) -> str:
     return repr(text[:_EXAMPLE_LENGTH] + "..." * (len(text) > _EXAMPLE_LENGTH))
 
 
-def find_columns(
-    piece: Piece, column_names: ColumnNames, chosen: Mapping[Any, str]
-) -> dict[str, Column]:
-    """The piece's columns by our names. A chosen one counts where the piece has it."""
+def find_columns(piece: Piece, naming: ColumnNames, chosen: Mapping[Any, str]) -> dict[str, Column]:
+    """Return the piece's columns by our names. A `chosen` column wins if the piece has it."""
     names = piece.column_names()
     by_simple = {simplify(name): name for name in reversed(names)}
-    found = {
-        ours: own if own in names else by_simple.get(simplify(own))
-        for ours, own in chosen.items()
-        if own
+    resolved = {
+        ours: choice if choice in names else by_simple.get(simplify(choice))
+        for ours, choice in chosen.items()
+        if choice
     }
-    columns = {ours: name for ours, name in found.items() if name}
-    settled = {*columns, *(ours for ours, own in chosen.items() if not own)}
+    columns = {ours: name for ours, name in resolved.items() if name}
+    settled = {*columns, *(ours for ours, choice in chosen.items() if not choice)}
     free = [name for name in names if name not in columns.values()]
-    for ours, rivals in _candidates(piece, free, column_names).items():
+    for ours, rivals in _candidates(piece, free, naming).items():
         if ours not in settled:
-            columns[ours] = _choose(piece, ours, rivals, column_names)
-    for choice in column_names.required:
-        if not columns.keys() & choice:
-            advice = (
-                f"; name it with {_flag(column_names, choice[0])}" if column_names.setting else ""
-            )
-            raise piece.error(f"no column {' or '.join(choice)}; {_describe(names)}{advice}")
+            columns[ours] = _choose(piece, ours, rivals, naming)
+    for alternatives in naming.required:
+        if not columns.keys() & alternatives:
+            advice = f"; name it with {_flag(naming, alternatives[0])}" if naming.setting else ""
+            raise piece.error(f"no column {' or '.join(alternatives)}; {_describe(names)}{advice}")
     return {ours: Column(piece, name, ours in _PERSONAL) for ours, name in columns.items()}
 
 
 def source_names(columns: Mapping[str, Column]) -> dict[str, str]:
-    """The source's own columns that reading these takes, by our names where they have one."""
+    """Return the source columns needed to read `columns`, keyed by our names where possible."""
     piece, names = _piece_of(columns), {ours: column.name for ours, column in columns.items()}
     if isinstance(piece, Platform):
         return {f"_{name}": name for name in piece.needs(list(names.values()))}
@@ -89,20 +85,26 @@ def source_names(columns: Mapping[str, Column]) -> dict[str, str]:
 def describe_mapping(columns: Mapping[str, Column]) -> Mapped:
     piece = _piece_of(columns)
     derived = piece.derived if isinstance(piece, Platform) else {}
-    origins = {ours: derived.get(own.name, own.name) for ours, own in columns.items()}
-    pairs = (ours if ours == own else f"{ours} = {own}" for ours, own in origins.items() if own)
+    origins = {ours: derived.get(column.name, column.name) for ours, column in columns.items()}
+    pairs = (
+        ours if ours == origin else f"{ours} = {origin}"
+        for ours, origin in origins.items()
+        if origin
+    )
     text = (f"{piece.kind}: " if isinstance(piece, Platform) else "") + ", ".join(pairs)
-    return Mapped(text, tuple(f"{ours}={simplify(own.name)}" for ours, own in columns.items()))
+    return Mapped(
+        text, tuple(f"{ours}={simplify(column.name)}" for ours, column in columns.items())
+    )
 
 
-def _candidates(piece: Piece, names: list[str], column_names: ColumnNames) -> dict[str, list[str]]:
+def _candidates(piece: Piece, names: list[str], naming: ColumnNames) -> dict[str, list[str]]:
     if isinstance(piece, Platform):
         return {name: [name] for name in piece.derived if name in names}
     candidates: dict[str, list[str]] = {}
     for name in names:
-        if ours := column_names.aliases.get(simplify(name)):
+        if ours := naming.aliases.get(simplify(name)):
             candidates.setdefault(ours, []).append(name)
-    for ours, fallbacks in column_names.fallbacks.items():
+    for ours, fallbacks in naming.fallbacks.items():
         fitting = [name for simple in fallbacks for name in names if simplify(name) == simple]
         if fitting:
             candidates.setdefault(ours, fitting[:1])
@@ -113,18 +115,18 @@ def _piece_of(columns: Mapping[str, Column]) -> Piece:
     return next(iter(columns.values())).piece
 
 
-def _flag(column_names: ColumnNames, ours: str) -> str:
-    return f"--set input.{column_names.setting}.{ours}=COLUMN"
+def _flag(naming: ColumnNames, ours: str) -> str:
+    return f"--set input.{naming.setting}.{ours}=COLUMN"
 
 
 def read_columns(columns: Mapping[str, Column]) -> Iterator[pl.DataFrame]:
-    """One of the piece's columns may serve as two of ours."""
+    """Yield batches under our column names. One source column may serve as two of ours."""
     names = dict.fromkeys(column.name for column in columns.values())
     for frame in _piece_of(columns).frames(list(names)):
         yield pl.DataFrame({ours: frame[column.name] for ours, column in columns.items()})
 
 
-def _choose(piece: Piece, ours: str, rivals: list[str], column_names: ColumnNames) -> str:
+def _choose(piece: Piece, ours: str, rivals: list[str], naming: ColumnNames) -> str:
     simple = {simplify(name) for name in rivals}
     best = (
         [name for name in rivals if name == ours]
@@ -132,7 +134,7 @@ def _choose(piece: Piece, ours: str, rivals: list[str], column_names: ColumnName
         or [name for name in rivals if simplify(name) + "id" not in simple]  # product, product_id
     )
     if len(best) > 1:
-        advice = f"; choose with {_flag(column_names, ours)}" if column_names.setting else ""
+        advice = f"; choose with {_flag(naming, ours)}" if naming.setting else ""
         raise piece.error(f"columns {best[0]!r} and {best[1]!r} could both be {ours}{advice}")
     return best[0]
 

@@ -65,7 +65,7 @@ def evident_order(parts: pl.DataFrame) -> Order | None:
 
 
 def put_together(parts: pl.DataFrame, order: Order) -> pl.Series:
-    """Null where the parts are no date."""
+    """Build timestamps from their parts, giving null where the parts form no valid date."""
     by_order = pl.when(_IS_EVIDENCE).then(order == "month_first").otherwise(_B > 12)
     month_first = _A.is_null() | (_ALL_NUMBERS & by_order)
     # With dashes, 25-01-31 is as likely to begin with the year as to end with it.

@@ -1,4 +1,4 @@
-"""From what a user passes to the files and tables that it stands for."""
+"""Resolves the paths, globs and tables that a user passes into pieces to read."""
 
 import glob
 import os
@@ -37,11 +37,10 @@ def open_source(
     role: Literal["events", "catalog", "offers", "id map"],
     project: str | None = None,
 ) -> list[Piece]:
-    """The parts in the order given, and the files of a folder or glob by name.
+    """Return the source's pieces in the order given, with a folder's or glob's files by name.
 
-    Editions of one catalog come oldest first.
-
-    `project` pays for reading from BigQuery.
+    Exports of one catalog from different days come oldest first. `project` pays for reading from
+    BigQuery.
     """
     if not (parts := parts_of(source)):
         raise InputError(f"no {role} given")
@@ -57,46 +56,46 @@ def open_source(
         else:
             name = f"{role} table {number}" if len(parts) > 1 else f"{role} table"
             pieces[number] = open_table(name, part)
-    found = list(pieces.values())
-    if role in ("catalog", "offers"):  # where the last row of a product counts
-        files = [(place, piece.path) for place, piece in enumerate(found) if piece.path]
-        by_age = [found[files[n][0]] for n in oldest_first([path for _, path in files])]
+    ordered = list(pieces.values())
+    if role in ("catalog", "offers"):  # order matters: a product's last row wins
+        files = [(place, piece.path) for place, piece in enumerate(ordered) if piece.path]
+        by_age = [ordered[files[n][0]] for n in oldest_first([path for _, path in files])]
         for (place, _), piece in zip(files, by_age, strict=True):
-            found[place] = piece
-    return found
+            ordered[place] = piece
+    return ordered
 
 
-def _files(given: str, role: str) -> list[Path]:
-    if not given:
+def _files(location: str, role: str) -> list[Path]:
+    if not location:
         raise InputError(f"the path of the {role} is empty")
     try:
-        path = Path(given) if Path(given).exists() else Path(os.path.expanduser(given))  # noqa: PTH111
-        if given.startswith(CLOUD_PREFIX):
-            files = _in_cloud_storage(given)
+        path = Path(location) if Path(location).exists() else Path(os.path.expanduser(location))  # noqa: PTH111
+        if location.startswith(CLOUD_PREFIX):
+            files = _in_cloud_storage(location)
         elif path.exists():
             files = list(_within(path))
-        elif glob.has_magic(given):
+        elif glob.has_magic(location):
             matches = map(Path, sorted(glob.glob(str(path), recursive=True)))  # noqa: PTH207
             fixed = next(n for n, part in enumerate(path.parts) if glob.has_magic(part))
             wanted = (match for match in matches if all(map(may_hold_data, match.parts[fixed:])))
             files = [file for match in wanted for file in _within(match)]
         else:
-            raise InputError(f"{given}: no such file or folder")
+            raise InputError(f"{location}: no such file or folder")
     except OSError as error:
-        raise InputError(f"{error.filename or given}: {error.strerror or error}") from None
+        raise InputError(f"{error.filename or location}: {error.strerror or error}") from None
     if not files:
-        raise InputError(f"{given}: no {role} files found")
+        raise InputError(f"{location}: no {role} files found")
     return files
 
 
-def _in_cloud_storage(given: str) -> list[Path]:
-    levels = given.rstrip("/").split("/")
+def _in_cloud_storage(url: str) -> list[Path]:
+    levels = url.rstrip("/").split("/")
     fixed = next((n for n, level in enumerate(levels) if glob.has_magic(level)), len(levels))
     root = locate("/".join(levels[:fixed]))
     if fixed == len(levels) and root.is_file():
         return [root]
     matches = root.glob("/".join(levels[fixed:]) or "*")
-    wanted = (own for own in matches if all(map(may_hold_data, own.parts[len(root.parts) :])))
+    wanted = (match for match in matches if all(map(may_hold_data, match.parts[len(root.parts) :])))
     return [file for match in sorted(wanted) for file in _within(match)]
 
 

@@ -30,11 +30,11 @@ _MARKS = re.compile(
     ),
     re.IGNORECASE,
 )
-_COPIED_TOGETHER_SECONDS = 60  # within which times of writing say nothing of the content's age
+_COPIED_TOGETHER_SECONDS = 60  # closer modification times say nothing about the content's age
 
 
 def series_of(names: Sequence[str]) -> list[list[int]]:
-    """Return the positions of the names that differ only as editions do, for each such series."""
+    """Return groups of positions whose names differ only by a date or a copy marker."""
     stems = [_without_marks(name) for name in names]
     known, series = set(stems), defaultdict[str, list[int]](list)
     for position, stem in enumerate(stems):
@@ -56,7 +56,7 @@ def oldest_first(paths: Sequence[Path]) -> list[int]:
 
 
 def _age_keys(paths: Sequence[Path]) -> list[tuple[list[str], int, list[int]]]:
-    """Dates in the names decide, then when the files were written, then their copy numbers."""
+    """Return sort keys: the dates in the name, then the modification time, then copy numbers."""
     dates = [
         [re.sub(r"\D", "", date) for date in re.findall(_YEAR_FIRST, str(path))] for path in paths
     ]

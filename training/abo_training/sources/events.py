@@ -1,4 +1,4 @@
-"""Events, from any piece."""
+"""Reads events from any piece."""
 
 from collections.abc import Iterator, Mapping
 
@@ -51,7 +51,7 @@ def event_columns(piece: Piece, settings: InputSettings, ids: IdTables) -> dict[
 def event_parts(piece: Piece, settings: InputSettings, days: Days) -> list[Piece]:
     def wanted() -> dict[str, str]:
         columns = event_columns(piece, settings, _NO_IDS)
-        return source_names({name: own for name, own in columns.items() if name != "title"})
+        return source_names({name: column for name, column in columns.items() if name != "title"})
 
     return piece.parts(wanted, days)
 
@@ -59,14 +59,14 @@ def event_parts(piece: Piece, settings: InputSettings, days: Days) -> list[Piece
 def read_events(
     piece: Piece, settings: InputSettings, ids: IdTables = _NO_IDS, with_zones: bool = False
 ) -> Iterator[Batch]:
-    """`with_zones` adds the column `lacks_zone`."""
+    """Yield batches with the event schema. `with_zones` adds the column `lacks_zone`."""
     columns = event_columns(piece, settings, ids)
     mapping = describe_mapping(columns)
-    columns.pop("title", None)  # which only `read_titles` needs
+    columns.pop("title", None)  # only `read_titles` needs it
     read_times = TimeReader(columns["timestamp"], settings.date_order)
     numeric = {name: columns[name] for name in ("quantity", "price") if name in columns}
     numbers = {name: NumberReader(column, *numeric.values()) for name, column in numeric.items()}
-    types = EVENT_NAMES | {simplify(name): own for name, own in settings.event_types.items()}
+    types = EVENT_NAMES | {simplify(name): kind for name, kind in settings.event_types.items()}
     unknown_types: set[str] = set()
     for rows in read_columns(columns):
         batch = Batch(rows, mapping=mapping)
@@ -100,13 +100,13 @@ def read_events(
 
 
 def read_titles(piece: Piece, settings: InputSettings, ids: IdTables) -> Iterator[Batch]:
-    """What the events call their products, for a shop without a catalog."""
+    """Yield the product titles that the events carry, for a shop without a catalog."""
     if isinstance(piece, Prepared):
         yield from piece.batches(titles=True)
         return
-    found = event_columns(piece, settings, ids)
+    all_columns = event_columns(piece, settings, ids)
     names = "item_id", "title", "retailer"
-    columns = {name: column for name, column in found.items() if name in names}
+    columns = {name: column for name, column in all_columns.items() if name in names}
     for rows in read_columns(columns) if "title" in columns else ():
         batch = Batch(rows)
         batch.put("item_id", ids.mapped(read_item_ids(rows["item_id"], columns["item_id"])))
@@ -130,7 +130,7 @@ def _read_types(
     batch.put("event", names)
     spellings = names.drop_nulls().unique(maintain_order=True)
     batch.drop(
-        names.is_null() | names.is_in([own for own in spellings if not own.strip()]),
+        names.is_null() | names.is_in([name for name in spellings if not name.strip()]),
         "no event type",
     )
     known = {name: aliases[simplify(name)] for name in spellings if simplify(name) in aliases}

@@ -19,7 +19,7 @@ AVAILABLE_WORDS = (
 
 
 def read_flags(values: pl.Series, column: Column, words: dict[str, bool]) -> pl.Series:
-    """A number, such as the units in stock, is true above zero."""
+    """Parse a column as booleans. A number, such as the units in stock, is true above zero."""
     if values.dtype == pl.Boolean:
         return values
     text = trimmed(values, column, MISSING_VALUE)

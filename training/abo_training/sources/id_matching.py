@@ -1,4 +1,4 @@
-"""Reading the tables of `IdTables`."""
+"""Reads the id map and the Shopify variants that make up `IdTables`."""
 
 from collections.abc import Sequence
 

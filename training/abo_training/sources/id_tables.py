@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-MAX_ROWS = 5_000_000  # every reader holds them
+MAX_ROWS = 5_000_000  # every reader holds the tables in memory
 
 
 class IdTables(NamedTuple):
@@ -12,7 +12,7 @@ class IdTables(NamedTuple):
     shopify_variants: pl.DataFrame | None = None
 
     def fingerprint(self) -> list[int | None]:
-        return [None if own is None else int(own.hash_rows().sum()) for own in self]
+        return [None if table is None else int(table.hash_rows().sum()) for table in self]
 
     def mapped(self, ids: pl.Series) -> pl.Series:
         return ids if self.id_map is None else ids.replace(self.id_map["from"], self.id_map["to"])

@@ -1,4 +1,4 @@
-"""Ids: text, exactly as given."""
+"""Reads ids as text, exactly as they were given."""
 
 import polars as pl
 
@@ -17,7 +17,7 @@ def read_ids(values: pl.Series, column: Column) -> pl.Series:
     ids = as_text(ids, column)
     if (too_long := ids.str.len_bytes() > MAX_ID_BYTES).any():
         raise column.bad_value(ids.filter(too_long)[0], f"is over {MAX_ID_BYTES} bytes long")
-    if (ids < "!").any():  # only then can one be blank
+    if (ids < "!").any():  # a cheap test: blank ids sort before "!"
         ids = null_where(ids, ids.str.strip_chars() == "")
     return ids
 
@@ -33,7 +33,7 @@ def read_item_ids(values: pl.Series, column: Column) -> pl.Series:
 
 
 def read_group_ids(values: pl.Series, column: Column) -> pl.Series:
-    """For ids that tie rows together, where a placeholder would make one giant group."""
+    """Read ids that group rows. Placeholders become null, or they would form one giant group."""
     ids = read_ids(values, column)
     # Real ids tend to sort close together, with few placeholders or none between them.
     low, high = str(ids.min()), str(ids.max())
@@ -42,7 +42,7 @@ def read_group_ids(values: pl.Series, column: Column) -> pl.Series:
 
 
 def prefer_certain_ids(ids: dict[str, pl.Series]) -> dict[str, pl.Series]:
-    """Removes each doubtful id whose row has another id to go by."""
+    """Set an id that may be a placeholder to null wherever its row has another id."""
     ids = dict(ids)
     for name, spellings in DOUBTFUL.items():
         if name in ids and (doubtful := ids[name].is_in(spellings)).any():

@@ -1,4 +1,4 @@
-"""HTML as the text that a reader would see."""
+"""Converts HTML to the text that a reader would see."""
 
 import html
 

@@ -19,12 +19,12 @@ _EITHER_WAY = r"^-?[1-9]\d{0,2}[.,]\d{3}$"
 
 
 class NumberReader:
-    """Reads one column. Its other values decide whether 1,234 is above or below a thousand."""
+    """Parses one column of numbers. Its other values decide whether 1,234 has decimals."""
 
-    def __init__(self, column: Column, *witnesses: Column) -> None:
-        """The witnesses are asked for the decimal mark if the column itself does not show it."""
+    def __init__(self, column: Column, *related: Column) -> None:
+        """Take the decimal mark from `related` columns if the column itself does not show it."""
         self._column = column
-        self._witnesses = dict.fromkeys((column, *witnesses))
+        self._evidence_columns = dict.fromkeys((column, *related))
 
     def __call__(self, values: pl.Series) -> pl.Series:
         numbers = values.cast(pl.Float64) if values.dtype.is_numeric() else self._parse(values)
@@ -53,15 +53,17 @@ class NumberReader:
 
     @cached_property
     def _decimal_mark(self) -> str | None:
-        if mark := next(filter(None, map(_evident_mark, self._witnesses)), None):
+        if mark := next(filter(None, map(_evident_mark, self._evidence_columns)), None):
             return mark
         # Thousands would show on the large values only; three decimals show on all.
-        always_a_point = all(some.str.contains(r"\.").all() for some in _spellings(self._column))
+        always_a_point = all(text.str.contains(r"\.").all() for text in _spellings(self._column))
         return "." if always_a_point or not self._column.piece.maybe_from_spreadsheet else None
 
 
 def _spellings(column: Column) -> Iterator[pl.Series]:
-    return (trimmed(some, column, MISSING_VALUE).drop_nulls().unique() for some in column.batches())
+    return (
+        trimmed(values, column, MISSING_VALUE).drop_nulls().unique() for values in column.batches()
+    )
 
 
 def _evident_mark(column: Column) -> str | None:
@@ -73,7 +75,7 @@ def _evident_mark(column: Column) -> str | None:
 
 
 def _readings(spellings: pl.Series) -> pl.DataFrame:
-    """A column for each decimal mark, null where the value cannot be written with that mark."""
+    """Parse the values once for each decimal mark, giving null where that mark does not fit."""
     compact = pl.first().str.normalize("NFKC").str.replace_all(r"[\s'’]", "").str.replace("−", "-")
     digits = compact.str.extract(_AMOUNT)
     sign = pl.when(compact.str.contains(_NEGATIVE)).then(-1).otherwise(1)

@@ -18,13 +18,13 @@ from abo_core.files import version_of
 BATCH_ROWS = 1_000_000
 PART_ROWS = 2_000_000
 
-# Gives the piece's names of the columns that will be read, by our names.
+# Returns the columns that will be read, as a map from our names to the piece's.
 Wanted = Callable[[], Mapping[str, str]]
 Reader = Callable[[Sequence[str]], Iterator[pl.DataFrame]]  # as `Piece.frames`
 
 
 class Days(NamedTuple):
-    """A piece that cannot choose rows by day gives them all for the newest range."""
+    """A range of days. A piece that cannot filter by day returns all its rows for the newest."""
 
     since: date | None = None
     before: date | None = None
@@ -50,15 +50,15 @@ class Piece(ABC):
 
     @abstractmethod
     def frames(self, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
-        """The named columns in batches of bounded size. May be called more than once."""
+        """Yield the named columns in batches of bounded size. It may be called more than once."""
 
     def nested_frames(self, schema: pl.Schema) -> Iterator[pl.DataFrame]:
-        """As `frames`, with lists and structs. The schema is for formats that have none."""
+        """Yield batches as `frames` does, with nested columns. `schema` is for untyped formats."""
         return self.frames(schema.names())
 
     @property
     def version(self) -> str:
-        """Differs whenever the content may."""
+        """Return a string that changes whenever the content may have changed."""
         with self.reading():
             return version_of(self.path) if self.path else uuid4().hex
 
@@ -67,7 +67,7 @@ class Piece(ABC):
         return self
 
     def parts(self, wanted: Wanted, days: Days) -> list["Piece"]:
-        """Pieces that can be read side by side, and together hold at least these days."""
+        """Return pieces that can be read in parallel, and together cover at least these days."""
         return [self] * days.newest
 
     def error(self, problem: str) -> InputError:
@@ -75,7 +75,7 @@ class Piece(ABC):
 
     @contextmanager
     def reading(self) -> Iterator[None]:
-        """Replaces the libraries' messages, which run to many lines and can quote user ids."""
+        """Replace the libraries' errors, which run to many lines and can quote user ids."""
         try:
             yield
         except UnicodeDecodeError:
@@ -109,9 +109,9 @@ class Part(Piece):
 
 @dataclass(eq=False)
 class Platform(Piece):
-    """A platform's export, with our columns added to its own.
+    """A platform's export, with our standard columns added to its original ones.
 
-    Two more may tell of each row why it is `dropped`, or hold a `remark` to be counted.
+    It may add two more: `dropped` says why a row is left out, and `remark` is a note to be counted.
     """
 
     source: Piece
@@ -121,10 +121,10 @@ class Platform(Piece):
     @property
     @abstractmethod
     def derived(self) -> Mapping[str, str]:
-        """Our columns, and what each is made from."""
+        """Return our columns, each with a description of what it is derived from."""
 
     def needs(self, columns: Sequence[str]) -> list[str]:
-        """The export's own columns that `frames` reads."""
+        """Return the columns of the export that `frames` reads to produce `columns`."""
         return self.source.column_names()
 
     @property

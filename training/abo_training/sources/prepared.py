@@ -1,4 +1,4 @@
-"""One retailer's rows of an input that holds many, read and checked already."""
+"""One retailer's rows, already read and validated, from an input that holds many retailers."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -14,7 +14,7 @@ from abo_training.sources.piece import Piece
 
 @dataclass(eq=False)
 class Prepared(Piece):
-    """Of events, `files` hold actions, so shoppers are hashes."""
+    """A retailer's rows in Parquet files. Events are stored as actions, with hashed shoppers."""
 
     rows: int = 0
     files: list[Path] = field(default_factory=list)

@@ -37,8 +37,8 @@ def null_where(values: pl.Series, unwanted: pl.Series) -> pl.Series:
     return values.set(unwanted.fill_null(False), None) if unwanted.any() else values
 
 
-def first_unread(given: pl.Series, read: pl.Series) -> object | None:
-    if read.null_count() == given.null_count():
+def first_unread(values: pl.Series, parsed: pl.Series) -> object | None:
+    if parsed.null_count() == values.null_count():
         return None
-    value: object = given.filter(given.is_not_null() & read.is_null())[0]
+    value: object = values.filter(values.is_not_null() & parsed.is_null())[0]
     return value

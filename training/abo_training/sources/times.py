@@ -1,4 +1,4 @@
-"""Times in any usual form, as naive UTC in microseconds."""
+"""Parses times in any common format into naive UTC with microsecond precision."""
 
 from datetime import datetime
 from functools import cached_property
@@ -32,7 +32,7 @@ _DIGIT_FORMATS = {8: "%Y%m%d", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
 
 
 class TimeReader:
-    """Reads one column. What a single value leaves open is decided once, for the whole piece."""
+    """Parses one column of times. Ambiguous formats are resolved once for the whole piece."""
 
     def __init__(self, column: Column, date_order: dates.Order | None) -> None:
         self._column = column
@@ -51,8 +51,8 @@ class TimeReader:
             times = self._from_text(as_text(values, self._column))
         return times.clip(datetime.min, datetime.max)  # noqa: DTZ901
 
-    def _checked(self, given: pl.Series, times: pl.Series) -> pl.Series:
-        if (unread := first_unread(given, times)) is not None:
+    def _checked(self, values: pl.Series, times: pl.Series) -> pl.Series:
+        if (unread := first_unread(values, times)) is not None:
             raise self._column.bad_value(unread, _EXPECTED)
         return times
 
@@ -116,10 +116,10 @@ class TimeReader:
 
 
 def lacks_zone(values: pl.Series) -> pl.Series:
-    """Say of each time whether it leaves its zone open, and so may be a local one."""
+    """Return whether each time lacks a time zone, and so may be a local time."""
     if isinstance(values.dtype, pl.Datetime) or values.dtype == pl.Date:
-        is_open = getattr(values.dtype, "time_zone", None) is None
-        return pl.repeat(is_open, len(values), eager=True)
+        is_naive = getattr(values.dtype, "time_zone", None) is None
+        return pl.repeat(is_naive, len(values), eager=True)
     text = values.cast(pl.String).str.strip_chars()
     numbers = text.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
     is_epoch = numbers.is_not_null() & (_way_of_counting(numbers) == "epoch")
@@ -131,7 +131,7 @@ def _parse(text: pl.Series, time_format: str) -> pl.Series:
 
 
 def _like_the_first(text: pl.Series) -> pl.Series:
-    """The fast way: every value that is in the same ISO format as the first."""
+    """Parse the values that have the same ISO format as the first one. This is the fast path."""
     first = text.drop_nulls().head(1)
     if first.str.contains(r"^\d{4}-").any():
         for time_format in _ISO_FORMATS:
@@ -143,14 +143,14 @@ def _like_the_first(text: pl.Series) -> pl.Series:
 
 
 def _way_of_counting(numbers: pl.Series) -> Literal["epoch", "spreadsheet days"] | int | None:
-    """A number stands for that many digits of a date, as in 20250131."""
+    """Infer how numbers encode times. An integer result counts digits: 8 for 20250131."""
     sample = numbers.drop_nulls().head(1000).cast(pl.Float64).sort()
     if sample.is_empty():
         return None
-    usual = sample[(len(sample) - 1) // 2]
-    if sample[0] >= _SPREADSHEET_1970 and usual < _SPREADSHEET_2100:
+    median = sample[(len(sample) - 1) // 2]
+    if sample[0] >= _SPREADSHEET_1970 and median < _SPREADSHEET_2100:
         return "spreadsheet days"
-    return next((n for n in _DIGIT_FORMATS if 1970 <= usual / 10 ** (n - 4) < 2100), "epoch")
+    return next((n for n in _DIGIT_FORMATS if 1970 <= median / 10 ** (n - 4) < 2100), "epoch")
 
 
 def _from_epoch(numbers: pl.Series) -> pl.Series:

@@ -1,4 +1,4 @@
-"""Small blocks of rows joined into batches, each worth the fixed cost of reading one."""
+"""Joins small blocks of rows into batches large enough to amortise the cost per batch."""
 
 from collections.abc import Iterable, Iterator
 

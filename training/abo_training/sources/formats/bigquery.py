@@ -117,19 +117,21 @@ class BigQueryTable(Piece):
         return [partial(self._read, stream.name, schema) for stream in opened.streams]
 
     def _read(self, stream: str, schema: bytes, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
-        """The library resumes a broken stream at its offset."""
+        """Yield the batches of one stream. The library resumes a broken stream at its offset."""
         layout = pa.ipc.read_schema(pa.py_buffer(schema))
         with bigquery_client.explained(self.name), bigquery_client.read_client() as client:
-            pages = (own.arrow_record_batch for own in client.read_rows(stream) if own.row_count)
+            pages = (
+                reply.arrow_record_batch for reply in client.read_rows(stream) if reply.row_count
+            )
             blocks = (
-                pa.ipc.read_record_batch(own.serialized_record_batch, layout) for own in pages
+                pa.ipc.read_record_batch(page.serialized_record_batch, layout) for page in pages
             )
             yield from in_batches(pl.DataFrame(block.select(columns)) for block in blocks)
 
 
 @dataclass(eq=False)
 class DailyTables(Piece):
-    """`events_*`, as GA4 writes it. A table's day is local, so may be one off from its rows'."""
+    """GA4's `events_*` tables. A table's day is local, so may differ by one from its rows'."""
 
     tables: dict[date, str] = field(repr=False)
     project: str | None
@@ -154,7 +156,7 @@ class DailyTables(Piece):
         return self._recent[-1].column_names()
 
     def parts(self, wanted: Wanted, days: Days) -> list[Piece]:
-        # Stretches of days meet a day early here, so that each is whole once its tables are read.
+        # Ranges of days meet a day early here, so that each is complete once its tables are read.
         since = days.since - timedelta(1) if days.since else date.min
         before = days.before + timedelta(1 if days.newest else -1) if days.before else date.max
         urls = (url for day, url in self.tables.items() if since <= day < before)

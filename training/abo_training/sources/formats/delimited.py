@@ -43,9 +43,9 @@ class _Layout:
 
 @dataclass(frozen=True)
 class _Survey:
-    lines: int  # up to the last that holds anything
+    lines: int  # up to the last line that is not blank
     has_quotes: bool
-    ending: str  # of that line
+    ending: str  # the text up to the end of that line
 
 
 class DelimitedFile(TextFile):
@@ -79,7 +79,7 @@ class DelimitedFile(TextFile):
 
     @cached_property
     def _layout(self) -> _Layout:
-        """The header is the line near the top that holds the most column names we know."""
+        """Find the separator and the header: the line near the top with most known column names."""
         with self.reading(), self.open() as text:
             lines = self._lines(text)
             top = list(islice(lines, HEADER_SEARCH_LINES))
@@ -108,7 +108,7 @@ class DelimitedFile(TextFile):
 
     @cached_property
     def _survey(self) -> _Survey:
-        """One pass over the text, which also shows that all of it is UTF-8."""
+        """Count lines and look for quotes in one pass, which also checks that the text is UTF-8."""
         breaks = lines = 0
         has_quotes, ending = False, ""
         with self.open() as text:
@@ -124,7 +124,7 @@ class DelimitedFile(TextFile):
             self._has_sound_quotes = True
 
     def _checked_rows(self) -> Iterator[tuple[int, list[str]]]:
-        """Each row, after the number of the line that it starts on."""
+        """Yield each row's first line number and its cells. Raise an error on a stray quote."""
         layout, row_lines = self._layout, list[str]()
 
         def remembered(lines: Iterable[str]) -> Iterator[str]:
@@ -147,7 +147,10 @@ class DelimitedFile(TextFile):
                     yield start, row
 
     def _blocks(self, places: list[int]) -> Iterator[tuple[pl.DataFrame, bool]]:
-        """Each with whether a cell may be padded. Columns go by place, as names may repeat."""
+        """Yield blocks of rows, each with whether its cells may be padded with whitespace.
+
+        Columns are named by position, because header names may repeat.
+        """
         import pyarrow as pa
         from pyarrow import csv as arrow_csv
 
@@ -165,14 +168,14 @@ class DelimitedFile(TextFile):
             include_columns=list(schema),
             null_values=[""],
             strings_can_be_null=True,
-            check_utf8=False,  # as `_survey` has
+            check_utf8=False,  # `_survey` has checked it
         )
         done = 0
         with suppress(pa.ArrowInvalid), ExitStack() as stack:
             source = self.path.open("rb") if is_remote(self.path) else self.path
             stream = pa.input_stream(source, "gzip" if self.is_gzip() else None)
             reader = arrow_csv.open_csv(stream, read, parse, convert)
-            checked = ((own, any(map(_may_be_padded, own.columns))) for own in reader)
+            checked = ((batch, any(map(_may_be_padded, batch.columns))) for batch in reader)
             for parsed, padded in stack.enter_context(reading_ahead(checked, _BLOCKS_AHEAD)):
                 block = pl.DataFrame(parsed)
                 if padded and any(cells.str.starts_with(' "').any() for cells in block):
@@ -182,8 +185,8 @@ class DelimitedFile(TextFile):
             else:
                 return
         rows = ([row[place] for place in places] for row in self._rows_after(done))
-        while some := list(islice(rows, _SLOW_BLOCK_ROWS)):
-            yield pl.DataFrame(some, schema, orient="row"), True
+        while chunk := list(islice(rows, _SLOW_BLOCK_ROWS)):
+            yield pl.DataFrame(chunk, schema, orient="row"), True
 
     def _rows_after(self, done: int) -> Iterator[list[str]]:
         layout, width = self._layout, len(self._layout.names)
@@ -205,7 +208,7 @@ class DelimitedFile(TextFile):
         return iter(lambda: self.read_line(text), "")
 
     def _split(self, lines: Iterable[str], separator: str) -> Iterator[tuple[int, list[str]]]:
-        """Each row, after the number of the line that it ends on."""
+        """Yield each row's last line number and its cells."""
         csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_BYTES))
         reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
         try:
@@ -225,13 +228,13 @@ def _is_comment(row: list[str]) -> bool:
 
 def _may_be_padded(cells: Any) -> bool:
     _, bounds, data = cells.buffers()
-    own = np.frombuffer(bounds, np.int32)[cells.offset : cells.offset + len(cells) + 1]
-    return _has_odd_end(frozen(own), frozen(np.frombuffer(data or b"", np.uint8)))
+    offsets = np.frombuffer(bounds, np.int32)[cells.offset : cells.offset + len(cells) + 1]
+    return _has_odd_end(frozen(offsets), frozen(np.frombuffer(data or b"", np.uint8)))
 
 
 @kernel
 def _has_odd_end(bounds: Array, data: Array) -> bool:
-    """Whether a cell begins or ends with anything but visible ASCII."""
+    """Return whether any cell begins or ends with something other than visible ASCII."""
     is_odd = False
     for cell in range(len(bounds) - 1):
         if bounds[cell] < bounds[cell + 1]:
@@ -241,7 +244,7 @@ def _has_odd_end(bounds: Array, data: Array) -> bool:
 
 
 def tidy(frame: pl.DataFrame, may_be_padded: bool = True) -> pl.DataFrame:
-    """Strips padding, then removes empty rows and the headers of files joined end to end."""
+    """Strip padding, then remove empty rows and the repeated headers of concatenated files."""
     if may_be_padded:
         stripped = frame.select(pl.all().str.strip_chars())
         frame = pl.DataFrame([null_where(column, column == "") for column in stripped])

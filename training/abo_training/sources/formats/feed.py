@@ -45,8 +45,8 @@ class FeedFile(TextFile):
     def frames(self, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
         def blocks() -> Iterator[pl.DataFrame]:
             rows = ([fields.get(name) for name in columns] for fields in self._products())
-            while some := list(islice(rows, 1000)):
-                yield pl.DataFrame(some, dict.fromkeys(columns, pl.String), orient="row")
+            while chunk := list(islice(rows, 1000)):
+                yield pl.DataFrame(chunk, dict.fromkeys(columns, pl.String), orient="row")
 
         return in_batches(blocks())
 
@@ -67,11 +67,11 @@ class FeedFile(TextFile):
                         element.clear()
                         unfinished = 0
             parser.close()
-        except (ParseError, LookupError, ValueError) as error:  # the last two: its encoding
+        except (ParseError, LookupError, ValueError) as error:  # the last two: bad encoding
             raise self.error(f"is not valid XML: {error}") from None
 
     def _blocks(self) -> Iterator[bytes]:
-        """Each only after the declarations in it were found harmless."""
+        """Yield the file's blocks, each only after its XML declarations were found harmless."""
         prolog = self._prolog_parser()
         with self.reading(), self.open_bytes() as file:
             block = file.read(_BLOCK_BYTES).lstrip()
@@ -106,7 +106,7 @@ def _name(element: Element) -> str:
 
 
 def _fields(product: Element) -> dict[str, str | None]:
-    """Of a repeated field the first counts, and Google's wins over the feed format's own."""
+    """Return a product's fields. Google's namespace wins, then the first of a repeated field."""
     fields: dict[str, str | None] = {}
     for field in sorted(product, key=lambda field: not field.tag.startswith(_GOOGLE)):
         text = ("".join(field.itertext()) if len(field) else field.text) or field.get("href", "")

@@ -20,7 +20,7 @@ class JsonLinesFile(TextFile):
 
     @cached_property
     def _keys(self) -> list[str]:
-        """This takes a pass over the file: a key may first occur on the last line."""
+        """Return every key. This takes a full pass, as a key may first occur on the last line."""
         keys: dict[str, object] = {}
         for first_line, block in self._blocks():
             try:
@@ -50,7 +50,7 @@ class JsonLinesFile(TextFile):
             try:
                 frame = pl.read_ndjson(block.encode(), schema=schema)
             except pl.exceptions.PolarsError:
-                deque(self._objects(first_line, block), maxlen=0)  # which names a broken line
+                deque(self._objects(first_line, block), maxlen=0)  # raises if a line is broken
                 nested = " or ".join(
                     repr(name) for name, kind in schema.items() if kind.is_nested()
                 )
@@ -67,7 +67,7 @@ class JsonLinesFile(TextFile):
                 line += block.count("\n")
 
     def _objects(self, first_line: int, block: str) -> Iterator[dict[str, Any]]:
-        """The slow way, which takes NaN and mixed types, and knows which line is wrong."""
+        """Parse line by line. This slow path accepts NaN and mixed types, and names a bad line."""
         for number, line in enumerate(block.split("\n"), first_line):
             if not line.strip():
                 continue
@@ -76,8 +76,8 @@ class JsonLinesFile(TextFile):
             except (ValueError, RecursionError):
                 row = None
             if not isinstance(row, dict):
-                found = "a JSON array" if line.lstrip()[0] == "[" else "not one whole JSON object"
-                raise self.error(f"line {number} is {found}; expected an object on each line")
+                problem = "a JSON array" if line.lstrip()[0] == "[" else "not one whole JSON object"
+                raise self.error(f"line {number} is {problem}; expected an object on each line")
             yield row
 
     def _text(self, column: str, value: object) -> str | None:

@@ -40,7 +40,7 @@ class ParquetFile(Piece):
 
 
 class ArchivedEvents(ParquetFile):
-    """Written by `abo stream`: valid already, and with hashes in place of shoppers' ids."""
+    """Events that `abo stream` archived. They are already valid, and shoppers' ids are hashed."""
 
     def parts(self, wanted: Wanted, days: Days) -> list[Piece]:
         return Piece.parts(self, wanted, days)

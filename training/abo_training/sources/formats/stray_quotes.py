@@ -10,7 +10,7 @@ _WIDE = 6  # prose does not have exactly this many fields by chance
 
 
 def swallows_rows(lines: Sequence[str], separator: str, width: int) -> bool:
-    """Say whether the lines that were parsed as one row are each a row of their own."""
+    """Return whether the lines that were parsed as one row are each a row of their own."""
     first, *others = (_cells(line, separator) for line in lines if line.strip())
     if len(first) < width or not others:
         return False

@@ -40,7 +40,7 @@ class WorkbookFile(Piece):
 
     @cached_property
     def _table(self) -> tuple[list[str], pl.DataFrame]:
-        """Sheets with the same header are one table, such as one for each year."""
+        """Return the header and the cells. Sheets that share a header, say by year, are joined."""
         from python_calamine import CalamineError, CalamineWorkbook
 
         try:
@@ -56,8 +56,10 @@ class WorkbookFile(Piece):
         if not tables:
             raise self.error("is empty")
         names, _ = max(tables, key=lambda table: count_known_columns(table[0]))
-        best = [own for own in tables if count_known_columns(own[0]) == count_known_columns(names)]
-        if any(own != names for own, _ in best):
+        best = [
+            table for table in tables if count_known_columns(table[0]) == count_known_columns(names)
+        ]
+        if any(header != names for header, _ in best):
             raise self.error("has several sheets that could be meant; save the right one alone")
         return names, pl.concat(cells for _, cells in best)
 
@@ -77,7 +79,9 @@ def _cells(sheet: IO[bytes]) -> int:
     while block := sheet.read(1 << 22):
         rows = max(rows, *map(int, re.findall(rb'<row r="(\d{1,9})"', block)), 0)
         for letters in set(re.findall(rb' r="([A-Z]{2,3})\d', block)):
-            columns = max(columns, sum((own - 64) * 26**n for n, own in enumerate(letters[::-1])))
+            columns = max(
+                columns, sum((letter - 64) * 26**n for n, letter in enumerate(letters[::-1]))
+            )
     return rows * columns
 
 
@@ -88,11 +92,11 @@ def _read_sheet(sheet: Any) -> tuple[list[str], pl.DataFrame] | None:
     if not sheet.height or not (top := list(islice(rows, HEADER_SEARCH_LINES))):
         return None
     likeness = [(count_known_columns(row), sum(map(bool, row))) for row in top]
-    header, *some = top[likeness.index(max(likeness)) :]
+    header, *chunk = top[likeness.index(max(likeness)) :]
     schema = {str(place): pl.String for place in range(len(header))}
-    blocks = [pl.DataFrame(some, schema, orient="row")]
-    while some := list(islice(rows, 10_000)):
-        blocks.append(pl.DataFrame(some, schema, orient="row"))
+    blocks = [pl.DataFrame(chunk, schema, orient="row")]
+    while chunk := list(islice(rows, 10_000)):
+        blocks.append(pl.DataFrame(chunk, schema, orient="row"))
     named = [place for place, name in enumerate(header) if name.strip()]
     columns = (pl.nth(place).alias(str(number)) for number, place in enumerate(named))
     return [header[place].strip() for place in named], pl.concat(blocks).select(columns)
@@ -101,7 +105,7 @@ def _read_sheet(sheet: Any) -> tuple[list[str], pl.DataFrame] | None:
 def _text(cell: Any) -> str:
     if isinstance(cell, float):
         if abs(cell) >= _EXACT_BELOW:
-            return f"{cell:.15E}"  # as which ids are refused for having been rounded
+            return f"{cell:.15E}"  # ids in this form are refused as rounded
         if cell.is_integer():
             return str(int(cell))
         text = repr(cell)

@@ -53,8 +53,8 @@ class Ga4Events(Platform):
         if not (isinstance(items, pl.List) and "item_id" in _fields(items.inner)):
             raise self.error("column 'items' should hold lists of products, each with an item_id")
         events = events.with_columns(
-            pl.col(own).alias(ours) if own in events else pl.lit(None, pl.String).alias(ours)
-            for ours, own in _PLAIN.items()
+            pl.col(name).alias(ours) if name in events else pl.lit(None, pl.String).alias(ours)
+            for ours, name in _PLAIN.items()
         )
         listed = pl.col("items").list.len().fill_null(0)
         events = events.with_columns(
@@ -67,20 +67,20 @@ class Ga4Events(Platform):
         kept = pl.when(pl.col("dropped").is_null()).then("items")
         rows = events.with_columns(items=kept).explode("items", empty_as_null=True, keep_nulls=True)
         return rows.with_columns(
-            (pl.col("items").struct[own] if own in _fields(items.inner) else pl.lit(None)).alias(
-                ours
-            )
-            for ours, own in _ITEM_FIELDS.items()
+            (
+                pl.col("items").struct[field] if field in _fields(items.inner) else pl.lit(None)
+            ).alias(ours)
+            for ours, field in _ITEM_FIELDS.items()
         )
 
     def _orders(self, events: pl.DataFrame) -> pl.Expr:
-        """A purchase without a transaction id is an order of its own."""
-        given = pl.lit(None, pl.String)
+        """Return each purchase's order id. One without a transaction id is an order of its own."""
+        transaction_id = pl.lit(None, pl.String)
         if "transaction_id" in _fields(events.schema.get("ecommerce")):
             ids = events["ecommerce"].struct["transaction_id"]
-            given = pl.lit(read_group_ids(ids, Column(self, "ecommerce.transaction_id")))
-        own = pl.concat_str("timestamp", "session_id", separator=" ", ignore_nulls=True)
-        return pl.when(pl.col("event") == "purchase").then(pl.coalesce(given, own))
+            transaction_id = pl.lit(read_group_ids(ids, Column(self, "ecommerce.transaction_id")))
+        fallback_id = pl.concat_str("timestamp", "session_id", separator=" ", ignore_nulls=True)
+        return pl.when(pl.col("event") == "purchase").then(pl.coalesce(transaction_id, fallback_id))
 
 
 def _fields(dtype: object) -> list[str]:

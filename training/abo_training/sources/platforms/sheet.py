@@ -26,11 +26,11 @@ class Sheet(Platform):
 
     @abstractmethod
     def derive(self, rows: pl.DataFrame) -> pl.DataFrame:
-        """Adds our columns. The fields are text under their short names, prefixed by `_`."""
+        """Add our columns to `rows`, whose fields are text named `_` plus their short name."""
 
     @cached_property
     def spelt(self) -> dict[str, str]:
-        """The fields that this export has, as it spells them."""
+        """Return the export's column name for each field that it has."""
         names = {simplify(name): name for name in self.source.column_names()}
         return {
             short: names[simplify(spelling)]
@@ -40,7 +40,7 @@ class Sheet(Platform):
         }
 
     def origins(self, **fields: str) -> dict[str, str]:
-        """Of our columns that come from one field each, those that this export can give."""
+        """Map our columns to the export's names for their fields, omitting fields that it lacks."""
         return {ours: self.spelt[short] for ours, short in fields.items() if short in self.spelt}
 
     def needs(self, columns: Sequence[str]) -> list[str]:
@@ -51,8 +51,8 @@ class Sheet(Platform):
         if frames := list(self.source.frames(self.needs(columns))):
             rows = pl.concat(frames, how="vertical_relaxed")
             absent = {f"_{short}": pl.lit(None, pl.String) for short in self.fields}
-            given = {f"_{short}": self._text(rows[name]) for short, name in self.spelt.items()}
-            derived = self.derive(rows.with_columns(**absent | given))
+            present = {f"_{short}": self._text(rows[name]) for short, name in self.spelt.items()}
+            derived = self.derive(rows.with_columns(**absent | present))
             yield from pl.DataFrame([derived[name] for name in columns]).iter_slices(BATCH_ROWS)
 
     def _text(self, values: pl.Series) -> pl.Series:
@@ -62,9 +62,11 @@ class Sheet(Platform):
 
 
 def option(kind: str, pairs: Sequence[tuple[str, str]]) -> pl.Expr:
-    """A variant's colour or size, from the columns of its options' names and values."""
+    """Return a variant's colour or size, from pairs of option name and option value columns."""
     pattern = _OPTION_NAMES[kind]
-    return pl.coalesce(pl.when(pl.col(name).str.contains(pattern)).then(own) for name, own in pairs)
+    return pl.coalesce(
+        pl.when(pl.col(name).str.contains(pattern)).then(value) for name, value in pairs
+    )
 
 
 def is_one_of(field: str, *words: str) -> pl.Expr:

@@ -1,4 +1,4 @@
-"""Shopify's exports of products and orders. What a group of rows shares is only on its first."""
+"""Shopify's product and order exports. Values that a group shares are on its first row only."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -71,11 +71,11 @@ class ShopifyProducts(Sheet):
         )
         is_tracked = pl.col("_tracker").is_not_null() | ("tracker" not in self.spelt)
         sells_on = is_one_of("_policy", "continue", "true", "yes")
-        own_sku = pl.when(pl.col("_handle").n_unique().over(_SKU) == 1).then(_SKU)
+        unique_sku = pl.when(pl.col("_handle").n_unique().over(_SKU) == 1).then(_SKU)
         is_image = pl.coalesce("_value1", "_sku", "_price").is_null()
         return rows.with_columns(
             item_id=pl.coalesce(
-                own_sku, pl.concat_str("_handle", *values, separator="/", ignore_nulls=True)
+                unique_sku, pl.concat_str("_handle", *values, separator="/", ignore_nulls=True)
             ),
             title=pl.concat_str("_title", options, separator=" - ", ignore_nulls=True),
             description="_body",
@@ -151,7 +151,7 @@ class ShopifyOrders(Sheet):
             return rows.with_columns(
                 item_id=pl.coalesce("_sku", "_line"), remark=pl.lit(None, pl.String)
             )
-        # A title that two variants share tells neither.
+        # A title that two variants share identifies neither.
         named = self.variants.select("item_id", folded(pl.col("title"))).unique().drop_nulls()
         named = named.unique("title", keep="none")
         by_sku = pl.when(pl.col("_sku").is_in(self.variants["item_id"].implode())).then("_sku")

@@ -90,7 +90,7 @@ class WooCommerceProducts(Sheet):
 
 
 def _deepest(lists: pl.Series) -> pl.Series:
-    """Of paths separated by commas, where `\\,` is a comma in a name."""
+    """Return the deepest of each cell's comma-separated paths. `\\,` is a comma in a name."""
     paths = lists.str.extract_all(r"(?:\\,|[^,])+")
     depths = paths.list.eval(pl.element().str.count_matches(">"))
     return paths.list.get(depths.list.arg_max(), null_on_oob=True).str.replace_all(r"\\,", ",")
