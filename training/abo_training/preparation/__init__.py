@@ -1,1 +1,1 @@
-"""From raw rows to numbered products and cleaned visits."""
+"""Turns raw rows into numbered products and cleaned visits."""

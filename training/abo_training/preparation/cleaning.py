@@ -1,4 +1,4 @@
-"""From event files to the visits that training trusts, with an account of what was dropped."""
+"""Turns event files into cleaned visits for training, and counts the rows that were dropped."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -57,7 +57,7 @@ def clean(reader: EventReader) -> tuple[Dataset, Cleaned]:
     known = sizes.filter(pl.col("products") > 0)
     limit = settings.max_products_per_day or _usual_limit(known)
     usual = known.filter(pl.col("products") <= limit)
-    events = [int(own["events"].sum()) for own in (sizes, known, usual)]
+    events = [int(table["events"].sum()) for table in (sizes, known, usual)]
     reading = reading.also_dropped(
         {
             "duplicates": sum(rows_per_day[day] for day in days) - events[0],
@@ -103,7 +103,7 @@ def _group_with_cache(reader: EventReader, cache: DayCache, days: list[int]) -> 
         write_days, grouped, engine.positions(), folders=missing, partitions=engine.partitions
     )
     cache.commit(folders, reader.notes)
-    if kept := [files for own in cached.values() for files in own]:
+    if kept := [files for groups in cached.values() for files in groups]:
         earlier, _ = engine.load(read_files, kept, visits.SCHEMA.to_frame(), to="shopper")
         grouped = engine.apply(concatenate, grouped, _remembered(reader, earlier))
     return engine.known_as(grouped, (list(map(str, folders.values())), reader.shoppers.forgotten))

@@ -34,7 +34,7 @@ class DayCache:
     def __init__(
         self, folder: Path, files: Sequence[Piece], settings: InputSettings, *also: object
     ) -> None:
-        """`also` is whatever else decides how a file is read."""
+        """Fingerprint the files. `also` holds anything else that affects how a file is read."""
         self._folder = folder
         self._now = settings.now
         chosen = settings.model_dump(include={"date_order", "event_columns", "event_types"})
@@ -42,7 +42,7 @@ class DayCache:
         self._prints = [_digest(reading, file.version) for file in files]
 
     def known_notes(self) -> pl.DataFrame:
-        """The notes of each file that was read in full before, and that 'now' does not cut."""
+        """Return the notes of the files that were read in full before and end by `now`."""
         if not (index := self._folder / _INDEX).exists():
             return noted.combine([])
         pieces = pl.DataFrame({"print": self._prints}).with_row_index("piece")
@@ -89,11 +89,11 @@ def write_days(
 
 
 def cached_files(folder: Path) -> list[list[Path]]:
-    """A day's files, in groups for `read_files`. Nothing unless the day is whole."""
+    """Return a day's files in groups for `read_files`, or none if the day is incomplete."""
     by_partitions: dict[str, list[Path]] = {}
     for file in children(folder):
         by_partitions.setdefault(file.stem.rpartition("-")[2], []).append(file)
-    files = next((own for count, own in by_partitions.items() if count == str(len(own))), [])
+    files = next((group for count, group in by_partitions.items() if count == str(len(group))), [])
     step = _FILES_READ_TOGETHER
     return [files[start : start + step] for start in range(0, len(files), step)]
 
@@ -103,7 +103,10 @@ def read_files(files: list[Path]) -> Iterator[tuple[pl.DataFrame, None]]:
 
 
 def rewrite_days(folder: Path, change: Callable[[pl.DataFrame], pl.DataFrame]) -> int:
-    """`change` returns its argument to leave a file alone. Gives the days that it changed."""
+    """Apply `change` to every cached file, and return the number of days that changed.
+
+    `change` returns its argument itself to leave a file alone.
+    """
 
     def rewrite(file: Path) -> bool:
         visits = read_table(file)
@@ -116,7 +119,7 @@ def rewrite_days(folder: Path, change: Callable[[pl.DataFrame], pl.DataFrame]) -
 
 
 def without_forgotten(visits: pl.DataFrame, forgotten: list[int]) -> pl.DataFrame:
-    """Of such a visit only the day and the number of events stay, for the account of the rows."""
+    """Blank forgotten shoppers' visits, keeping only the day and event count for row totals."""
     is_forgotten = visits["shopper"].is_in(pl.Series(forgotten, dtype=pl.UInt64).implode())
     if not is_forgotten.any():
         return visits

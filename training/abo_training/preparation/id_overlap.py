@@ -1,4 +1,4 @@
-"""Stopping when the events and the catalog are not about the same ids."""
+"""Stops a build when too few ids in the events match the catalog."""
 
 from collections.abc import Mapping
 

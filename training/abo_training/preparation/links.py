@@ -1,4 +1,4 @@
-"""Which families of different departments shoppers have linked, beyond what chance explains.
+"""Finds families of different departments that share more shoppers than chance explains.
 
 If shoppers chose at random, two families would share a number of visits in proportion to each
 one's *pairs*: the other products in the visits that hold it.
@@ -16,10 +16,10 @@ from abo_core.compute.top import best_lists, keep_best, pack
 from abo_training.engines.base import Dataset, Engine, Shared
 from abo_training.preparation.spread import with_pairs
 
-MOST_LINKS = 200  # of a family: those with most shoppers
-# A family with more is judged on a sample of its visits, so that no best seller fills a partition.
+MOST_LINKS = 200  # per family; those with the most shoppers are kept
+# A family with more pairs is judged on a sample of visits, so no best seller fills a partition.
 MOST_PAIRS = 200_000
-_LOTS = 1 << 16
+_BUCKETS = 1 << 16  # for sampling; a visit's bucket is its `lot`
 
 
 def with_links(
@@ -31,7 +31,7 @@ def with_links(
     today: int,
     least_shoppers: int,
 ) -> Dataset:
-    """Add the column `linked` to the products: the families that theirs is linked to, in order."""
+    """Add the column `linked`: the sorted families that each product's family is linked to."""
     baskets = engine.apply(_families_of_visits, visits, item_features=item_features, today=today)
     pairs = engine.apply(_add_up, engine.apply(_count_pairs, baskets, to="item"))
     total = int(engine.gather(_total, pairs)["pairs"].sum())
@@ -79,7 +79,11 @@ def _list_families(
     crosses: Array,
     lots: Array,
 ) -> None:
-    """A visit's lot follows from its content, as shoppers' hashes must not affect a result."""
+    """List each visit's families, whether it crosses departments, and its sampling bucket.
+
+    The bucket (`lots`) depends on the visit's content, as shoppers' hashes must not affect a
+    result.
+    """
     filled = 0
     for visit in range(len(crosses)):
         department = np.uint64(0)
@@ -92,7 +96,7 @@ def _list_families(
                 last_visit[product.family], families[filled] = visit, product.family
                 lots[visit] += product.family
                 filled += 1
-        ends[visit + 1], lots[visit] = filled, (lots[visit] * 2_654_435_761 >> 12) % _LOTS
+        ends[visit + 1], lots[visit] = filled, (lots[visit] * 2_654_435_761 >> 12) % _BUCKETS
 
 
 def _count_pairs(baskets: pl.DataFrame) -> pl.DataFrame:
@@ -111,7 +115,7 @@ def _total(pairs: pl.DataFrame) -> pl.DataFrame:
 
 
 def _sampled_share(pairs: Array) -> Array:
-    return np.asarray(np.ceil(_LOTS * np.minimum(1, MOST_PAIRS / pairs.clip(1))) / _LOTS)
+    return np.asarray(np.ceil(_BUCKETS * np.minimum(1, MOST_PAIRS / pairs.clip(1))) / _BUCKETS)
 
 
 def _sightings(baskets: pl.DataFrame, weights: Shared) -> pl.DataFrame:
@@ -123,7 +127,7 @@ def _sightings(baskets: pl.DataFrame, weights: Shared) -> pl.DataFrame:
     )
     shares = _sampled_share(weights.records["pairs"][families])
     rows = pl.DataFrame({"family": families, "visit": visits})
-    return rows.filter(frozen(baskets["lot"])[visits] < shares * _LOTS)
+    return rows.filter(frozen(baskets["lot"])[visits] < shares * _BUCKETS)
 
 
 def _crossing(baskets: pl.DataFrame, weights: Shared, shards: int) -> pl.DataFrame:
@@ -148,10 +152,10 @@ def _links(
     visit_counts, sources = sightings["family"].rle().struct.unnest()
     bounds = most_expected(np.arange(visit_counts.to_numpy().max(initial=0) + 1))
     bounds[: chance.least_shoppers] = -1
-    own_pairs = pairs[frozen(sources)]
+    source_pairs = pairs[frozen(sources)]
     arguments = (
         frozen(sources),
-        frozen(own_pairs * _sampled_share(own_pairs) / chance.pairs),
+        frozen(source_pairs * _sampled_share(source_pairs) / chance.pairs),
         offsets_of(visit_counts),
         frozen(sightings["visit"], np.int64),
         frozen(baskets["shopper"].rle_id(), np.int64),
@@ -187,7 +191,10 @@ def _count_shoppers(
     tallies: Array,
     keys: Array,
 ) -> None:
-    """`tallies` hold each family's shoppers so far, and the last of them, counted from 1."""
+    """Count the shoppers that each source family shares with others, and keep its best links.
+
+    `tallies` holds each family's shopper count so far, and its last shopper, numbered from 1.
+    """
     for row in range(len(counts)):
         source, touched = first_row + row, 0
         for visit in sightings[sighting_offsets[source] : sighting_offsets[source + 1]]:

@@ -23,18 +23,18 @@ LEAST_OVERLAP = 0.1
 def load_listing(
     engine: Engine, pieces: Sequence[Piece], settings: Settings, offers: bool = False
 ) -> tuple[Dataset, Reading]:
-    """The rows by `item_id`, each with its `position` in the input."""
-    given = settings.input
-    parts = [part for piece in pieces for part in catalog_parts(piece, given, offers)]
-    read = partial(_read, settings=given, retailer=settings.retailer, offers=offers)
+    """Load the rows, partitioned by `item_id` and with their input `position`, and a summary."""
+    input_settings = settings.input
+    parts = [part for piece in pieces for part in catalog_parts(piece, input_settings, offers)]
+    read = partial(_read, settings=input_settings, retailer=settings.retailer, offers=offers)
     empty = _with_position(CATALOG_SCHEMA.to_frame(), 0)
-    rows, fresh = engine.load(read, list(enumerate(parts)), empty, to="item_id")
-    notes = noted.combine(fresh)
+    rows, part_notes = engine.load(read, list(enumerate(parts)), empty, to="item_id")
+    notes = noted.combine(part_notes)
     if pieces:
         noted.refuse_mixed_retailers(notes, describe(pieces))
-        column_names = OFFER_COLUMNS if offers else CATALOG_COLUMNS
-        chosen = getattr(given, column_names.setting)
-        noted.require_chosen_columns(notes, column_names, chosen, describe(pieces))
+        naming = OFFER_COLUMNS if offers else CATALOG_COLUMNS
+        chosen = getattr(input_settings, naming.setting)
+        noted.require_chosen_columns(notes, naming, chosen, describe(pieces))
     rows, outdated = without_superseded(engine, rows, [part.name for part in parts])
     reason = "in an older export, which a later one replaces"
     return rows, noted.as_reading(notes).also_dropped({reason: outdated})
@@ -46,9 +46,9 @@ def _read(
     number, piece = numbered
     position = number << PART_SHIFT
     for batch in read_catalog(piece, settings, offers):
-        rows, told = noted.note_batch(number, batch, retailer)
-        counted = noted.note(number, rows={"": rows.height})
-        yield _with_position(rows, position), pl.concat([told, counted])
+        rows, batch_notes = noted.note_batch(number, batch, retailer)
+        count_notes = noted.note(number, rows={"": rows.height})
+        yield _with_position(rows, position), pl.concat([batch_notes, count_notes])
         position += rows.height
 
 
@@ -63,7 +63,7 @@ def _with_position(rows: pl.DataFrame, start: int) -> pl.DataFrame:
 def with_offers(
     engine: Engine, products: Dataset, pieces: Sequence[Piece], settings: Settings
 ) -> tuple[Dataset, Reading]:
-    """A product is available only if one of its offers is, at the lowest price of those."""
+    """Apply the offers: a product is available only if an offer is, at the lowest such price."""
     offers, reading = load_listing(engine, pieces, settings, offers=True)
     overlap = engine.gather(_overlap, products, offers)
     offered, known, both = overlap.select(pl.sum("offered", "known", "both")).row(0)

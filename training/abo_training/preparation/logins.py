@@ -1,4 +1,4 @@
-"""What a session did before logging in belongs to its user, if it had only one that day."""
+"""Attributes a session's anonymous events to its user, if it had only one user that day."""
 
 import numpy as np
 import polars as pl
@@ -8,7 +8,7 @@ from abo_training.preparation.timeline import DAY
 
 
 def find_logins(engine: Engine, actions: Dataset) -> Dataset:
-    """Rows of the anonymous `shopper`, `day` and `user`, partitioned as the actions are."""
+    """Return rows of the anonymous `shopper`, `day` and `user`, partitioned as the actions are."""
     sessions = engine.apply(_sessions, actions, to="session")
     return engine.apply(_logins, sessions, to="shopper")
 
@@ -25,8 +25,8 @@ def _logins(sessions: pl.DataFrame) -> pl.DataFrame:
 
 
 def moved_to_users(actions: pl.DataFrame, logins: pl.DataFrame) -> pl.DataFrame:
-    found = _before_login(actions, logins)
-    return actions[found["row"]].with_columns(shopper=found["user"])
+    anonymous = _before_login(actions, logins)
+    return actions[anonymous["row"]].with_columns(shopper=anonymous["user"])
 
 
 def with_moved(actions: pl.DataFrame, logins: pl.DataFrame, moved: pl.DataFrame) -> pl.DataFrame:

@@ -1,4 +1,4 @@
-"""What reading found out, passed from the workers to the driver as small tables of counts."""
+"""Statistics from reading the input, passed from workers to the driver as small tables."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
@@ -27,12 +27,12 @@ def note(piece: int, **topics: Mapping[str, int]) -> pl.DataFrame:
 def note_batch(
     piece: int, batch: Batch, retailer: str, share_nameless: bool = True
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """The retailer's own rows, and what every reader has to tell."""
+    """Return the retailer's rows of a batch, and the notes that every reader reports."""
     rows, retailers = own_rows(batch.rows, retailer, share_nameless)
     dropped = batch.dropped | {"of another retailer": batch.rows.height - rows.height}
-    told = {"dropped": dropped, "retailer": retailers, "remarks": batch.remarks}
-    told |= {"mapping": {batch.mapping.text: 1}, "columns": dict.fromkeys(batch.mapping.pairs, 1)}
-    return rows, note(piece, **told)
+    topics = {"dropped": dropped, "retailer": retailers, "remarks": batch.remarks}
+    topics |= {"mapping": {batch.mapping.text: 1}, "columns": dict.fromkeys(batch.mapping.pairs, 1)}
+    return rows, note(piece, **topics)
 
 
 def as_reading(notes: pl.DataFrame) -> Reading:
@@ -47,14 +47,14 @@ def as_reading(notes: pl.DataFrame) -> Reading:
 
 
 def require_chosen_columns(
-    notes: pl.DataFrame, column_names: ColumnNames, chosen: Mapping[Any, str], source: str
+    notes: pl.DataFrame, naming: ColumnNames, chosen: Mapping[Any, str], source: str
 ) -> None:
-    """A choice may fit only some files, but one that fits none is a mistake."""
+    """Raise an error if a column that the settings name is in none of the files."""
     used = totals(notes, "columns")
-    for ours, theirs in chosen.items():
-        if used and theirs and f"{ours}={simplify(theirs)}" not in used:
+    for ours, choice in chosen.items():
+        if used and choice and f"{ours}={simplify(choice)}" not in used:
             raise InputError(
-                f"{source}: no column {theirs!r}, which input.{column_names.setting}.{ours} names"
+                f"{source}: no column {choice!r}, which input.{naming.setting}.{ours} names"
             )
 
 
@@ -76,7 +76,7 @@ def totals(notes: pl.DataFrame, topic: str) -> Counter[str]:
 def own_rows(
     rows: pl.DataFrame, retailer: str, share_nameless: bool
 ) -> tuple[pl.DataFrame, dict[str, int]]:
-    """The rows of this retailer, and the names among them."""
+    """Return the retailer's rows and, for the default retailer, the retailer names among them."""
     names = rows["retailer"]
     if names.null_count() == len(names):
         return rows, {}

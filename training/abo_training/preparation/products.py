@@ -32,7 +32,7 @@ SHARED_PAGES = "shared pages"  # among the inputs, if most variants have their f
 _AFTER_A_VIEW: tuple[Event, ...] = ("cart", "purchase")
 _SERVICE_LINES_SHOWN = 50
 _COMPARED = ("category", "brand", "creator", "publisher", "colour", "size")
-# Names as they are compared, worked out once.
+# Names normalised for comparison, computed once.
 NAME_COLUMNS = (*(f"folded_{name}" for name in _COMPARED), "department")
 _IDENTITY = ("title", "description", "brand", "creator", "publisher", "category")
 
@@ -55,7 +55,7 @@ class NumberedProducts:
 def number_products(
     reader: EventReader, visits: Dataset, pieces: Sequence[Piece], offers: Sequence[Piece]
 ) -> tuple[NumberedProducts, Dataset]:
-    """Returns the products, and the visits with numbers in place of ids."""
+    """Return the numbered products, and the visits with item numbers in place of ids."""
     engine, settings, offers_read = reader.engine, reader.settings, None
     catalog, reading = load_listing(engine, pieces, settings)
     merged = engine.apply(_merge, catalog, engine.apply(_seen_ids, visits, to="item_id"))

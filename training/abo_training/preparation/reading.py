@@ -1,4 +1,4 @@
-"""Reading the events that a job needs, and no files that it has cached."""
+"""Reads the events that a job needs, skipping files whose days are cached."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -52,7 +52,7 @@ class EventReader:
         return {int(day): rows for day, rows in noted.totals(self.notes, "rows").items()}
 
     def read_whole_days(self, days: Sequence[int]) -> None:
-        """Also the cached files that hold part of these days."""
+        """Also read the cached files that hold part of these days, so that each is complete."""
         touching = self.notes.filter(pl.col("label").is_in(list(map(str, days))), topic="rows")
         if again := set(touching["piece"]) - self.read:
             self._load(again, Days())
@@ -76,7 +76,9 @@ class EventReader:
             key=key,
         )
         parts = [
-            (n, own) for n in sorted(numbers) for own in event_parts(self.pieces[n], settings, days)
+            (n, part)
+            for n in sorted(numbers)
+            for part in event_parts(self.pieces[n], settings, days)
         ]
         empty = visits.as_actions(EVENT_SCHEMA.to_frame(), key)
         rows, notes = self.engine.load(read, parts, empty, to="shopper")

@@ -7,7 +7,7 @@ from abo_core.compute.arrays import flat, frozen, nest, offsets_of
 
 
 def without_resent(visits: pl.DataFrame) -> pl.DataFrame:
-    """Needs all of a shopper's visits. Takes away the column `orders`."""
+    """Remove resent order lines and the column `orders`. It needs all of a shopper's visits."""
     orders, visits = frozen(flat(visits["orders"])), visits.drop("orders")
     offsets, entries = offsets_of(visits["kinds"].list.len()), np.flatnonzero(orders)
     owners = np.searchsorted(offsets, entries, "right") - 1
@@ -25,7 +25,7 @@ def without_resent(visits: pl.DataFrame) -> pl.DataFrame:
     offsets = offsets - offsets_of(removed)
     lists = visits.select(pl.selectors.list())
     visits = visits.with_columns(
-        nest(offsets, flat(own).filter(stays)).alias(own.name) for own in lists
+        nest(offsets, flat(column).filter(stays)).alias(column.name) for column in lists
     )
     changed = np.flatnonzero(removed)
     products = visits["item_ids"].gather(changed).list.n_unique()

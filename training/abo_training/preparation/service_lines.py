@@ -2,7 +2,7 @@
 
 A wrong guess hides a real product, so a name must say nothing else. "Next day carriage" is a
 service; "Carriage clock", "Baby carriage" and "Fitbit Charge" are not, and neither is a blouse
-called "Tax", which has a colour, or a description that represents of no service.
+called "Tax", which has a colour, or a description that mentions no service.
 """
 
 import polars as pl
@@ -33,7 +33,10 @@ _MENTION = rf"(?i)\b(?:{_CERTAIN}|{_LIKELY}|ship\w*|deliver\w*|dispatch\w*|order
 
 
 def is_service_line() -> pl.Expr:
-    """Over products, with `views_over_sales`: people look at products, but never at postage."""
+    """Return an expression that is true for the products that are service lines.
+
+    It needs the column `views_over_sales`: people look at products, but never at postage.
+    """
     name = pl.coalesce("title", "item_id").str.head(200).str.to_lowercase()
     words = name.str.replace_all(r"\([^)]*\)", " ").str.replace_all(r"[^\p{L}\p{N}&]+", " ")
     is_named_so = words.str.strip_chars().str.contains(_SERVICE)

@@ -67,12 +67,12 @@ def shop_on(
 
 
 def stored_shop(engine: Engine, products: Dataset, size: int, inputs: frozenset[str]) -> Shop:
-    """Of a run's products: enough to rank, as it has no visits."""
-    item_features, nothing = engine.share(engine.apply(_item_features, products), size), Dataset()
+    """Return a shop made from a run's stored products. It has no visits, but is enough to rank."""
+    item_features, no_visits = engine.share(engine.apply(_item_features, products), size), Dataset()
     return Shop(
         engine,
         products,
-        Spread(nothing, nothing, []),
+        Spread(no_visits, no_visits, []),
         item_features,
         size,
         0,
@@ -98,13 +98,13 @@ def _add_up(visits: Visits, ages: Array, decay: Array, sums: Array) -> None:
             continue
         for at in range(visits.offsets[visit], visits.offsets[visit + 1]):
             prefetch(sums, visits.items[min(at + 16, len(visits.items) - 1)])
-            own = sums[visits.items[at]]
-            own.last_seen = min(own.last_seen, age) if own.events else age
-            own.first_seen = max(own.first_seen, age)
-            own.events += 1
-            own.sales += visits.kinds[at] == PURCHASE
-            own.popularity += decay[age, 0]
-            own.recent += decay[age, 1]
+            totals = sums[visits.items[at]]
+            totals.last_seen = min(totals.last_seen, age) if totals.events else age
+            totals.first_seen = max(totals.first_seen, age)
+            totals.events += 1
+            totals.sales += visits.kinds[at] == PURCHASE
+            totals.popularity += decay[age, 0]
+            totals.recent += decay[age, 1]
 
 
 def _with_activity(products: pl.DataFrame, activity: pl.DataFrame) -> pl.DataFrame:
@@ -125,7 +125,7 @@ def _with_activity(products: pl.DataFrame, activity: pl.DataFrame) -> pl.DataFra
 
 
 def _item_features(products: pl.DataFrame) -> pl.DataFrame:
-    """What kernels need to know of any product. Names become hashes, and 0 where missing."""
+    """Return the item features that kernels need. Names become hashes, or 0 where missing."""
 
     def code(name: pl.Expr) -> pl.Expr:
         return pl.when(name.is_not_null()).then(name.hash()).otherwise(0)

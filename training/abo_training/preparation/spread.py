@@ -1,4 +1,4 @@
-"""Bringing each product's visits together, in the partition of the product."""
+"""Shuffles visits so that each product's partition holds all the visits with that product."""
 
 from dataclasses import dataclass
 
@@ -13,10 +13,13 @@ from abo_training.preparation.visits import Visits
 
 @dataclass(frozen=True)
 class Spread:
-    """A hot_keys product has too many visits for one partition, so they stay with their shoppers."""
+    """The visits, partitioned both by product and by shopper.
 
-    by_product: Dataset  # a visit is once in each partition that holds one of its other products
-    by_shopper: Dataset  # each once, and those that `with_pairs` leaves out too
+    A hot key is a product with too many visits for one partition, so they stay with their shoppers.
+    """
+
+    by_product: Dataset  # a visit is once in each partition of its products, except hot keys
+    by_shopper: Dataset  # every visit once, including those that `with_pairs` leaves out
     hot_keys: list[int]
 
 
@@ -34,7 +37,7 @@ def with_pairs(visits: pl.DataFrame, today: int) -> pl.DataFrame:
 
 
 def _in_one_piece(visits: pl.DataFrame) -> pl.DataFrame:
-    """Or each model would copy them."""
+    """Make the visits contiguous in memory once, so that each model need not copy them."""
     return visits.drop("shard", strict=False).rechunk()
 
 
@@ -42,20 +45,20 @@ def _spread(visits: pl.DataFrame, today: int, shards: int, hot_keys: list[int]) 
     visits = with_pairs(visits, today)
     if shards == 1:
         return visits
-    own, ends = Visits.of(visits), np.zeros(visits.height + 1, np.int64)
-    touched, stays = np.empty(len(own.items), np.int32), np.isin(own.items, hot_keys)
-    _list_shards(own, stays, np.full(shards, -1), ends, touched)
+    arrays, ends = Visits.of(visits), np.zeros(visits.height + 1, np.int64)
+    touched, is_hot_key = np.empty(len(arrays.items), np.int32), np.isin(arrays.items, hot_keys)
+    _list_shards(arrays, is_hot_key, np.full(shards, -1), ends, touched)
     return visits.with_columns(shard=nest(ends, touched[: ends[-1]]))
 
 
 @kernel
 def _list_shards(
-    visits: Visits, stays: Array, last_visit: Array, ends: Array, touched: Array
+    visits: Visits, is_hot_key: Array, last_visit: Array, ends: Array, touched: Array
 ) -> None:
     filled = 0
     for visit in range(len(ends) - 1):
         for at in range(visits.offsets[visit], visits.offsets[visit + 1]):
-            if not stays[at]:
+            if not is_hot_key[at]:
                 shard = touched[filled] = visits.items[at] % len(last_visit)
                 filled += last_visit[shard] != visit
                 last_visit[shard] = visit

@@ -15,7 +15,7 @@ _PART = pl.col("position") // 2**PART_SHIFT
 
 
 def without_superseded(engine: Engine, rows: Dataset, names: Sequence[str]) -> tuple[Dataset, int]:
-    """Return the rows that still count, and how many do not. `names` are each part's file's."""
+    """Return the rows that still count, and the number dropped. `names` has each part's file."""
     files = list(dict.fromkeys(names))
     if not (all_series := series_of(files)):
         return rows, 0
@@ -43,7 +43,7 @@ def without_superseded(engine: Engine, rows: Dataset, names: Sequence[str]) -> t
 
 
 def _products_by_files(rows: pl.DataFrame, file_of_part: pl.Series) -> pl.DataFrame:
-    """Count the products that stand in each combination of files."""
+    """Count the products that appear in each combination of files."""
     listed = rows.select("item_id", files=pl.lit(file_of_part).gather(_PART))
     by_product = listed.group_by("item_id").agg(pl.col("files").unique().sort())
     return by_product.group_by("files").len("products")

@@ -20,7 +20,7 @@ EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 SHORTEST_WINDOW = 42
 LONGEST_WINDOW = 730
 ENOUGH_EVENTS = 2_000_000  # with fewer, older days add more evidence than noise
-STRAY_SHARE = 0.1  # of the history, up to which rows long after it may be strays
+STRAY_SHARE = 0.1  # rows long after the history may be strays, up to this share of it
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from abo_training.sources.events import event_parts, read_titles
 from abo_training.sources.id_tables import IdTables
 from abo_training.sources.piece import Days
 
-# With fewer different ones for each product, a column `description` describes something else.
+# With fewer distinct values per product, a column `description` does not hold product titles.
 _LEAST_VARIETY = 0.5
 _SCHEMA = pl.Schema({"item_id": pl.String(), "title": pl.String(), "len": pl.UInt32()})
 

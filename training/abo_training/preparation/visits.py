@@ -36,7 +36,7 @@ SCHEMA = pl.Schema(
     {
         "shopper": pl.UInt64(),
         "day": pl.Int32(),
-        "second": pl.Int32(),  # of the day, at which it began
+        "second": pl.Int32(),  # of the day, when the visit began
         "events": pl.Int32(),  # without duplicates
         "products": pl.Int32(),
         "item_ids": pl.List(pl.String()),
@@ -79,21 +79,21 @@ def read_actions(
     else:
         batches, convert = read_events(piece, settings, ids), partial(as_actions, key=key)
     for batch in batches:
-        rows, told = note_batch(number, batch, retailer, share_nameless=False)
+        rows, batch_notes = note_batch(number, batch, retailer, share_nameless=False)
         actions = convert(rows)
         if settings.now:
             actions = actions.filter(pl.col("time") <= as_microseconds(settings.now))
         days = actions.lazy().group_by(DAY.alias("day")).agg(pl.len(), pl.max("time")).collect()
         labels = days["day"].cast(pl.String)
         named = actions["named"].filter(actions["session"].is_not_null())
-        counted = note(
+        count_notes = note(
             number,
             dropped={AFTER_NOW: rows.height - actions.height},
             rows=dict(zip(labels, days["len"], strict=True)),
             newest=dict(zip(labels, days["time"], strict=True)),
             sessions={"named": int(named.sum()), "anonymous": int((~named).sum())},
         )
-        yield actions, pl.concat([told, counted])
+        yield actions, pl.concat([batch_notes, count_notes])
 
 
 def _archived(piece: Piece, ids: IdTables) -> Iterator[Batch]:
@@ -107,7 +107,7 @@ def _archived(piece: Piece, ids: IdTables) -> Iterator[Batch]:
 
 
 def as_actions(events: pl.DataFrame, key: bytes) -> pl.DataFrame:
-    """Ids are hashed as those of posted events are, so that the two can be matched."""
+    """Convert events to actions, hashing ids as for posted events so that the two match."""
     user, session, order = (
         pl.lit(hashed_ids(events[name], key)) for name in ("user_id", "session_id", "order_id")
     )
@@ -138,7 +138,11 @@ def _of_hashed(events: pl.DataFrame) -> pl.DataFrame:
 def group_into_visits(
     actions: pl.DataFrame, *logins: pl.DataFrame, days: Sequence[int]
 ) -> pl.DataFrame:
-    """Needs all of a shopper's actions in one partition, or else the tables of `with_moved`."""
+    """Group the actions of the given days into one visit for each shopper and day.
+
+    It needs all of a shopper's actions in one partition, or else the tables that `with_moved`
+    takes.
+    """
     if logins:
         actions = with_moved(actions, *logins)
     actions = actions.select("shopper", "time", "item_id", "kind", "revenue", "order")

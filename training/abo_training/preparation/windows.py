@@ -1,4 +1,4 @@
-"""The window that the settings ask for, and reading no more days than it takes."""
+"""Chooses the training window from the settings, and reads no more days than it needs."""
 
 import time
 from collections import Counter
@@ -10,7 +10,7 @@ from abo_training.preparation import timeline
 from abo_training.sources.piece import Days
 
 _SLACK_DAYS = 7  # so that data which ends a few days ago is still read in one go
-_TELLING_DAYS = 7  # rows on fewer may be strays, which only older days can show
+_LEAST_DAYS_WITH_ROWS = 7  # rows on fewer days may be strays, which only older days can show
 
 
 def _given_day(settings: InputSettings) -> int | None:
@@ -23,11 +23,11 @@ def _today() -> int:
 
 
 def stretches(settings: InputSettings) -> Iterator[Days]:
-    """Ever older days. The window depends on the data, so it cannot be known before reading."""
-    given = _given_day(settings)
-    last = _today() if given is None else given
-    span = (settings.window_days or timeline.SHORTEST_WINDOW) + _SLACK_DAYS * (given is None)
-    before = None if given is None else timeline.as_date(given + 1)
+    """Yield ever older ranges of days to read, since the window depends on the data itself."""
+    now_day = _given_day(settings)
+    last = _today() if now_day is None else now_day
+    span = (settings.window_days or timeline.SHORTEST_WINDOW) + _SLACK_DAYS * (now_day is None)
+    before = None if now_day is None else timeline.as_date(now_day + 1)
     for times in (1, 4, 18):
         since = timeline.as_date(max(last + 1 - times * span, 0))
         yield Days(since, before, newest=times == 1)
@@ -36,8 +36,8 @@ def stretches(settings: InputSettings) -> Iterator[Days]:
 
 
 def is_settled(rows_per_day: dict[int, int], settings: InputSettings, since: date) -> bool:
-    """Whether the window would stay as it is, whatever the days before `since` hold."""
-    if not rows_per_day or (settings.now is None and len(rows_per_day) < _TELLING_DAYS):
+    """Return whether the window would stay the same, whatever the days before `since` hold."""
+    if not rows_per_day or (settings.now is None and len(rows_per_day) < _LEAST_DAYS_WITH_ROWS):
         return False
     unread = (since - timeline.as_date(0)).days - 1
     window = window_of(rows_per_day, settings)
