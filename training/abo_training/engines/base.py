@@ -1,4 +1,4 @@
-"""What the pipeline asks of an engine."""
+"""The interface between the pipeline and an engine."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -30,8 +30,10 @@ class Shared(Protocol):
 
 
 class Engine(ABC):
-    """Rows go to the partition `key % partitions`, or by a hash if the key is not an integer.
-    If the key is a list, the row goes to the partition of each value in it.
+    """Runs stages on partitioned tables.
+
+    A row goes to the partition `key % partitions`, or by a hash if the key is not an integer. If
+    the key is a list, the row goes to the partition of each value in it.
 
     The order of rows within a partition is not defined, so no stage's result may depend on it.
     """
@@ -42,7 +44,7 @@ class Engine(ABC):
     def load(
         self, read: PieceReader, pieces: Sequence[Any], empty: pl.DataFrame, to: str
     ) -> tuple[Dataset, list[pl.DataFrame]]:
-        """Read the pieces, whose rows have the columns of `empty`. Returns rows and notes."""
+        """Read the pieces, whose rows have the columns of `empty`. Return the rows and notes."""
 
     @abstractmethod
     def apply(
@@ -52,7 +54,7 @@ class Engine(ABC):
 
     @abstractmethod
     def positions(self) -> Dataset:
-        """One row in each partition, holding its number in the column `partition`."""
+        """Return a dataset with one row in each partition: its number, in column `partition`."""
 
     @abstractmethod
     def collect(self, dataset: Dataset) -> pl.DataFrame:
@@ -67,14 +69,14 @@ class Engine(ABC):
         self.gather(_save, self.positions(), *folders.values(), folders=list(folders))
 
     def known_as(self, dataset: Dataset, identity: object) -> Dataset:
-        """Says that `identity` decides the content, however this job happened to arrive at it.
+        """Declare that `identity` determines the dataset's content, however it was computed.
 
-        An engine that keeps finished stages can then resume a job that arrives another way.
+        An engine that keeps finished stages can then resume a job that computes it another way.
         """
         return dataset
 
     def side_by_side(self, job: Callable[[S], T], items: Sequence[S]) -> list[T]:
-        """For independent jobs, which an engine may run at once."""
+        """Call `job` on each item. The calls must be independent, as they may run concurrently."""
         return [job(item) for item in items]
 
     def gather(self, stage: Stage, /, *inputs: Dataset, **constants: Any) -> pl.DataFrame:
@@ -117,7 +119,7 @@ def _answer(table: pl.DataFrame, asked: pl.DataFrame, key: str) -> pl.DataFrame:
 
 
 def select(rows: pl.DataFrame, columns: Sequence[str | pl.Expr]) -> pl.DataFrame:
-    """The simplest stage."""
+    """Select columns, as a stage."""
     return rows.select(columns)
 
 

@@ -27,7 +27,8 @@ class _LocalDataset(Dataset):
 
     def part(self, number: int) -> pl.DataFrame:
         chunks = [
-            mapped_table(own) if isinstance(own, Path) else own for own in self._parts[number]
+            mapped_table(chunk) if isinstance(chunk, Path) else chunk
+            for chunk in self._parts[number]
         ]
         return pl.concat(chunks or [self._empty], rechunk=False)
 
@@ -88,7 +89,7 @@ class LocalEngine(Engine):
         return _LocalDataset(rows.clear(), [[row] for row in rows.iter_slices(1)])
 
     def holding(self, table: pl.DataFrame) -> Dataset:
-        """For one partition."""
+        """Wrap a table as a dataset. The engine must have a single partition."""
         return self._store([table], None)
 
     def collect(self, dataset: Dataset) -> pl.DataFrame:
@@ -103,7 +104,7 @@ class LocalEngine(Engine):
         return _MappedFile(path)
 
     def side_by_side(self, job: Callable[[S], T], items: Sequence[S]) -> list[T]:
-        """Jobs fill each other's pauses, unless memory is short enough to partition."""
+        """Run the jobs in threads, or one by one if memory is short enough to need partitions."""
         return in_threads(job, items) if self.partitions == 1 else super().side_by_side(job, items)
 
     def _store(self, tables: Iterable[pl.DataFrame], to: str | None) -> Dataset:
@@ -123,14 +124,16 @@ class LocalEngine(Engine):
         weakref.finalize(dataset, _remove, files)
         return dataset
 
-    def _spill(self, table: pl.DataFrame, key: str | None, own: int) -> list[tuple[int, Path]]:
+    def _spill(
+        self, table: pl.DataFrame, key: str | None, partition: int
+    ) -> list[tuple[int, Path]]:
         def write(rows: pl.DataFrame) -> Path:
             path = self._new_file("arrow")
             rows.write_ipc(path, record_batch_size=max(1, rows.height))
             return path
 
         if key is None:
-            return [(own, write(table))]
+            return [(partition, write(table))]
         shares = destinations(table, key, self.partitions)
         files = in_threads(lambda rows: write(table[rows]), list(shares.values()))
         return list(zip(shares, files, strict=True))

@@ -10,7 +10,7 @@ _SAMPLED_PER_PARTITION = 200
 
 
 def in_ranges(engine: Engine, rows: Dataset, key: str) -> tuple[Dataset, list[int]]:
-    """The rows, and for each partition how many lie before it."""
+    """Partition the rows by ranges of `key`. Return them, and each partition's row offset."""
     sample, parts = engine.gather(_sample, rows, key=key)[key].sort(), engine.partitions
     bounds = sample.gather(np.arange(1, parts if len(sample) else 0) * len(sample) // parts)
     ranged = engine.apply(_with_range, rows, to="range", key=key, bounds=bounds)

@@ -13,7 +13,7 @@ from abo_core.compute.jit import Array
 
 
 def destinations(table: pl.DataFrame, key: str, partitions: int) -> dict[int, pl.Series]:
-    """The numbers of the rows that go to each partition."""
+    """Return the indices of the rows that go to each partition."""
     routes = table.select(key).with_row_index()
     if isinstance(table[key].dtype, pl.List):
         routes = routes.explode(key, empty_as_null=False)
@@ -23,7 +23,7 @@ def destinations(table: pl.DataFrame, key: str, partitions: int) -> dict[int, pl
 
 
 def mapped_table(path: Path) -> pl.DataFrame:
-    """Mapped rather than read, so a stage pays only for the columns that it touches."""
+    """Memory-map an Arrow file, so that a stage pays only for the columns that it touches."""
     with pa.memory_map(str(path)) as file:
         return from_ipc(file)
 
@@ -33,7 +33,7 @@ def from_ipc(source: bytes | pa.NativeFile) -> pl.DataFrame:
 
 
 def as_records(parts: Iterator[pl.DataFrame], size: int, path: Path | None = None) -> Array:
-    """Each row at the position of its `item`, in memory or in a file for `mapped_records`."""
+    """Return records indexed by `item`, held in memory or in a file for `mapped_records`."""
     first = next(parts)
     layout = np.dtype([(c.name, c.to_numpy().dtype) for c in first.clear().drop("item")], True)
     if path is None:

@@ -33,24 +33,26 @@ class Given:
 
     @staticmethod
     def of(events: Source | None, catalog: Source | None, offers: Source | None) -> "Given":
-        for role, own in zip(_STARTS, (events, catalog, offers), strict=True):
-            if own is not None and not parts_of(own):
+        for role, source in zip(_STARTS, (events, catalog, offers), strict=True):
+            if source is not None and not parts_of(source):
                 raise InputError(f"no {role} given")
-        return Given(*([] if own is None else parts_of(own) for own in (events, catalog, offers)))
+        return Given(
+            *([] if source is None else parts_of(source) for source in (events, catalog, offers))
+        )
 
 
 def by_folder(given: Given, is_retailer: Callable[[str], bool]) -> tuple[dict[str, Given], Given]:
-    """Each retailer's own input, and what is common to all. No retailers, if there is one shop.
+    """Return each retailer's input, and the input common to all. One shop gives no retailers.
 
-    A lone folder is a retailer's only if `is_retailer` says so of its name.
+    A lone folder counts as a retailer's only if `is_retailer` accepts its name.
     """
-    found = [_event_places(part, given, is_retailer) for part in given.events]
-    if not any(found):
+    event_places = [_event_places(part, given, is_retailer) for part in given.events]
+    if not any(event_places):
         return {}, given
-    if not all(found):
+    if not all(event_places):
         raise InputError("some events have a folder per retailer and others do not")
-    members, common = {name: Given() for places in found for name in sorted(places)}, Given()
-    for part, places in zip(given.events, found, strict=True):
+    members, common = {name: Given() for places in event_places for name in sorted(places)}, Given()
+    for part, places in zip(given.events, event_places, strict=True):
         for name, place in places.items():
             if PLACEHOLDER in str(part):
                 members[name].events.append(str(place))
@@ -58,7 +60,7 @@ def by_folder(given: Given, is_retailer: Callable[[str], bool]) -> tuple[dict[st
             listed = {role: _named(place, role) for role in _STARTS}
             others = {*listed["catalog"], *listed["offers"]}
             listed["events"] = listed["events"] or [
-                own for own in _data_in(place) if own not in others
+                path for path in _data_in(place) if path not in others
             ]
             for role, paths in listed.items():
                 getattr(members[name], role).extend(map(str, paths))
@@ -83,12 +85,14 @@ def _event_places(
             raise InputError(f"{part}: no such file or folder, for any retailer")
         return matches
     folders = _subfolders(part)
-    if folders and all(own.name.startswith(_HIVE) for own in folders.values()):
+    if folders and all(folder.name.startswith(_HIVE) for folder in folders.values()):
         return folders
     root = _path(part)
-    if not root or any(not own.is_dir() for own in _named(root, "events")):
+    if not root or any(not path.is_dir() for path in _named(root, "events")):
         return {}
-    catalogs = {n for own in given.catalog if _path(own) != root for n in _subfolders(own)}
+    catalogs = {
+        n for catalog in given.catalog if _path(catalog) != root for n in _subfolders(catalog)
+    }
     shops = [
         name
         for name, folder in folders.items()
@@ -109,32 +113,34 @@ def _path(part: SourcePart) -> Path | None:
 
 
 def _data_in(folder: Path) -> list[Path]:
-    return [own for own in children(folder) if may_hold_data(own.name)]
+    return [path for path in children(folder) if may_hold_data(path.name)]
 
 
 def _named(folder: Path, role: str) -> list[Path]:
-    return [own for own in _data_in(folder) if own.name.lower().startswith(_STARTS[role])]
+    return [path for path in _data_in(folder) if path.name.lower().startswith(_STARTS[role])]
 
 
 def _subfolders(part: SourcePart) -> dict[str, Path]:
     if (path := _path(part)) is None or (glob.has_magic(str(path)) and not path.exists()):
         return {}
     return {
-        unquote(own.name.removeprefix(_HIVE)) if own.name.startswith(_HIVE) else own.name: own
-        for own in _data_in(path)
-        if own.is_dir()
+        unquote(child.name.removeprefix(_HIVE))
+        if child.name.startswith(_HIVE)
+        else child.name: child
+        for child in _data_in(path)
+        if child.is_dir()
     }
 
 
 def _matches(template: str) -> dict[str, Path]:
-    """The placeholder stands for a name within one level of the path, once."""
+    """Return each retailer's path for a template. The placeholder matches once, in one level."""
     before, _, after = os.path.expanduser(template).partition(PLACEHOLDER)  # noqa: PTH111
     (root, slash, start), (end, _, rest) = before.rpartition("/"), after.partition("/")
     level = re.compile(f"{re.escape(start)}(.+){re.escape(end)}")
     places = {
-        match[1]: own / rest
-        for own in _data_in(locate(root or slash or "."))
-        if (match := level.fullmatch(own.name))
+        match[1]: child / rest
+        for child in _data_in(locate(root or slash or "."))
+        if (match := level.fullmatch(child.name))
     }
     return {
         name: place

@@ -1,4 +1,4 @@
-"""From a job's input to each retailer's own."""
+"""Divides a job's input into the input of each retailer."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -32,19 +32,19 @@ _FIXED_COST, _PRODUCT_COST = 10_000, 10
 @dataclass
 class Member:
     retailer: str
-    own: Given = field(default_factory=Given)
+    sources: Given = field(default_factory=Given)
     shared: dict[str, list[Piece]] = field(default_factory=lambda: {role: [] for role in ROLES})
 
     def inputs(self, settings: Settings) -> Inputs:
-        own = open_given(self.own, settings)
-        return Inputs(*([*self.shared[role], *getattr(own, role)] for role in ROLES))
+        opened = open_given(self.sources, settings)
+        return Inputs(*([*self.shared[role], *getattr(opened, role)] for role in ROLES))
 
     def cost(self, settings: Settings) -> float:
-        with suppress(AboError):  # which its build will report
+        with suppress(AboError):  # the retailer's build will report it
             inputs = self.inputs(settings)
             events, products = (
-                sum(piece.estimated_rows for piece in own)
-                for own in (inputs.events, inputs.catalog)
+                sum(piece.estimated_rows for piece in pieces)
+                for pieces in (inputs.events, inputs.catalog)
             )
             return _FIXED_COST + events + _PRODUCT_COST * products
         return 0
@@ -76,37 +76,39 @@ def inputs_of_one(given: Given, settings: Settings) -> Inputs:
 
 @contextmanager
 def open_fleet(given: Given, settings: Settings) -> Iterator[Fleet | Inputs]:
-    """The inputs, if they are of one shop or the settings name one."""
+    """Yield the fleet, or plain inputs if they are of one shop or the settings name a retailer."""
     settings = settings.model_copy(update={"home": settings.home.absolute()})  # for other machines
     if settings.retailer != DEFAULT_RETAILER:
         yield inputs_of_one(given, settings)
         return
     folders, common = by_folder(given, partial(_is_known, settings))
     inputs = open_given(common, settings)
-    # One piece tells, as a daily run must not open the files that it has cached.
+    # Check only one piece, as a daily run must not open the files that it has cached.
     last = inputs.events[-1:]
     if not folders and not any(
-        has_retailers(own, "events", settings.input, IdTables()) for own in last
+        has_retailers(piece, "events", settings.input, IdTables()) for piece in last
     ):
         yield inputs
         return
     ids = read_id_tables(inputs.catalog, settings)
     named = {
         role: [
-            own for own in getattr(inputs, role) if has_retailers(own, role, settings.input, ids)
+            piece
+            for piece in getattr(inputs, role)
+            if has_retailers(piece, role, settings.input, ids)
         ]
         for role in ROLES
     }
     with open_workers(settings) as workers:
         parts = [
-            part for own in named["events"] for part in event_parts(own, settings.input, Days())
+            part for piece in named["events"] for part in event_parts(piece, settings.input, Days())
         ]
         find = partial(retailers_in, settings=settings.input, ids=ids)
         names = sorted({*folders}.union(*workers.read(find, _shares(parts, workers.count))))
         if not folders and len(names) < 2 and not any(_is_named(settings, name) for name in names):
             yield inputs
             return
-        if nameless := [own for own in inputs.events if own not in named["events"]]:
+        if nameless := [piece for piece in inputs.events if piece not in named["events"]]:
             raise nameless[0].error("has no column 'retailer', while other events are of several")
         members = {name: Member(name, folders.get(name, Given())) for name in names}
         with _divided_homes([] if folders and not any(named.values()) else names, settings) as keys:
@@ -120,20 +122,20 @@ def open_fleet(given: Given, settings: Settings) -> Iterator[Fleet | Inputs]:
                     else:
                         for member in members.values():
                             member.shared[role].append(piece)
-                for found in workers.read(divide, list(enumerate(tasks))):
-                    dropped += found.dropped if role == "events" else Counter()
-                    for name, piece in found.pieces.items():
+                for divided in workers.read(divide, list(enumerate(tasks))):
+                    dropped += divided.dropped if role == "events" else Counter()
+                    for name, piece in divided.pieces.items():
                         members[name].shared[role].append(piece)
             yield Fleet(list(members.values()), dropped, workers)
 
 
 def _is_known(settings: Settings, retailer: str) -> bool:
-    """Say whether the home or the store has a retailer of this name, besides the default one."""
+    """Return whether the home or the store has a retailer of this name, other than the default."""
     return retailer != DEFAULT_RETAILER and retailer in known_retailers(settings)
 
 
 def _is_named(settings: Settings, retailer: str) -> bool:
-    """Say whether the only retailer in a file is built under its name, and not as the default."""
+    """Return whether a file's only retailer is built under its name, and not as the default."""
     known = known_retailers(settings)
     is_fleet = bool(known) and DEFAULT_RETAILER not in known
     return retailer != DEFAULT_RETAILER and (retailer in known or is_fleet)
@@ -145,9 +147,12 @@ def _shares(parts: Sequence[Piece], count: int) -> list[Sequence[Piece]]:
 
 @contextmanager
 def _divided_homes(names: list[str], settings: Settings) -> Iterator[dict[str, bytes]]:
-    """Each retailer's key. One that has none, or an invalid name, will fail in its own build."""
+    """Yield each retailer's hashing key, under a lock, and remove the divided rows afterwards.
+
+    A retailer that has no key, or an invalid name, is left out and will fail in its own build.
+    """
     keys = {}
-    with taking_turns(settings.home / "fleet.lock"):  # or one would remove another's rows
+    with taking_turns(settings.home / "fleet.lock"):  # or a job could remove another's rows
         for name in names:
             with suppress(AboError):
                 remove((home := Home(settings.home, name)).divided)

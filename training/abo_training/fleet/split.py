@@ -55,8 +55,11 @@ class Divider:
     with_titles: bool
 
     def __call__(self, task: tuple[int, Sequence[Piece]]) -> Divided:
-        """Events that name no retailer are nobody's. Such products are everyone's."""
-        (number, parts), given, found = task, self.settings.input, Divided()
+        """Write the rows of the task's parts to separate files for each retailer.
+
+        Events that name no retailer are dropped. Products that name none go to every retailer.
+        """
+        (number, parts), settings, divided = task, self.settings.input, Divided()
         name = parts[0].name if parts else ""
 
         def batches() -> Iterator[pl.DataFrame]:
@@ -64,39 +67,41 @@ class Divider:
                 offers = self.role == "offers"
                 is_events = self.role == "events"
                 for batch in (
-                    read_events(part, given, self.ids)
+                    read_events(part, settings, self.ids)
                     if is_events
-                    else read_catalog(part, given, offers)
+                    else read_catalog(part, settings, offers)
                 ):
                     if is_events:
                         batch.drop(batch.rows["retailer"].is_null(), "no retailer")
-                    found.dropped.update(batch.dropped)
+                    divided.dropped.update(batch.dropped)
                     mappings.append(batch.mapping)
                     yield batch.rows
 
         mappings: list[Mapped] = []
         for order, (retailer, rows) in enumerate(self._by_retailer(batches())):
-            piece = found.pieces.setdefault(retailer, Prepared(name, None, mapping=mappings[0]))
+            piece = divided.pieces.setdefault(retailer, Prepared(name, None, mapping=mappings[0]))
             if self.role == "events":
                 rows = as_actions(rows, self.keys[retailer])
             piece.rows += rows.height
             piece.files.append(self._write(rows, retailer, f"{self.role}-{number}-{order}"))
         titled = parts if self.with_titles and self.role == "events" else ()
         titles = (
-            own.rows.drop_nulls() for part in titled for own in read_titles(part, given, self.ids)
+            batch.rows.drop_nulls()
+            for part in titled
+            for batch in read_titles(part, settings, self.ids)
         )
         for order, (retailer, rows) in enumerate(self._by_retailer(titles)):
-            if retailer in found.pieces:
-                found.pieces[retailer].title_files.append(
+            if retailer in divided.pieces:
+                divided.pieces[retailer].title_files.append(
                     self._write(rows, retailer, f"titles-{number}-{order}")
                 )
-        return found
+        return divided
 
     def _by_retailer(self, tables: Iterable[pl.DataFrame]) -> Iterator[tuple[str, pl.DataFrame]]:
         held: list[pl.DataFrame] = []
         for table in tables:
             held.append(table)
-            if sum(own.height for own in held) >= _HELD_ROWS:
+            if sum(pending.height for pending in held) >= _HELD_ROWS:
                 yield from self._divide(held)
                 held = []
         yield from self._divide(held) if held else ()
@@ -106,8 +111,8 @@ class Divider:
         groups = rows.select("retailer").with_row_index().group_by("retailer").agg("index")
         places = dict(zip(groups["retailer"], groups["index"], strict=True))
         for retailer in self.keys:
-            if own := [places[name] for name in (retailer, None) if name in places]:
-                yield retailer, rows[pl.concat(own).sort()]
+            if indices := [places[name] for name in (retailer, None) if name in places]:
+                yield retailer, rows[pl.concat(indices).sort()]
 
     def _write(self, rows: pl.DataFrame, retailer: str, name: str) -> Path:
         path = Home(self.settings.home, retailer).divided / f"{name}.parquet"

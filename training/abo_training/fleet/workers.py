@@ -22,7 +22,7 @@ _BINS_PER_CORE = 4
 
 
 def pack(costs: Sequence[float], count: int) -> list[list[int]]:
-    """Positions in `costs`. The costliest goes first, each into the emptiest bin."""
+    """Return bins of positions in `costs`, placing the costliest first into the emptiest bin."""
     bins: list[tuple[float, int, list[int]]] = [(0, n, []) for n in range(min(count, len(costs)))]
     for place in sorted(range(len(costs)), key=lambda place: -costs[place]):
         filled, number, places = bins[0]
@@ -32,13 +32,13 @@ def pack(costs: Sequence[float], count: int) -> list[list[int]]:
 
 
 class LocalWorkers:
-    """A core that falls idle takes the costliest task that is left: packing by true times."""
+    """Runs a process per core. An idle one takes the costliest task left, which balances load."""
 
     def __init__(self) -> None:
         self.count = pl.thread_pool_size()
 
     def read(self, job: Callable[[S], T], tasks: Sequence[S]) -> list[T]:
-        """In this process, where tables are, and reading has all cores anyway."""
+        """Run the tasks in this process, which holds any tables. Reading uses all cores anyway."""
         return list(map(job, tasks))
 
     def run(
@@ -50,7 +50,7 @@ class LocalWorkers:
     ) -> Iterator[T]:
         from joblib.externals.loky import ProcessPoolExecutor
 
-        # It replaces a process that has grown, and says so as if that were a fault.
+        # Loky replaces a process whose memory has grown, and warns as if that were a fault.
         warnings.filterwarnings("ignore", "A worker stopped while some jobs", UserWarning)
         idle: SimpleQueue[Any] = SimpleQueue()
         with ExitStack() as stack:
@@ -110,14 +110,18 @@ class SparkWorkers:
         costs: Sequence[float],
         died: Callable[[S], T],
     ) -> Iterator[T]:
-        """A job for each bin, so that one which keeps dying takes no other with it."""
+        """Run a Spark job for each bin of tasks, so that one that keeps dying fails no other."""
 
         def work(places: list[int]) -> list[T]:
-            some = [tasks[place] for place in places]
+            bin_tasks = [tasks[place] for place in places]
             try:
-                return self.read(partial(_each, job), [some])[0]
+                return self.read(partial(_each, job), [bin_tasks])[0]
             except AboError:
-                return [own for n in places for own in work([n])] if some[1:] else [died(some[0])]
+                return (
+                    [result for n in places for result in work([n])]
+                    if bin_tasks[1:]
+                    else [died(bin_tasks[0])]
+                )
 
         with ThreadPoolExecutor(self.count) as threads:
             bins = pack(costs, _BINS_PER_CORE * self.count)
@@ -146,5 +150,5 @@ def _each(job: Callable[[S], T], tasks: Sequence[S]) -> list[T]:
 def _caught(job: Callable[[S], T], task: S) -> T | AboError:
     try:
         return job(task)
-    except AboError as error:  # which Spark would retry, and bury in a Java trace
+    except AboError as error:  # Spark would retry it, and bury it in a Java trace
         return error

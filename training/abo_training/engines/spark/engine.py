@@ -47,7 +47,7 @@ class _Node:
 
 @dataclass(eq=False)
 class _Handle(Dataset):
-    """While the pipeline holds one, it may yet ask for the table."""
+    """A reference to a node, which keeps its table available while the pipeline holds it."""
 
     node: _Node
     finished = False
@@ -66,7 +66,7 @@ class SparkEngine(Engine):
     def load(
         self, read: PieceReader, pieces: Sequence[Any], empty: pl.DataFrame, to: str
     ) -> tuple[Dataset, list[pl.DataFrame]]:
-        # By their descriptions, which leave out what differs from one attempt to the next.
+        # Named by the pieces' reprs, which leave out what differs from one attempt to the next.
         name = _name(read, read, sorted(set(map(repr, pieces))))
         handle = self._add(name, Step(None, (), to), ())
         handle.node.load = LoadTask(self._stages, name, read, empty, to), pieces
@@ -125,7 +125,7 @@ class SparkEngine(Engine):
         return handle
 
     def _shuffle(self, nodes: list[_Node]) -> None:
-        """All that are ready go in one job, which saves its start-up and reads inputs once."""
+        """Run all ready shuffles in one job, which saves start-up time and reads inputs once."""
         for node in nodes:
             if node.load:  # removed since it was first read, and now needed after all
                 self._load(node)
@@ -164,18 +164,18 @@ class SparkEngine(Engine):
         else:
             results = messages.values()
         try:
-            found: list[Any] = results.collect()
+            collected: list[Any] = results.collect()
         except Py4JJavaError as error:
             raise AboError(f"Spark failed: {_cause(error)}; the same command resumes") from error
-        for result in found:
+        for result in collected:
             if isinstance(result, AboError):
                 raise result
             if isinstance(result, Received):
                 self.shuffled[result.name].append(result.size)
-        return [result for result in found if isinstance(result, pl.DataFrame)]
+        return [result for result in collected if isinstance(result, pl.DataFrame)]
 
     def _finish(self, names: Iterable[str]) -> None:
-        """Then remove what nothing can ask for any more. A job that fails never gets here."""
+        """Mark stages finished, and remove those no longer needed. A failed job never gets here."""
         for name in names:
             self._mark_finished(name)
         for name in self._written - set(self._nodes):
@@ -199,19 +199,19 @@ def _name(function: Any, *identity: object) -> str:
 
 
 def _unfinished(nodes: list[_Node], through_shuffles: bool) -> list[_Node]:
-    """These nodes and what they wait for, in a fixed order."""
-    found, waiting = dict.fromkeys(nodes), list(nodes)
+    """Return these nodes and the unfinished nodes that they depend on, in a fixed order."""
+    reached, waiting = dict.fromkeys(nodes), list(nodes)
     while waiting:
         for node in waiting.pop().inputs:
-            if not node.finished and node not in found:
-                found[node] = None
+            if not node.finished and node not in reached:
+                reached[node] = None
                 if through_shuffles or not node.step.to:
                     waiting.append(node)
-    return list(found)
+    return list(reached)
 
 
 def _ready_shuffles(last: _Node) -> list[_Node]:
-    """Those that it waits for, and that wait for no other."""
+    """Return the shuffles that `last` waits for, and that wait for no other shuffle."""
     shuffles = [node for node in _unfinished([last], through_shuffles=True) if node.step.to]
     return [
         shuffle
@@ -225,7 +225,7 @@ def _nothing(table: pl.DataFrame, attempt: str) -> pl.DataFrame:
 
 
 def _cause(error: Py4JJavaError) -> str:
-    """The last line of a Python traceback, if the message holds one."""
+    """Return the exception line of a Python traceback in the message, or else its first line."""
     message = str(error.java_exception.getMessage())
-    found = re.findall(r"^[\w.]*(?:Error|Exception)\b.*", message, re.MULTILINE)
-    return first_line(found[0] if found else message)[:300]
+    exception_lines = re.findall(r"^[\w.]*(?:Error|Exception)\b.*", message, re.MULTILINE)
+    return first_line(exception_lines[0] if exception_lines else message)[:300]

@@ -23,7 +23,7 @@ class Stages:
 
     @staticmethod
     def open(folder: Path, partitions: int) -> "Stages":
-        """A resumed job keeps its partitions, though the cluster may have grown or shrunk."""
+        """Open the folder. A resumed job keeps its partition count, even on a resized cluster."""
         if not (folder / "partitions").exists():
             write_file(folder / "partitions", str(partitions).encode())
         return Stages(folder, int((folder / "partitions").read_bytes()))
@@ -65,7 +65,7 @@ class Stages:
 
 @dataclass(frozen=True)
 class SharedOnExecutors:
-    """The first task to ask lays the records out on its executor's disk, for all others to map."""
+    """Shared records that the first task writes to its executor's disk, for the others to map."""
 
     stages: Stages
     name: str

@@ -17,7 +17,7 @@ _BLOCK_BYTES = 4 << 20  # the JVM holds many at a time
 
 
 class Step(NamedTuple):
-    stage: Callable[..., pl.DataFrame] | None  # without one, the partition's position
+    stage: Callable[..., pl.DataFrame] | None  # None yields the partition's number
     inputs: Sequence[str]
     to: str | None
 
@@ -32,7 +32,7 @@ class Received(NamedTuple):
     size: int  # bytes
 
 
-# A partition, with a block for it or else with something that it passes on to the driver.
+# A partition's number, with a block for it or with a table or error to pass on to the driver.
 Message = tuple[int, Block | pl.DataFrame | AboError]
 
 
@@ -85,7 +85,7 @@ class LoadTask:
     to: str
 
     def run(self, pieces: Sequence[Any]) -> Iterator[Message]:
-        """The task that has no pieces sends the columns."""
+        """Yield the pieces' rows and notes. The task that has no pieces sends only the schema."""
         if not pieces:
             yield from _blocks(self.name, self.empty, self.to, self.stages.partitions, first=True)
         for piece in pieces:
@@ -96,7 +96,7 @@ class LoadTask:
 
 
 def send(job: TaskPlan | LoadTask, share: Any) -> Iterator[Message]:
-    """Bad input goes to the driver as it is. Spark would try it four times, and then bury it."""
+    """Yield the job's messages, or its `AboError`, which Spark would try four times and bury."""
     try:
         job.stages.require_reachable()
         yield from job.run(share)
@@ -110,15 +110,15 @@ def receive(stages: Stages, partition: int, messages: Iterable[Message]) -> list
     for_the_driver: list[object] = []
     for _, content in messages:
         if isinstance(content, AboError):
-            return [content]  # and what is incomplete is not written
+            return [content]  # so that an incomplete partition is not written
         if isinstance(content, Block):
             blocks[content.name].append(content.rows)
         else:
             for_the_driver.append(content)
     while blocks:
-        name, own = blocks.popitem()
-        stages.write(name, partition, joined(list(map(from_ipc, own))))
-        for_the_driver.append(Received(name, sum(map(len, own))))
+        name, payloads = blocks.popitem()
+        stages.write(name, partition, joined(list(map(from_ipc, payloads))))
+        for_the_driver.append(Received(name, sum(map(len, payloads))))
     return for_the_driver
 
 
