@@ -120,7 +120,7 @@ def test_a_hold_survives_scheduled_builds(run):
         assert "on hold" in run(*BUILD, code=3)
     assert live(run) == first
     assert abo.export().height  # the live run outlasts pruning
-    assert len(list(Path(".abo/retailers/default/runs").iterdir())) == 4
+    assert len(list(Path(".abo/retailers/default/runs").iterdir())) == 5  # two that were live
     run("release")
     run(*BUILD)
     assert live(run) != first

@@ -8,7 +8,7 @@ from polars.testing import assert_frame_equal
 
 import abo
 from abo_core.files import children, locate, replacing, write_file
-from abo_core.live.messages import Queued
+from abo_core.live.messages import Message, Queued
 from abo_core.storage.archive import archive_files
 from abo_core.storage.home import Home
 from abo_core.storage.parquet import read_table, write_table
@@ -86,7 +86,7 @@ def test_merging_the_archive_spares_what_a_build_has_listed(bucket_url, monkeypa
     home = Home(locate(f"{bucket_url}/home"), "default")
     for item_id in "ab":
         event = Queued(1, True, None, None, item_id, "view", 10**15, None, None)
-        archive.append_to_archive(home, [event])
+        archive.append_to_archive(home, [Message(retailer="default", events=[event])])
     listed = archive_files(home)
     for _ in range(2):
         archive.merge_archive(home)

@@ -10,7 +10,7 @@ from polars.testing import assert_frame_equal
 
 import abo
 from abo_core.compute.arrays import frozen, offsets_of
-from abo_core.sessions.towers import CONTEXT_LENGTH, DECAY, FactorVectors, save_towers
+from abo_core.sessions.towers import CONTEXT_LENGTH, DECAY, Towers, save_towers
 from abo_training.models.factors import bpr, memory, search, training
 from abo_training.models.factors.features import Rows
 from tests.support.shops import START, all_lists, catalog_of, exported, random_shop, visits_of
@@ -150,7 +150,7 @@ def test_the_index_finds_what_a_full_scan_does(tmp_path):
     contexts[:, -1] = 1
     table = pl.DataFrame({"context": contexts, "product": products}).cast(pl.List(pl.Float16))
     save_towers(table, tmp_path)
-    towers, found = FactorVectors(tmp_path), 0
+    towers, found = Towers(tmp_path), 0
     for history in rng.integers(2000, size=(50, 30)):
         shopper = DECAY ** np.arange(25) @ contexts[history[:25]]
         best = np.argsort(-products.astype(float) @ shopper)[:20]

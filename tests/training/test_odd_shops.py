@@ -47,6 +47,7 @@ def test_a_bot_counts_as_one_shopper_or_not_at_all(tmp_path, products):
 def test_a_catalog_that_is_nearly_sold_out(tmp_path):
     events, catalog = random_shop(1)
     catalog = catalog.with_columns(available=pl.int_range(pl.len()) % 20 == 0, adult=False)
+    catalog = catalog.with_columns(category=pl.lit("All"))  # or whole departments would be empty
     abo.build(events, catalog, home=tmp_path)
     lists = all_lists(tmp_path)
     assert set(lists["recommended_id"]) == set(catalog.filter("available")["item_id"])

@@ -128,6 +128,7 @@ def test_a_product_in_a_third_of_all_visits_swells_no_partition(tmp_path):
 
 def test_what_reaches_the_driver_does_not_grow_with_the_shop(tmp_path, monkeypatch):
     monkeypatch.setattr("abo_training.ensemble.folds.MOST_PRODUCTS", 200)
+    monkeypatch.setattr("abo_core.domain.profile.SAMPLE_SIZE", 200)
     small, large = (
         measured_run(random_baskets(5 * size, size), tmp_path / str(size), 2).most_gathered
         for size in (1000, 12_000)
