@@ -21,11 +21,12 @@ from abo_core.live.messages import EVENTS_PER_MESSAGE, Message
 from abo_core.live.queues import open_queue
 from abo_core.live.state import LiveState
 from abo_core.settings import LiveSettings, ServeSettings, Settings
-from abo_core.shop import open_shop
+from abo_core.settings.home import Home
 from abo_core.storage.access import create_key
-from abo_core.storage.home import Home
 from abo_core.storage.shoppers import Shoppers
 from abo_core.stores import open_store
+from abo_recommend.local import answer_here
+from abo_recommend.query import Options, Query
 from abo_serving.app import create_app
 from abo_streaming.capacity import Costs
 from abo_streaming.processor import Processor
@@ -70,8 +71,10 @@ def measure_costs(settings: Settings) -> Costs:
 
 def _lookup_cost(settings: Settings) -> float | None:
     try:
-        with open_shop(settings) as shop:
-            ids = [own for own, *_ in shop.reader.generations.live().fallback] or ["unknown"]
+        popular = answer_here(
+            settings, Query((), Options("popular", 100), is_listing=True)
+        ).as_dict()
+        ids = [item["item_id"] for item in popular["items"]] or ["unknown"]
     except NotPublishedError:
         return None
     client = create_app(settings.model_copy(update={"serve": ServeSettings()})).test_client()

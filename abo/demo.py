@@ -21,7 +21,7 @@ from abo.api.building import Build
 from abo.local_redis import local_redis
 from abo.sample import SHOWCASE_ITEM, write_sample_shop
 from abo_core.errors import InputError
-from abo_core.shop import lookup_redis
+from abo_recommend.recommender import lookup_redis
 
 
 def run_demo(

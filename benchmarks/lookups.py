@@ -24,8 +24,8 @@ from urllib.parse import urlencode, urlsplit
 
 from abo_core.domain.names import DEFAULT_RETAILER
 from abo_core.settings import ServeSettings, Settings
+from abo_core.settings.home import Home
 from abo_core.storage.control import status
-from abo_core.storage.home import Home
 from abo_core.storage.run import Run, finished_runs
 from abo_core.stores import open_store
 from abo_serving.server import serve

@@ -8,13 +8,13 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
-
 from abo_core.sessions.blend import NEIGHBOURS_USED
-from abo_core.sessions.index import TABLES, SessionIndex
-from abo_core.sessions.neighbours import Neighbours, history_of
-from abo_core.settings import Settings
 from abo_core.shop import open_shop
+
+from abo_core.settings import Settings
 from abo_core.storage.run import Run, finished_runs
+from abo_recommend.sessions.index import TABLES, SessionIndex
+from abo_recommend.sessions.neighbours import Neighbours, history_of
 from benchmarks.common import generated_shop, print_table, run_module, scratch
 from benchmarks.lookups import highest_rate, post, running_server, send_at
 

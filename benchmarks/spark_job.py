@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from abo_core.settings import Settings
-from abo_core.storage.home import Home
+from abo_core.settings.home import Home
 from abo_training.engines.spark import SparkEngine
 from abo_training.jobs.inputs import Inputs, job_name, open_engine
 from abo_training.jobs.train import read_events, write_run

@@ -85,8 +85,7 @@ def _train(
 ) -> Build | FleetBuild:
     """A fleet's retailers are published as each is done, unless `force` is None."""
     settings = settings_for(where, **chosen)
-    from abo_core.storage.overrides import with_stored_rules
-    from abo_core.storage.run_finder import quality_to_beat
+    from abo_core.storage.run_finder import run_to_follow
     from abo_training.fleet.folders import Given
     from abo_training.fleet.members import Fleet, open_fleet
     from abo_training.jobs import train as pipeline
@@ -97,9 +96,7 @@ def _train(
     with open_fleet(Given.of(*sources), settings) as found:
         if isinstance(found, Fleet):
             return build_fleet(found, settings_by_retailer(where, **chosen), force, progress)
-        run = pipeline.train(
-            found, with_stored_rules(settings), quality_to_beat(settings), progress
-        )
+        run = pipeline.train(found, settings, run_to_follow(settings), progress)
     return Build(run.manifest.run_id, read_summary(run), run.manifest.weights)
 
 

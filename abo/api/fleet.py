@@ -14,7 +14,7 @@ from abo_core.errors import AboError, HeldError, StaleDataError, cloud_errors, f
 
 if TYPE_CHECKING:
     from abo_core.settings import Settings
-    from abo_core.storage.run import Quality
+    from abo_core.storage.run import Run
     from abo_training.fleet.members import Fleet, Member
     from abo_training.models.base import Model
 
@@ -58,7 +58,7 @@ class FleetError(AboError):
 class _Task:
     member: Member
     settings: Settings
-    live: Quality | None
+    live: Run | None
     force: bool | None  # None, not to publish
     models: Mapping[str, type[Model]]  # with the user's own, which another process lacks
 
@@ -67,18 +67,17 @@ def build_fleet(
     fleet: Fleet, settings_of: SettingsOf, force: bool | None, progress: Progress
 ) -> FleetBuild:
     """A retailer that outweighs a core's fair share is built first, with all of them."""
-    from abo_core.storage.overrides import with_stored_rules
-    from abo_core.storage.run_finder import quality_to_beat
+    from abo_core.storage.run_finder import run_to_follow
     from abo_training.models import MODELS
 
     tasks, outcomes = list[_Task](), list[Outcome]()
 
     def plan(member: Member, outcome: Outcome) -> Outcome:
-        settings = with_stored_rules(settings_of(member.retailer))
+        settings = settings_of(member.retailer)
         settings = settings.model_copy(update={"home": settings.home.absolute()})
         # Executors may not reach the store, so after Spark this process publishes.
         now = force if settings.engine.name == "local" else None
-        tasks.append(_Task(member, settings, quality_to_beat(settings), now, dict(MODELS)))
+        tasks.append(_Task(member, settings, run_to_follow(settings), now, dict(MODELS)))
         return outcome
 
     def report(outcome: Outcome) -> None:

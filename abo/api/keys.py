@@ -15,8 +15,8 @@ if TYPE_CHECKING:
 
 def create_key(name: str, *, role: str = "write", **where: Unpack[Where]) -> str:
     """A new API key. Only its hash is stored, so this is the one time that it is shown."""
+    from abo_core.settings.home import Home
     from abo_core.storage import access
-    from abo_core.storage.home import Home
     from abo_core.storage.home_checks import require_own_home
     from abo_core.storage.shoppers import Shoppers
     from abo_core.stores import open_store

@@ -12,54 +12,68 @@ _MOST_SEARCHED = 1_000_000
 
 
 def show(
-    item_id: Id,
+    item_id: Id | None = None,
     *,
     placement: str = DEFAULT_PLACEMENT,
     limit: int | None = None,
+    offset: int = 0,
+    filter: str | None = None,
+    category: str | None = None,
     exclude: Iterable[Id] = (),
     fields: Sequence[str] = (),
     visitor_id: str | None = None,
     **where: Unpack[Where],
 ) -> dict[str, Any]:
-    """A product's or family's live list, as `GET /v1/recommendations` gives it."""
-    from abo_core.reader import only_result
-    from abo_core.shop import open_shop
+    """Return a product's, a family's or the shop's live list, as `GET /v1/recommendations` does."""
+    from abo_recommend.local import answer_here
+    from abo_recommend.query import Query, options_of
 
-    with open_shop(settings_for(where)) as shop:
-        answer = shop.reader.lookup(
-            [as_id(item_id)],
-            placement=placement,
-            limit=limit,
-            visitor=visitor_id,
-            exclude=as_ids(exclude),
-            fields=as_names(fields),
-        )
-    return only_result(answer)
+    options = options_of(
+        placement=placement,
+        limit=limit,
+        offset=offset,
+        filter=filter,
+        category=category,
+        exclude=as_ids(exclude),
+        fields=as_names(fields),
+    )
+    ids = [] if item_id is None else [as_id(item_id)]
+    return answer_here(
+        settings_for(where), Query(ids, options, visitor_id, is_listing=not ids)
+    ).as_dict()
 
 
 def recommend_for_session(
     item_ids: Iterable[Id],
     *,
+    placement: str = DEFAULT_PLACEMENT,
     limit: int | None = None,
+    offset: int = 0,
+    filter: str | None = None,
+    category: str | None = None,
     exclude: Iterable[Id] = (),
     fields: Sequence[str] = (),
     facets: Sequence[str] = (),
+    visitor_id: str | None = None,
     **where: Unpack[Where],
 ) -> dict[str, Any]:
-    """As `POST /v1/recommendations/session`. Each call loads the index; a server does so once."""
-    from abo_core.shop import open_shop
+    """Return a list for a session or a cart, as `POST /v1/recommendations/session` does."""
+    from abo_recommend.local import answer_here
+    from abo_recommend.query import Query, options_of
 
-    with open_shop(settings_for(where)) as shop:
-        shop.sessions.warm_up(wait=None)
-        return dict(
-            shop.sessions.recommend(
-                as_ids(item_ids),
-                limit=limit,
-                facets=as_names(facets),
-                exclude=as_ids(exclude),
-                fields=as_names(fields),
-            )
-        )
+    options = options_of(
+        placement=placement,
+        limit=limit,
+        offset=offset,
+        filter=filter,
+        category=category,
+        exclude=as_ids(exclude),
+        fields=as_names(fields),
+        facets=as_names(facets),
+    )
+    return answer_here(
+        settings_for(where), Query(as_ids(item_ids), options, visitor_id, is_session=True)
+    ).as_dict()
 
 
 def serve(
@@ -75,6 +89,7 @@ def serve(
     **where: Unpack[Where],
 ) -> None:
     """Answer requests until stopped. `on_ready` gets the address, `on_console` a login link."""
+    from abo_core.settings import settings_file
     from abo_serving import server
 
     settings = settings_for(
@@ -85,14 +100,18 @@ def serve(
         serve__metrics_port=metrics_port,
         serve__open_reads=open_reads,
     )
-    server.serve(settings, on_ready, "abo.workshop" if console else None, on_console)
+    if not console:
+        return server.serve(settings, on_ready, settings_file(where.get("config")))
+    from abo_console.server import serve_with_console
+
+    return serve_with_console(settings, on_ready, on_console, settings_file(where.get("config")))
 
 
 def resembling(query: str, **where: Unpack[Where]) -> list[tuple[str, str]]:
-    """A few ids and titles that hold these words, where the live run is quick to search."""
-    from abo_core.catalog import Catalog
+    """Return a few ids and titles that hold these words, where the live run is quick to search."""
     from abo_core.files import is_remote
     from abo_core.storage.run_finder import live_run
+    from abo_training.runs.search import Catalog
 
     run = live_run(settings_for(where))
     if run is None or is_remote(run.folder) or run.manifest.counts.products > _MOST_SEARCHED:

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 def hide(item_ids: Iterable[Id], **where: Unpack[Where]) -> list[str]:
     """Take products or families out of every answer. Returns the ids that are neither."""
-    from abo_core.storage.codec import CARDS, list_kind
+    from abo_core.storage.codec import list_kind
     from abo_core.storage.control import not_published, read_control
     from abo_core.storage.overrides import change_hidden
     from abo_core.stores import KeyPrefix, open_store
@@ -28,17 +28,17 @@ def hide(item_ids: Iterable[Id], **where: Unpack[Where]) -> list[str]:
         if not (live := read_control(store, settings.retailer).live.id):
             raise not_published(settings.retailer)  # probably the wrong home or retailer
         change_hidden(store, settings.retailer, hide=ids)
-        kinds = CARDS, list_kind(DEFAULT_PLACEMENT, family=True)
+        kinds = (list_kind(DEFAULT_PLACEMENT, family=family) for family in (False, True))
         known = {
             row
             for kind in kinds
             for row in store.read(KeyPrefix(settings.retailer, live, kind), ids)
         }
-    return [own for own in ids if own not in known]
+    return [item_id for item_id in ids if item_id not in known]
 
 
 def unhide(item_ids: Iterable[Id], **where: Unpack[Where]) -> list[str]:
-    """Returns the ids that were not hidden."""
+    """Show hidden products or families again, and return the ids that were not hidden."""
     from abo_core.storage.overrides import change_hidden
     from abo_core.stores import open_store
 
@@ -47,7 +47,7 @@ def unhide(item_ids: Iterable[Id], **where: Unpack[Where]) -> list[str]:
     if before.intersection(ids):
         with open_store(settings) as store:
             change_hidden(store, settings.retailer, unhide=ids)
-    return [own for own in ids if own not in before]
+    return [item_id for item_id in ids if item_id not in before]
 
 
 def hidden_ids(**where: Unpack[Where]) -> list[str]:
@@ -72,9 +72,8 @@ def rerank(
 
 def rerank_live(settings: Settings, force: bool = False, progress: Progress = silent) -> str:
     from abo_core.errors import HeldError
+    from abo_core.settings.home import Home, taking_turns
     from abo_core.storage.control import not_published
-    from abo_core.storage.home import Home, taking_turns
-    from abo_core.storage.overrides import with_stored_rules
     from abo_core.storage.run_finder import live_run
     from abo_training.jobs import rerank as reranking
 
@@ -85,7 +84,7 @@ def rerank_live(settings: Settings, force: bool = False, progress: Progress = si
         if (live := live_run(settings, required=True)) is None:
             raise not_published(settings.retailer)
         progress("Ranking", 0)
-        run = reranking.rerank(live, with_stored_rules(settings))
+        run = reranking.rerank(live, settings)
         if (now := live_run(settings)) is None or now.folder != live.folder:
             raise HeldError("not published: another run went live meanwhile; try again")
         return publish_run(settings, run.manifest.run_id, force, progress)

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 def forget_user(user_id: Id, **where: Unpack[Where]) -> Forgotten:
     """Leave this user out of caches and all later builds. Returns what remains."""
-    from abo_core.storage.home import Home
+    from abo_core.settings.home import Home
     from abo_core.storage.home_checks import require_known_retailer
     from abo_streaming.archive import forget_in_archive
     from abo_training.jobs import forget

@@ -24,11 +24,12 @@ def fleet_status(**where: Unpack[Where]) -> list[Status]:
 def delete_retailer(name: str, **where: Unpack[Where]) -> None:
     """Its generations, keys, rules, live state and folder. Safe to repeat after a failure."""
     from abo_core.files import children, remove, write_file
+    from abo_core.settings.home import Home
     from abo_core.storage import control
     from abo_core.storage.access import Access
     from abo_core.storage.codec import RECORD_TOPICS
     from abo_core.storage.documents import FRESH_SECONDS
-    from abo_core.storage.home import Home
+    from abo_core.storage.updates import delete_updates
     from abo_core.stores import open_store
     from abo_core.stores.base import record_name
 
@@ -50,6 +51,7 @@ def delete_retailer(name: str, **where: Unpack[Where]) -> None:
                 delete_in_redis(settings)
             write_file(home.deletion_marker, str(time.time_ns() // 1000).encode())
             remove(home.folder)
+            delete_updates(store, name)
             for record in records:
                 store.delete_record(record)
     if left := children(home.folder):

@@ -13,22 +13,42 @@ from abo.commands.options import PLACEMENT_HELP, AsJson, Host, Overwrite, Port, 
 from abo.terminal import print_table, say
 from abo_core.domain.names import DEFAULT_PLACEMENT
 
+Filter = Annotated[
+    str | None, Option("--filter", help='A condition, such as "price < viewed.price".')
+]
+Category = Annotated[str | None, Option(help="Only products of this category or below it.")]
+
 
 @with_where()
 def show(
     where: Where,
-    item_id: Annotated[str, Argument(help="A product's or a family's id.")],
+    item_id: Annotated[
+        str | None,
+        Argument(help="A product's or a family's id. Popular, trending and new need none."),
+    ] = None,
     placement: Annotated[str, Option(help=PLACEMENT_HELP)] = DEFAULT_PLACEMENT,
     limit: int | None = None,
+    offset: Annotated[int, Option(help="Products to skip.")] = 0,
+    condition: Filter = None,
+    category: Category = None,
     as_json: AsJson = False,
 ) -> None:
     """Print a product's live list."""
-    answer = abo.show(item_id, placement=placement, limit=limit, fields=["title"], **where)
+    answer = abo.show(
+        item_id,
+        placement=placement,
+        limit=limit,
+        offset=offset,
+        filter=condition,
+        category=category,
+        fields=["title"],
+        **where,
+    )
     if as_json:
         print(json.dumps(answer, indent=1))
     else:
-        terminal.print_list(item_id, placement, answer)
-        if answer["fallback"] and (found := resembling(item_id, **where)):
+        terminal.print_list(item_id or category or "the shop", placement, answer)
+        if item_id and answer["fallback"] and (found := resembling(item_id, **where)):
             say("Did you mean one of these?")
             print_table(found, "<<")
 
@@ -42,6 +62,8 @@ def export(
     run: Annotated[str | None, Option(help="A run's id, or newest.  [default: live]")] = None,
     families: Annotated[bool, Option("--families", help="A list for each family id.")] = False,
     limit: Annotated[int | None, Option(help="Products in each list.")] = None,
+    condition: Filter = None,
+    category: Category = None,
     fields: Annotated[str, Option(help="Of both products, such as title,url.")] = "",
     force: Overwrite = False,
 ) -> None:
@@ -53,6 +75,8 @@ def export(
         run=run,
         families=families,
         limit=limit,
+        filter=condition,
+        category=category,
         fields=fields,
         force=force,
         **where,

@@ -43,7 +43,7 @@ Overrides = Annotated[
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 
 
-PLACEMENT_HELP = ", ".join(PLACEMENTS)
+PLACEMENT_HELP = ", ".join([*PLACEMENTS, "popular", "trending", "new", "or your own."])
 Command = Callable[..., None]
 
 

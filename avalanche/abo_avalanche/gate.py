@@ -9,11 +9,11 @@ from polars.exceptions import PolarsError
 from abo_avalanche.drift import implausible_changes
 from abo_core.domain.profile import Profile
 from abo_core.errors import HeldError, InputError, StaleDataError
-from abo_core.settings import RequestTime
+from abo_core.settings import BuildInfo
+from abo_core.settings.home import Home
 from abo_core.storage.access import Access
 from abo_core.storage.codec import to_milliseconds
 from abo_core.storage.control import now_ms, read_info
-from abo_core.storage.home import Home
 from abo_core.storage.run import Run
 from abo_core.storage.shoppers import stored_key
 from abo_core.store_pb2 import Control, Info
@@ -62,7 +62,7 @@ def _objection(run: Run, store: Store, home: Home, record: Control) -> str | Non
             advice = "; a build needs the earlier events too" * what.endswith("events")
             return f"the run has {new:,} {what} and the live one {old:,}{advice}"
     info = read_info(store, run.manifest.retailer, record.live.id)
-    had_catalog = info and RequestTime.model_validate_json(info.ranking).has_catalog
+    had_catalog = info and BuildInfo.model_validate_json(info.ranking).has_catalog
     if had_catalog and not run.manifest.has_catalog:
         return "the run has no catalog and the live one has; give --catalog again"
     if info and info.sample:

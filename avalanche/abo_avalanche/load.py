@@ -9,21 +9,21 @@ from typing import NamedTuple
 import polars as pl
 
 from abo_avalanche.rate import Pacer
-from abo_avalanche.rows import COMPLETE_KINDS, PIECE_BYTES, RowBatch, RunFile, files_of
+from abo_avalanche.rows import COMPLETE_KINDS, RowBatch, RunFile, files_of
 from abo_core.errors import InputError, first_line
 from abo_core.settings import Settings
+from abo_core.settings.home import Home
 from abo_core.storage import control
 from abo_core.storage.access import Access, share_user_key
-from abo_core.storage.codec import SESSIONS
+from abo_core.storage.codec import SESSIONS, TABLE
 from abo_core.storage.exposures import store_design
 from abo_core.storage.history import History, Published
-from abo_core.storage.home import Home
 from abo_core.storage.run import Run
 from abo_core.storage.shoppers import Shoppers
 from abo_core.stores import Dead, KeyPrefix, Store
 
 _PRODUCTS_PER_SWEEP = 20_000
-_ROWS_PER_PIECE = PIECE_BYTES // 1000  # rates are in rows of a kilobyte
+_ROW_BYTES = 1000  # rates are in rows of this size
 
 
 class Sweep(NamedTuple):
@@ -60,7 +60,8 @@ class Load:
         )
         while start < len(batch.ids):
             stop = min(start + pacer.batch_size(), len(batch.ids))
-            pacer.pay(_ROWS_PER_PIECE if batch.kind == SESSIONS else stop - start)
+            is_piece = batch.kind in (SESSIONS, TABLE)
+            pacer.pay(len(batch.values[0]) // _ROW_BYTES + 1 if is_piece else stop - start)
             store.write(prefix, zip(batch.ids[start:stop], batch.values[start:stop], strict=True))
             start = stop
         return Counter({batch.variant + batch.kind: len(batch.ids)})
@@ -90,7 +91,7 @@ class Load:
             products=manifest.counts.products,
             ndcg=manifest.quality.ndcg if manifest.quality else None,
         )
-        History.update(store, home.retailer, lambda own: own.add(entry))
+        History.update(store, home.retailer, lambda history: history.add(entry))
 
     def _require_claim(self, store: Store) -> None:
         control.require_claim(control.read_control(store, self.settings.retailer), self.generation)

@@ -4,9 +4,9 @@ from contextlib import suppress
 
 from abo_core.errors import AboError
 from abo_core.files import remove
+from abo_core.settings.home import Home
 from abo_core.storage.control import read_control
 from abo_core.storage.history import History
-from abo_core.storage.home import Home
 from abo_core.storage.run import MANIFEST, Run, finished_runs
 from abo_core.stores import Store
 

@@ -12,8 +12,8 @@ from abo_core.compute.progress import Progress, silent
 from abo_core.compute.threads import reading_ahead
 from abo_core.errors import InputError, needing_extra
 from abo_core.settings import Settings
+from abo_core.settings.home import Home
 from abo_core.storage import control
-from abo_core.storage.home import Home
 from abo_core.storage.run import Run
 from abo_core.store_pb2 import Control
 from abo_core.stores import Store, StoreError, is_bigtable

@@ -7,27 +7,29 @@ from typing import NamedTuple
 
 import polars as pl
 
-from abo_avalanche.encode import Slices, encode_cards, encode_rankings, text_slices
 from abo_core.domain.names import PLACEMENTS
-from abo_core.sessions.loading import session_tables
-from abo_core.settings import RequestTime
+from abo_core.settings import BuildInfo
 from abo_core.storage.codec import (
     CARDS,
     INFO,
     SESSIONS,
     STORE_FORMAT,
-    fill_kind,
+    TABLE,
     list_kind,
     to_milliseconds,
 )
 from abo_core.storage.parquet import ROW_GROUP, read_batches
-from abo_core.storage.run import Manifest, Run, lists_table
+from abo_core.storage.run import Manifest, Run, lists_table, session_tables
 from abo_core.store_pb2 import Info, RunSummary
+from abo_recommend.bundles import bundle_rows
+from abo_recommend.run_rows import as_rows
+from abo_recommend.table.building import TableSource
+from abo_recommend.table.encoding import cards_of
 
 SAMPLE_SIZE = 1000
 PIECE_BYTES = 1 << 20
 # The kinds that have a row for every product.
-COMPLETE_KINDS = (CARDS, *map(list_kind, PLACEMENTS))
+COMPLETE_KINDS = tuple(map(list_kind, PLACEMENTS))
 
 
 class RowBatch(NamedTuple):
@@ -42,7 +44,7 @@ class RunFile(NamedTuple):
     name: str
 
 
-_INFO_ROW = RunFile(INFO, "")
+_INFO_ROW, _PRODUCT_TABLE = RunFile(INFO, ""), RunFile(TABLE, "")
 
 
 def summarise(manifest: Manifest) -> RunSummary:
@@ -54,59 +56,60 @@ def summarise(manifest: Manifest) -> RunSummary:
 
 
 def files_of(run: Run) -> list[RunFile]:
-    tables = "products", "fills", *map(lists_table, PLACEMENTS)
+    variants = "", *run.manifest.variants_with_lists()
+    tables = [lists_table(placement, name) for name in variants for placement in PLACEMENTS]
     tables += session_tables(run.manifest)
-    variants = run.manifest.experiment.variants if run.manifest.experiment else {}
-    own = (name for name, variant in variants.items() if variant.has_own_lists)
-    tables += tuple(lists_table(placement, name) for name in own for placement in PLACEMENTS)
+    tables += [] if TableSource.of_run(run).info.has_cards else ["products"]
     files = [RunFile(table, part.name) for table in tables for part in run.parts(table)]
-    return [*files, _INFO_ROW]
+    return [_PRODUCT_TABLE, *files, _INFO_ROW]
 
 
 class Encoder:
     def __init__(self, run: Run) -> None:
-        self._run = run
+        self._run, self._products = run, TableSource.of_run(run)
 
     def batches(self, file: RunFile) -> Iterator[RowBatch]:
         """Each batch is in key order, which a store writes fastest."""
+        path = self._run.folder / file.table / file.name
         if file == _INFO_ROW:
             yield RowBatch(INFO, [""], [self._info().SerializeToString()])
-            return
-        if file.table in session_tables(self._run.manifest):
-            with (self._run.folder / file.table / file.name).open("rb") as source:
+        elif file == _PRODUCT_TABLE:
+            for row_id, piece in bundle_rows(
+                self._products.arrays(), self._products.info.model_dump()
+            ):
+                yield RowBatch(TABLE, [row_id], [piece])
+        elif file.table in session_tables(self._run.manifest):
+            with path.open("rb") as source:
                 for number, piece in enumerate(iter(lambda: source.read(PIECE_BYTES), b"")):
                     yield RowBatch(SESSIONS, [f"{file.table}/{file.name}#{number}"], [piece])
-            return
-        for rows in read_batches(self._run.folder / file.table / file.name, None, ROW_GROUP):
-            if file.table == "products":
-                yield RowBatch(CARDS, rows["item_id"].to_list(), encode_cards(rows))
-            elif file.table == "fills":
-                for adult in (False, True):
-                    some = rows.filter(adult=adult)
-                    yield from self._rankings(fill_kind(adult=adult), some, some["category"])
-            else:
-                _, *variant, placement = file.table.split("/")
-                for family, ids in ((False, self._run.item_ids), (True, self._family_ids)):
-                    some = rows.filter(for_family=family)
-                    kind = list_kind(placement, family=family)
-                    yield from self._rankings(kind, some, ids.gather(some["item"]), *variant)
-
-    @cached_property
-    def _id_slices(self) -> Slices:
-        return text_slices(self._run.item_ids)
+        elif file.table == "products":
+            for rows in map(self._products.completed, read_batches(path, None, ROW_GROUP)):
+                cards = cards_of(rows, self._products.info.attributes).cast(pl.Binary)
+                yield RowBatch(CARDS, rows["item_id"].to_list(), cards.to_list())
+        else:
+            _, *variant, placement = file.table.split("/")
+            for rows in read_batches(path, None, ROW_GROUP):
+                for family in (False, True):
+                    yield from self._lists(
+                        rows.filter(for_family=family), placement, family, *variant
+                    )
 
     @cached_property
     def _family_ids(self) -> pl.Series:
         return self._run.product_column("family_id")
 
-    def _rankings(
-        self, kind: str, lists: pl.DataFrame, ids: pl.Series, variant: str = ""
+    def _lists(
+        self, lists: pl.DataFrame, placement: str, family: bool, variant: str = ""
     ) -> Iterator[RowBatch]:
-        lists = lists.with_columns(id=ids).drop_nulls("id")
         if len(lists):
+            ids = self._family_ids if family else self._run.item_ids
+            lists = lists.with_columns(id=ids.gather(lists["item"])).drop_nulls("id")
             lists = lists if lists["id"].is_sorted() else lists.sort("id")
             yield RowBatch(
-                kind, lists["id"].to_list(), encode_rankings(lists, self._id_slices), variant
+                list_kind(placement, family=family),
+                lists["id"].to_list(),
+                as_rows(lists, len(ids)),
+                variant,
             )
 
     def _info(self) -> Info:
@@ -116,7 +119,7 @@ class Encoder:
             run=summarise(manifest),
             list_length=manifest.list_length,
             sources=manifest.sources,
-            ranking=manifest.model_dump_json(include=set(RequestTime.model_fields)),
+            ranking=manifest.model_dump_json(include=set(BuildInfo.model_fields)),
             session_files={
                 f"{table}/{part.name}": math.ceil(part.stat().st_size / PIECE_BYTES)
                 for table in session_tables(manifest)

@@ -38,6 +38,19 @@ class QueueFullError(AboError):
     """Live events arrive faster than workers take them."""
 
 
+class NewerFormatError(AboError):
+    """Something was stored by a later version of abo."""
+
+
+class WouldWaitError(Exception):
+    """Work that was told not to wait has met something slow, and must be redone where it may."""
+
+
+def require_known_format(what: str, found: int, known: int) -> None:
+    if found > known:
+        raise NewerFormatError(f"{what}: format {found} needs a newer abo, this one reads {known}")
+
+
 @contextmanager
 def needing_extra(extra: str, purpose: str) -> Iterator[None]:
     """Around the import of what the base install lacks."""

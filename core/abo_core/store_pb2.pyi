@@ -16,7 +16,7 @@ DESCRIPTOR: google.protobuf.descriptor.FileDescriptor
 
 @typing.final
 class Ranking(google.protobuf.message.Message):
-    """A ranked list, best first, as parallel arrays."""
+    """A list in format 1, best first, as parallel arrays. Format 2 stores packed numbers instead."""
 
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
@@ -48,7 +48,7 @@ global___Ranking = Ranking
 
 @typing.final
 class Card(google.protobuf.message.Message):
-    """What widgets and rules need to know of a product. Fields are named after a run's columns."""
+    """A product in format 1. Fields are named after a run's columns."""
 
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
@@ -66,8 +66,6 @@ class Card(google.protobuf.message.Message):
     BARRED_FIELD_NUMBER: builtins.int
     COLOUR_FIELD_NUMBER: builtins.int
     SIZE_FIELD_NUMBER: builtins.int
-    EVENTS_FIELD_NUMBER: builtins.int
-    AUDIENCE_FIELD_NUMBER: builtins.int
     title: builtins.str
     category: builtins.str
     brand: builtins.str
@@ -84,10 +82,6 @@ class Card(google.protobuf.message.Message):
     """Hidden or a service line, so not recommendable whatever its stock."""
     colour: builtins.str
     size: builtins.str
-    events: builtins.int
-    """In the build's window."""
-    audience: builtins.int
-    """1 for a children's product, 2 for adults' underwear, else 0."""
     def __init__(
         self,
         *,
@@ -105,15 +99,11 @@ class Card(google.protobuf.message.Message):
         barred: builtins.bool | None = ...,
         colour: builtins.str | None = ...,
         size: builtins.str | None = ...,
-        events: builtins.int | None = ...,
-        audience: builtins.int | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_adult", b"_adult", "_audience", b"_audience", "_available", b"_available", "_barred", b"_barred", "_brand", b"_brand", "_category", b"_category", "_colour", b"_colour", "_events", b"_events", "_family", b"_family", "_family_id", b"_family_id", "_image_url", b"_image_url", "_price", b"_price", "_recommendable", b"_recommendable", "_size", b"_size", "_title", b"_title", "_url", b"_url", "adult", b"adult", "audience", b"audience", "available", b"available", "barred", b"barred", "brand", b"brand", "category", b"category", "colour", b"colour", "events", b"events", "family", b"family", "family_id", b"family_id", "image_url", b"image_url", "price", b"price", "recommendable", b"recommendable", "size", b"size", "title", b"title", "url", b"url"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_adult", b"_adult", "_audience", b"_audience", "_available", b"_available", "_barred", b"_barred", "_brand", b"_brand", "_category", b"_category", "_colour", b"_colour", "_events", b"_events", "_family", b"_family", "_family_id", b"_family_id", "_image_url", b"_image_url", "_price", b"_price", "_recommendable", b"_recommendable", "_size", b"_size", "_title", b"_title", "_url", b"_url", "adult", b"adult", "audience", b"audience", "available", b"available", "barred", b"barred", "brand", b"brand", "category", b"category", "colour", b"colour", "events", b"events", "family", b"family", "family_id", b"family_id", "image_url", b"image_url", "price", b"price", "recommendable", b"recommendable", "size", b"size", "title", b"title", "url", b"url"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_adult", b"_adult", "_available", b"_available", "_barred", b"_barred", "_brand", b"_brand", "_category", b"_category", "_colour", b"_colour", "_family", b"_family", "_family_id", b"_family_id", "_image_url", b"_image_url", "_price", b"_price", "_recommendable", b"_recommendable", "_size", b"_size", "_title", b"_title", "_url", b"_url", "adult", b"adult", "available", b"available", "barred", b"barred", "brand", b"brand", "category", b"category", "colour", b"colour", "family", b"family", "family_id", b"family_id", "image_url", b"image_url", "price", b"price", "recommendable", b"recommendable", "size", b"size", "title", b"title", "url", b"url"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_adult", b"_adult", "_available", b"_available", "_barred", b"_barred", "_brand", b"_brand", "_category", b"_category", "_colour", b"_colour", "_family", b"_family", "_family_id", b"_family_id", "_image_url", b"_image_url", "_price", b"_price", "_recommendable", b"_recommendable", "_size", b"_size", "_title", b"_title", "_url", b"_url", "adult", b"adult", "available", b"available", "barred", b"barred", "brand", b"brand", "category", b"category", "colour", b"colour", "family", b"family", "family_id", b"family_id", "image_url", b"image_url", "price", b"price", "recommendable", b"recommendable", "size", b"size", "title", b"title", "url", b"url"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_adult", b"_adult"]) -> typing.Literal["adult"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_audience", b"_audience"]) -> typing.Literal["audience"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_available", b"_available"]) -> typing.Literal["available"] | None: ...
     @typing.overload
@@ -124,8 +114,6 @@ class Card(google.protobuf.message.Message):
     def WhichOneof(self, oneof_group: typing.Literal["_category", b"_category"]) -> typing.Literal["category"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_colour", b"_colour"]) -> typing.Literal["colour"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_events", b"_events"]) -> typing.Literal["events"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_family", b"_family"]) -> typing.Literal["family"] | None: ...
     @typing.overload

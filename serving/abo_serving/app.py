@@ -6,52 +6,50 @@ from contextlib import suppress
 from pathlib import Path
 
 from flask import Flask, Response, g, request
-from werkzeug.exceptions import HTTPException
 
-from abo_core.errors import AboError, InputError, LiveError, NotPublishedError, QueueFullError
+from abo_core.errors import AboError, NotPublishedError
 from abo_core.settings import Settings, load_settings
-from abo_core.stores import StoreError
+from abo_core.settings import settings_file as find_settings_file
 from abo_core.stores.base import until
 from abo_serving.context import PATIENT_SECONDS, Context, as_json
-from abo_serving.cors import allow_origins
-from abo_serving.launch import ConsoleSetup
-from abo_serving.limits import MAX_BODY_BYTES
+from abo_serving.limits import BOOT_SECONDS, MAX_BODY_BYTES
 from abo_serving.locality import is_local, is_loopback
-from abo_serving.lookups import add_lookups
+from abo_serving.lookups import ROUTES, Lookups
+from abo_serving.messages import Headers, Reply, Request
 from abo_serving.metrics import METRICS_TYPE
 from abo_serving.openapi import openapi_document
-from abo_serving.problems import PROBLEM_TYPE, problem_body
+from abo_serving.problems import problem_of
 from abo_serving.writes import add_writes
 
 _PROBE_SECONDS = 0.5  # Kubernetes waits for one
 
 
 def create_app(
-    settings: Settings | None = None,
-    scratch: Path | None = None,
-    console: ConsoleSetup | None = None,
+    settings: Settings | None = None, scratch: Path | None = None, settings_file: Path | None = None
 ) -> Flask:
-    """Processes that share a `scratch` folder share their copies of session indexes."""
-    settings = settings or load_settings()
+    """Return the whole API as a WSGI app. Processes with one `scratch` folder share its files."""
+    if settings is None:
+        settings, settings_file = load_settings(), find_settings_file()
     app = Flask(__name__, static_folder=None)
     app.config["MAX_CONTENT_LENGTH"] = MAX_BODY_BYTES
     app.url_map.merge_slashes = False  # which would answer with a redirect in HTML
-    context = app.extensions["abo"] = Context(settings, scratch or _own_folder(app))
+    context = app.extensions["abo"] = Context(settings, scratch or _own_folder(app), settings_file)
     with suppress(AboError), until(time.monotonic() + PATIENT_SECONDS):
-        if settings.sessions.enabled:
-            context.retailers.shop(None).sessions.warm_up()
-    with suppress(AboError), until(time.monotonic() + PATIENT_SECONDS):
-        context.retailers.require_ready()  # connecting takes longer than a lookup may
-    add_lookups(app, context)
+        context.retailers.recommender().context(BOOT_SECONDS)
+    lookups = Lookups(context)
+
+    def look_up() -> Response:
+        return _response(lookups.reply(ROUTES[request.path], _request(request.get_data())))
+
+    for path, route in ROUTES.items():
+        app.add_url_rule(path, path, look_up, methods=[route.method])
     add_writes(app, context)
-    if settings.serve.cors_origins:
-        allow_origins(app, settings.serve.cors_origins)
 
     def is_operator() -> bool:
         """Say whether the request came by a way that the public does not have."""
         if request.environ.get("SERVER_PORT") == str(settings.serve.metrics_port):
             return True
-        return is_loopback(settings.serve.host) and is_local(request.environ)
+        return is_loopback(settings.serve.host) and is_local(_request())
 
     @app.get("/healthz")
     def health() -> Response:
@@ -79,39 +77,24 @@ def create_app(
 
     @app.before_request
     def start_clock() -> None:
-        g.started = time.perf_counter()
+        g.started = time.monotonic()
 
     @app.after_request
     def count(response: Response) -> Response:
         rule = request.url_rule
-        seconds = time.perf_counter() - g.started
+        seconds = time.monotonic() - g.started
         context.metrics.count_request(rule.rule if rule else "other", response.status_code, seconds)
+        if request.path in ROUTES:
+            origin = (request.origin or "").encode("latin-1", "replace")
+            response.headers.extend(
+                _as_text(context.cors.headers(origin, request.method == "OPTIONS"))
+            )
         return response
 
-    @app.errorhandler(AboError)
-    def refuse(error: AboError) -> Response:
-        if isinstance(error, InputError):
-            return _problem(400, str(error))
-        detail = str(error)
-        if isinstance(error, StoreError | LiveError):  # these name files and hosts
-            app.logger.warning("%s", error)
-            detail = (
-                "the store cannot be read"
-                if isinstance(error, StoreError)
-                else "the live layer is down"
-            )
-        return _problem(
-            429 if isinstance(error, QueueFullError) else 503, detail, [("Retry-After", "1")]
-        )
+    @app.errorhandler(Exception)
+    def refuse(error: Exception) -> Response:
+        return _response(problem_of(error))
 
-    @app.errorhandler(HTTPException)  # Flask logs any other exception and brings it here as a 500
-    def http_error(error: HTTPException) -> Response:
-        return _problem(error.code or 500, error.description or error.name, error.get_headers())
-
-    if console:
-        from abo_serving.console import add_console
-
-        add_console(app, context, console)
     return app
 
 
@@ -120,5 +103,15 @@ def _own_folder(app: Flask) -> Path:
     return Path(folder.name)
 
 
-def _problem(status: int, detail: str, headers: list[tuple[str, str]] | None = None) -> Response:
-    return Response(problem_body(status, detail), status, headers, content_type=PROBLEM_TYPE)
+def _request(body: bytes = b"") -> Request:
+    return Request.from_wsgi(request.environ, body, g.started)
+
+
+def _response(reply: Reply) -> Response:
+    return Response(
+        reply.body, reply.status, _as_text(reply.headers), content_type=reply.content_type.decode()
+    )
+
+
+def _as_text(headers: Headers) -> list[tuple[str, str]]:
+    return [(name.decode(), value.decode("latin-1")) for name, value in headers]

@@ -1,27 +1,38 @@
 """Recently read rows of a remote store. A generation never changes, so none goes stale."""
 
 import threading
-from collections import OrderedDict
-from collections.abc import Iterable
-from contextlib import nullcontext
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import nullcontext, suppress
+from dataclasses import dataclass
+from itertools import groupby
 
-from abo_core.storage.codec import SESSIONS
-from abo_core.stores import KeyPrefix, Readable
-from abo_core.stores.base import DEADLINE
+from cachetools import LRUCache
+
+from abo_core.storage.codec import SESSIONS, TABLE
+from abo_core.stores import KeyPrefix, Readable, StoreError
+from abo_core.stores.base import DEADLINE, before_waiting, until
 from abo_serving.admission import Admission
 
-_Key = tuple[KeyPrefix, str]
-_ENTRY_BYTES = 400  # what Python needs to hold one, besides its id and value
+WARMING_SECONDS = 2  # by which a switch of generation may be delayed
+_WARMED_AT_ONCE = 200
+_ENTRY_BYTES = 500  # what Python needs to hold one, besides its id and value
+
+
+@dataclass(slots=True)
+class _Entry:
+    row: bytes | None  # None for an absent one
+    size: int
+    hits: int = 1
 
 
 class CachedStore(Readable):
     def __init__(self, store: Readable, megabytes: float) -> None:
         self._store, self._admission = store, Admission()
         self._lock = threading.Lock()
-        # The least recently used come first. An absent row is None.
-        self._rows: OrderedDict[_Key, bytes | None] = OrderedDict()
-        self._room = megabytes * 2**20
-        self._current: dict[str, int] = {}  # the generation that each retailer last read
+        self._entries: LRUCache[tuple[KeyPrefix, str], _Entry] = LRUCache(
+            megabytes * 2**20, lambda entry: entry.size
+        )
 
     def read_record(self, name: str) -> tuple[int, bytes] | None:
         return self._store.read_record(name)
@@ -32,41 +43,49 @@ class CachedStore(Readable):
     def record_names(self, topic: str) -> list[str]:
         return self._store.record_names(topic)
 
+    def scan(self, prefix: KeyPrefix) -> Iterator[tuple[str, bytes]]:
+        return self._store.scan(prefix)
+
     def read(self, prefix: KeyPrefix, ids: Iterable[str]) -> dict[str, bytes]:
-        if prefix.kind == SESSIONS:  # read once, and far too large
+        if prefix.kind in (SESSIONS, TABLE):  # read once, and far too large
             return self._store.read(prefix, ids)
         rows, unknown = dict[str, bytes](), []
         with self._lock:
             for row_id in ids:
-                if (key := (prefix, row_id)) not in self._rows:
+                if (entry := self._entries.get((prefix, row_id))) is None:
                     unknown.append(row_id)
-                    continue
-                self._rows.move_to_end(key)
-                if (row := self._rows[key]) is not None:
-                    rows[row_id] = row
+                elif entry.row is not None:
+                    rows[row_id] = entry.row
+                    entry.hits += 1
         if unknown:
+            before_waiting()
             with self._admission.turn() if DEADLINE.get() else nullcontext():
-                rows |= self._store.read(prefix, unknown)
-            with self._lock:
-                self._current[prefix.retailer] = prefix.generation
-                for row_id in unknown:
-                    self._keep((prefix, row_id), rows.get(row_id))
+                rows |= self._fetch(prefix, unknown)
         return rows
 
-    def _keep(self, key: _Key, row: bytes | None) -> None:
-        """A new row pushes out two of an earlier generation, so that those do not fill the room."""
-        if key not in self._rows:
-            self._rows[key] = row
-            self._room -= _size(key, row)
-        dropped = 0
-        while self._rows:
-            oldest, _ = next(iter(self._rows))
-            is_past = dropped < 2 and oldest.generation != self._current[oldest.retailer]
-            if self._room >= 0 and not is_past:
-                return
-            self._room += _size(*self._rows.popitem(last=False))
-            dropped += 1
+    def warm(self, retailer: str, old: int, new: int) -> None:
+        """Read from the new generation what lookups have asked of the old, the most asked first."""
+        with self._lock:
+            asked = [
+                (key, entry.hits)
+                for key, entry in self._entries.items()
+                if key[0][:2] == (retailer, old)
+            ]
+        keys = [key for key, _ in sorted(asked, key=lambda pair: -pair[1])]
+        with suppress(StoreError), until(deadline := time.monotonic() + WARMING_SECONDS):
+            for start in range(0, len(keys), _WARMED_AT_ONCE):
+                for prefix, some in groupby(
+                    sorted(keys[start : start + _WARMED_AT_ONCE]), lambda key: key[0]
+                ):
+                    if time.monotonic() > deadline:
+                        return
+                    self._fetch(prefix._replace(generation=new), [row_id for _, row_id in some])
 
-
-def _size(key: _Key, row: bytes | None) -> int:
-    return _ENTRY_BYTES + len(key[1]) + len(row or b"")
+    def _fetch(self, prefix: KeyPrefix, ids: list[str]) -> dict[str, bytes]:
+        rows = self._store.read(prefix, ids)
+        with self._lock:
+            for row_id in ids:
+                row = rows.get(row_id)
+                if (size := _ENTRY_BYTES + len(row_id) + len(row or b"")) <= self._entries.maxsize:
+                    self._entries[prefix, row_id] = _Entry(row, size)
+        return rows

@@ -9,6 +9,7 @@ from pydantic_core import to_json
 from abo_core.settings import Settings
 from abo_core.stores import Readable, Store, is_bigtable, open_store
 from abo_serving.cache import CachedStore
+from abo_serving.cors import Cors
 from abo_serving.exposures import ExposureLog
 from abo_serving.keys import Keys
 from abo_serving.metrics import Metrics
@@ -19,15 +20,18 @@ LIVE_IS_OFF = "this server has no live layer; set live.redis"
 
 
 class Context:
-    def __init__(self, settings: Settings, scratch: Path) -> None:
+    def __init__(
+        self, settings: Settings, scratch: Path, settings_file: Path | None = None
+    ) -> None:
         self.settings, self.store = settings, _open(settings)
-        self.retailers = Retailers(self.store, settings, scratch)
+        self.retailers = Retailers(self.store, settings, scratch, settings_file)
+        self.cors = Cors(settings.serve.cors_origins)
         self.keys, self.metrics = Keys(self.store), Metrics(self.store)
         self.exposures = ExposureLog(settings.home, self.store)
 
     @cached_property
     def writable(self) -> Store:
-        """Through the loader's app profile, as the servers' allows no compare-and-set."""
+        """Return the store under the loader's app profile, which allows compare-and-set."""
         return open_store(self.settings)
 
 

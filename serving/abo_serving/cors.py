@@ -2,19 +2,22 @@
 
 from collections.abc import Collection
 
-from flask import Flask, Response, request
+from abo_serving.messages import Headers
+
+_VARY = ((b"Vary", b"Origin"),)
+_PREFLIGHT = (
+    (b"Access-Control-Allow-Headers", b"Authorization, Content-Type"),
+    (b"Access-Control-Max-Age", b"7200"),
+)
 
 
-def allow_origins(app: Flask, origins: Collection[str]) -> None:
-    allowed = {own.strip().rstrip("/").lower() for own in origins}
+class Cors:
+    def __init__(self, origins: Collection[str]) -> None:
+        self._allowed = {origin.strip().rstrip("/").lower().encode() for origin in origins}
 
-    @app.after_request
-    def add_headers(response: Response) -> Response:
-        if request.path.startswith("/v1/recommendations"):
-            response.vary.add("Origin")
-            if request.origin and ("*" in allowed or request.origin in allowed):
-                response.access_control_allow_origin = request.origin
-                if request.method == "OPTIONS":
-                    response.headers["Access-Control-Allow-Headers"] = "Authorization, Content-Type"
-                    response.access_control_max_age = 7200
-        return response
+    def headers(self, origin: bytes | None, is_preflight: bool = False) -> Headers:
+        if not self._allowed:
+            return ()
+        if not (origin and (b"*" in self._allowed or origin in self._allowed)):
+            return _VARY
+        return *_VARY, (b"Access-Control-Allow-Origin", origin), *_PREFLIGHT * is_preflight

@@ -1,4 +1,4 @@
-"""Noting who saw which variant, and writing that down behind the lookups' backs."""
+"""Noting who saw which variant, and writing that down in the background."""
 
 import atexit
 import logging
@@ -6,11 +6,12 @@ import threading
 import time
 from collections import deque
 from itertools import groupby
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
+from abo_core.settings.home import Home
 from abo_core.storage.access import Access
-from abo_core.storage.home import Home
 from abo_core.stores import Readable
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 1.0, 60.0  # it doubles, so that results begin to show at once
@@ -38,8 +39,8 @@ class ExposureLog:
 
         with self._writing:
             taken = [self._waiting.popleft() for _ in range(len(self._waiting))]
-            for key, own in groupby(sorted(taken, key=lambda own: own[0]), lambda own: own[0]):
-                (retailer, name, user_key), rows = key, [row for _, row in own]
+            for key, group in groupby(sorted(taken, key=itemgetter(0)), itemgetter(0)):
+                (retailer, name, user_key), rows = key, [row for _, row in group]
                 try:
                     # Otherwise the retailer was deleted, and writing would bring its folder back.
                     if Access.read(self._store, retailer).user_key == user_key.hex():

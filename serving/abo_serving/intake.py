@@ -1,17 +1,15 @@
-"""Taking in events and product updates."""
+"""Reading posted events and product updates. A request is checked whole before any is taken."""
 
+from collections.abc import Mapping
+from functools import lru_cache
 from typing import Annotated, Any, Generic, TypeVar
 
-from pydantic import Field, TypeAdapter, ValidationError
+from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 from pydantic_core import from_json
 
+from abo_core.domain.attributes import Kind
 from abo_core.errors import InputError
-from abo_core.live.connection import connect
-from abo_core.live.messages import as_messages
-from abo_core.live.posted import PostedEvent, PostedItem
-from abo_core.live.queues import open_queue
-from abo_core.live.updates import Updates
-from abo_core.settings import LiveSettings
+from abo_core.live.posted import PostedEvent, posted_item
 from abo_serving.limits import MAX_POSTED
 
 T = TypeVar("T")
@@ -35,7 +33,7 @@ class _Body(Generic[T]):
         except ValidationError as error:  # whose own text would quote the values
             first = error.errors()[0]
             place = "".join(
-                f"[{own}]" if isinstance(own, int) else f".{own:.60}" for own in first["loc"]
+                f"[{part}]" if isinstance(part, int) else f".{part:.60}" for part in first["loc"]
             )
             raise InputError(
                 f"{self._name}{place}: {first['msg'].removeprefix('Value error, ')}"
@@ -45,22 +43,21 @@ class _Body(Generic[T]):
 
 
 _EVENTS: _Body[PostedEvent] = _Body("events", PostedEvent)
-_ITEMS: _Body[PostedItem] = _Body("items", PostedItem)
 
 
-class Intake:
-    """A request is checked whole before any of it is taken. Both return how many were."""
+def read_events(body: bytes) -> list[PostedEvent]:
+    return _EVENTS.read(body)
 
-    def __init__(self, settings: LiveSettings) -> None:
-        self._settings = settings
-        self._queue, self._redis = open_queue(settings), connect(settings, timeout=5)
 
-    def events(self, retailer: str, user_key: bytes, body: bytes) -> int:
-        if events := _EVENTS.read(body):
-            self._queue.send(list(as_messages(events, retailer, user_key)))
-        return len(events)
+def read_items(body: bytes, declared: Mapping[str, Kind]) -> list[tuple[str, dict[str, Any]]]:
+    """Return each product's id with the attributes that are given."""
+    items = (
+        item.model_dump(by_alias=True, exclude_none=True)
+        for item in _items(*declared.items()).read(body)
+    )
+    return [(values.pop("item_id"), values) for values in items]
 
-    def items(self, retailer: str, body: bytes) -> int:
-        if items := _ITEMS.read(body):
-            Updates(self._redis, self._settings, retailer).put(items)
-        return len(items)
+
+@lru_cache(maxsize=64)
+def _items(*declared: tuple[str, Kind]) -> "_Body[BaseModel]":
+    return _Body("items", posted_item(*declared))

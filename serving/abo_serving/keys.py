@@ -4,9 +4,9 @@ from werkzeug.datastructures import WWWAuthenticate
 from werkzeug.exceptions import Unauthorized
 
 from abo_core.domain.names import Role
+from abo_core.settings.home import MAX_RETAILER_LENGTH
 from abo_core.storage.access import Access
 from abo_core.storage.documents import Followed
-from abo_core.storage.home import MAX_RETAILER_LENGTH
 from abo_core.storage.shopper_tokens import TokenError, session_of
 from abo_core.stores import Readable
 

@@ -11,4 +11,5 @@ REQUEST_SECONDS = 10  # to send a request, and again to take its answer
 KEEP_ALIVE_SECONDS = 620  # above the 600 of Google's load balancers, so that they close first
 
 IDS_PER_DEADLINE = 20  # a larger batch may wait longer for the store
-ARRIVED = "abo.arrived"  # in the WSGI environment: when the deadline began, by `time.monotonic`
+MAX_CONNECTIONS = 4096  # of one worker
+BOOT_SECONDS = 90  # that a starting worker waits for the live generation

@@ -1,7 +1,7 @@
 """Prometheus metrics. No label holds a value that a client chose."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 
 from prometheus_client import CollectorRegistry, Counter, Histogram, generate_latest
@@ -9,9 +9,11 @@ from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.multiprocess import MultiProcessCollector
 from prometheus_client.registry import Collector
 
+from abo_core.domain.names import DEFAULT_PLACEMENT
 from abo_core.errors import AboError
 from abo_core.storage.control import status
 from abo_core.stores import Readable
+from abo_recommend.answers import Answer
 
 METRICS_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 _BUCKETS = (0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.15, 0.5, 2.5)
@@ -27,25 +29,25 @@ _GAUGES: list[tuple[str, str, Callable[[Iterable[float]], float]]] = [
 class Metrics:
     def __init__(self, store: Readable) -> None:
         self._store, self._registry = store, CollectorRegistry()
-        own: CollectorRegistry | None = self._registry
+        registry: CollectorRegistry | None = self._registry
         if "PROMETHEUS_MULTIPROC_DIR" in os.environ:
             # Each worker counts in files there. A dead worker's stay, so totals never fall.
             MultiProcessCollector(self._registry)  # type: ignore[no-untyped-call]
-            own = None
+            registry = None
         requests = Counter(
-            "abo_requests_total", "HTTP requests.", ["route", "status"], registry=own
+            "abo_requests_total", "HTTP requests.", ["route", "status"], registry=registry
         )
         durations = Histogram(
             "abo_request_duration_seconds",
             "Time spent on a request.",
             ["route"],
             buckets=_BUCKETS,
-            registry=own,
+            registry=registry,
         )
         lookups = Counter(
-            "abo_lookups_total", "Ids looked up.", ["placement", "outcome"], registry=own
+            "abo_lookups_total", "Ids looked up.", ["placement", "outcome"], registry=registry
         )
-        self.events = Counter("abo_events_total", "Live events accepted.", registry=own)
+        self.events = Counter("abo_events_total", "Live events accepted.", registry=registry)
         # Finding a series by its labels costs more than counting does.
         self._requests = cache(requests.labels)
         self._durations = cache(durations.labels)
@@ -55,10 +57,15 @@ class Metrics:
         self._requests(route, status_code).inc()
         self._durations(route).observe(seconds)
 
-    def count_lookups(self, placement: str, results: Iterable[Mapping[str, object]]) -> None:
-        for result in results:
-            outcome = "fallback" if result["fallback"] else "list" if result["items"] else "empty"
-            self._lookups(placement, outcome).inc()
+    def count_lookups(self, answer: Answer) -> None:
+        """A placement's name is the shop's choice, as an unknown one gets no answer."""
+        placement = answer.query.options.placement
+        if answer.query.is_session and placement == DEFAULT_PLACEMENT:
+            placement = "session"
+        for is_fallback, length in zip(answer.fallbacks, answer.lengths, strict=True):
+            self._lookups(
+                placement, "fallback" if is_fallback else "list" if length else "empty"
+            ).inc()
 
     def render(self, names_retailers: bool) -> bytes:
         gauges = _StoreCollector(self._store, names_retailers)

@@ -2,44 +2,26 @@
 
 from typing import Any
 
-from abo_core.domain.names import DEFAULT_PLACEMENT, FACETS, MAX_ID_BYTES, PLACEMENTS
-from abo_core.live.posted import PostedEvent, PostedItem
-from abo_core.reader import FIELDS
-from abo_serving.limits import MAX_BATCH, MAX_BODY_BYTES, MAX_EXCLUDE, MAX_POSTED
-from abo_serving.parameters import Hiding
+from pydantic import TypeAdapter
+
+from abo_core.domain.attributes import STANDARD_ATTRIBUTES
+from abo_core.domain.names import MAX_ID_BYTES
+from abo_core.live.posted import PostedEvent, posted_item
+from abo_recommend.query import OPTION_HINTS, Options
+from abo_serving.limits import MAX_BODY_BYTES, MAX_POSTED
+from abo_serving.parameters import Asker, BatchRequest, Hiding, SessionRequest, Subject
 from abo_serving.problems import PROBLEM_TYPE
 
 Json = dict[str, Any]
 
 _TEXT = {"type": "string"}
 _ID = _TEXT | {"minLength": 1, "maxLength": MAX_ID_BYTES}
-_OPTIONS: dict[str, Json] = {
-    "placement": _TEXT | {"enum": PLACEMENTS, "default": DEFAULT_PLACEMENT},
-    "limit": {"type": "integer", "minimum": 1, "description": "The whole list by default."},
-    "exclude": {
-        "type": "array",
-        "items": _TEXT,
-        "maxItems": MAX_EXCLUDE,
-        "description": "Each value excludes itself and its comma-separated parts.",
-    },
-    "fields": {
-        "type": "array",
-        "items": _TEXT | {"enum": FIELDS},
-        "description": "Attributes to add to each item.",
-    },
-    "visitor_id": _ID | {"description": "Enters the visitor into a running experiment."},
-    "retailer": _TEXT | {"description": "The server's own by default."},
-}
 _PROBLEMS = {
     400: "A parameter is wrong.",
     401: "The API key is missing or wrong.",
     404: "The retailer is unknown, or the live layer is off.",
     413: f"The body is over {MAX_BODY_BYTES:,} bytes.",
     503: "Nothing is published yet, or the store cannot be read.",
-}
-_KEYED: Json = {
-    "security": [{"key": []}],
-    "parameters": [{"name": "retailer", "in": "query", "schema": _OPTIONS["retailer"]}],
 }
 _WRITE_PROBLEMS = {429: "The queue is full."}
 
@@ -58,15 +40,8 @@ def openapi_document() -> Json:
 
 
 def _paths() -> Json:
-    single = {
-        "item_id": _ID | {"description": "Looked up as a product id, then as a family id."},
-        "family_id": _ID | {"description": "In place of item_id: a family id only."},
-    }
     recommendations = {
-        "parameters": [
-            {"name": name, "in": "query", "schema": schema}
-            for name, schema in (single | _OPTIONS).items()
-        ],
+        "parameters": _parameters(*Subject.model_fields, *OPTION_HINTS, *Asker.model_fields),
         **_operation(
             "recommendations", "One list", _content("Recommendations"), 400, 401, 404, 503
         ),
@@ -94,13 +69,10 @@ def _paths() -> Json:
 
 
 def _schemas() -> Json:
-    ids = _array(_ID) | {"maxItems": MAX_BATCH}
     attributes = {
-        name: {"type": ["number" if name == "price" else "string", "null"]} for name in FIELDS
-    }
-    session_options = {name: own for name, own in _OPTIONS.items() if name != "placement"}
-    session_options["facets"] = _array(_TEXT | {"enum": FACETS}) | {
-        "description": "Only products that share these with the newest one."
+        name: {"type": [{"number": "number", "flag": "boolean"}.get(kind, "string"), "null"]}
+        for name, kind in STANDARD_ATTRIBUTES.items()
+        if name != "item_id"
     }
     tested = {"variant": _TEXT, "attribution_token": _TEXT}
     listed = {
@@ -113,18 +85,13 @@ def _schemas() -> Json:
         "Batch": _object(
             {"generation": _TEXT, "results": _array(_object({"item_id": _ID, **listed}))}, tested
         ),
-        "BatchRequest": {
-            **_object({}, {"item_ids": ids, "family_ids": ids, **_OPTIONS}),
-            "oneOf": [{"required": ["item_ids"]}, {"required": ["family_ids"]}],
-            "additionalProperties": False,
-        },
-        "SessionRequest": {
-            **_object({}, {"item_ids": ids, "session_id": _ID, **session_options}),
-            "anyOf": [{"required": ["item_ids"]}, {"required": ["session_id"]}],
-            "additionalProperties": False,
-        },
+        "BatchRequest": BatchRequest.model_json_schema()
+        | {"oneOf": [{"required": ["item_ids"]}, {"required": ["family_ids"]}]},
+        "SessionRequest": SessionRequest.model_json_schema()
+        | {"anyOf": [{"required": ["item_ids"]}, {"required": ["session_id"]}]},
         "Event": PostedEvent.model_json_schema(),
-        "Product": PostedItem.model_json_schema(),
+        "Product": posted_item().model_json_schema()
+        | {"additionalProperties": {"description": "A declared attribute."}},
         "Hiding": Hiding.model_json_schema(),
         "HiddenCount": _object({"hidden": {"type": "integer"}}),
         "Hidden": _object({"item_ids": _array(_ID)}),
@@ -136,12 +103,40 @@ def _schemas() -> Json:
     }
 
 
+def _parameters(*names: str) -> list[Json]:
+    schemas = Subject.model_json_schema()["properties"] | Asker.model_json_schema()["properties"]
+    for name, hint in OPTION_HINTS.items():
+        schemas[name] = TypeAdapter(hint).json_schema() | {"default": Options._field_defaults[name]}
+    parameters = []
+    for name in names:
+        schema = {
+            key: value
+            for key, value in schemas[name].items()
+            if key != "title" and value not in (None, "", ())
+        }
+        schema |= schema.pop("anyOf", [{}])[0]  # a query string has no null
+        parameters.append(
+            {
+                "name": name,
+                "in": "query",
+                "description": schema.pop("description"),
+                "schema": schema,
+            }
+        )
+    return parameters
+
+
+def _keyed() -> Json:
+    return {"security": [{"key": []}], "parameters": _parameters("retailer")}
+
+
 def _hidden() -> Json:
     change = _operation("hide", "Applied within two seconds", _content("HiddenCount"), *_PROBLEMS)
     return {
-        "get": _operation("hidden", "The hidden products", _content("Hidden"), *_PROBLEMS) | _KEYED,
+        "get": _operation("hidden", "The hidden products", _content("Hidden"), *_PROBLEMS)
+        | _keyed(),
         "post": change
-        | _KEYED
+        | _keyed()
         | {"requestBody": {"required": True, "content": _content("Hiding")}},
     }
 
@@ -153,7 +148,7 @@ def _write(name: str, schema: str, summary: str) -> Json:
     operation["responses"]["202"] = operation["responses"].pop("200")
     return (
         operation
-        | _KEYED
+        | _keyed()
         | {
             "requestBody": {"required": True, "content": {"application/json": {"schema": body}}},
         }

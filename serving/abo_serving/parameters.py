@@ -1,93 +1,118 @@
-"""Reading a lookup from a query string or a JSON body."""
+"""Reading a query from a query string or a JSON body. `Options` defines most of what it holds."""
 
-from typing import Annotated, NamedTuple, TypeVar
-from urllib.parse import parse_qs
+import re
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import Annotated, Any, NamedTuple, TypeVar
+from urllib.parse import parse_qs, unquote_plus
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
 
-from abo_core.domain.names import DEFAULT_PLACEMENT, MAX_ID_BYTES, split_commas
+from abo_core.domain.names import MAX_ID_BYTES, split_commas
 from abo_core.domain.placeholders import PLACEHOLDERS
 from abo_core.errors import InputError
+from abo_recommend.query import LIST_OPTIONS, OPTION_HINTS, Options, Query, checked_options
 from abo_serving.limits import MAX_BATCH, MAX_EXCLUDE, MAX_HIDDEN_AT_ONCE
 
 _PLACEHOLDERS = frozenset(PLACEHOLDERS)
-Query = dict[str, list[str]]
+_LONGEST_REMEMBERED = 2000  # bytes of a query string
 _Ids = Annotated[list[str], Field(max_length=MAX_BATCH)]
+Id = Annotated[str, Field(min_length=1, max_length=MAX_ID_BYTES)]
+
+M = TypeVar("M", bound=BaseModel)
 
 
 class Lookup(NamedTuple):
-    ids: list[str]
-    family: bool
+    query: Query
     retailer: str | None
-    placement: str
-    limit: int | None
-    exclude: set[str]
-    fields: list[str]
-    facets: list[str]
-    visitor: str | None
+    session_id: str | None = None
 
 
-class _Options(BaseModel):
+class _Strict(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True)
 
-    retailer: str | None = None
-    visitor_id: str | None = None
-    limit: int | None = None
-    exclude: list[str] | str | None = None
-    fields: list[str] | str | None = None
+
+class Asker(_Strict):
+    visitor_id: Annotated[
+        str | None, Field(description="Enters the visitor into a running experiment.")
+    ] = None
+    retailer: Annotated[str | None, Field(description="The server's own by default.")] = None
 
 
-class _BatchBody(_Options):
+class Subject(_Strict):
+    item_id: Annotated[
+        Id | None, Field(description="Looked up as a product id, then as a family id.")
+    ] = None
+    family_id: Annotated[Id | None, Field(description="In place of item_id: a family id only.")] = (
+        None
+    )
+
+
+_option_fields: dict[str, Any] = {
+    name: (hint | str | None if name in LIST_OPTIONS else hint | None, None)
+    for name, hint in OPTION_HINTS.items()
+}
+_WithOptions = create_model("_WithOptions", __base__=Asker, **_option_fields)
+
+
+class BatchRequest(_WithOptions):
     item_ids: _Ids | None = None
     family_ids: _Ids | None = None
-    placement: str | None = None
 
 
-class _SessionBody(_Options):
+class SessionRequest(_WithOptions):
     item_ids: _Ids | None = None
-    session_id: Annotated[str, Field(min_length=1, max_length=MAX_ID_BYTES)] | None = None
-    facets: list[str] | str | None = None
+    session_id: Id | None = None
 
 
-class Hiding(BaseModel):
-    model_config = ConfigDict(extra="forbid", strict=True)
-
+class Hiding(_Strict):
     hide: Annotated[list[str], Field(max_length=MAX_HIDDEN_AT_ONCE)] = []
     unhide: Annotated[list[str], Field(max_length=MAX_HIDDEN_AT_ONCE)] = []
 
 
-M = TypeVar("M", bound=BaseModel)
-B = TypeVar("B", bound=_Options)
+# These differ from one request to the next. The rest of a query string seldom does.
+_IDS = re.compile(rf"(?:^|&)({'|'.join([*Subject.model_fields, 'visitor_id'])})=([^&]+)".encode())
 
 
 def single_lookup(query_string: bytes) -> Lookup:
-    query = _parse(query_string)
-    family = "family_id" in query
-    asked = _one(query, "family_id" if family else "item_id")
-    if asked is None or (family and "item_id" in query):
+    parts = _IDS.split(query_string)
+    rest = b"&".join(parts[::3])
+    options, retailer = (_remembered if len(rest) < _LONGEST_REMEMBERED else _options)(rest)
+    ids = {name: _unquoted(value) for name, value in zip(parts[1::3], parts[2::3], strict=True)}
+    if len(ids) < len(parts) // 3:
+        raise InputError(f"{max(ids, key=parts[1::3].count).decode()} is given several times")
+    visitor = _visitor(ids.pop(b"visitor_id", None))
+    if len(ids) > 1:
         raise InputError("expected either item_id or family_id")
-    return _lookup([asked], family, query)
+    return Lookup(
+        Query(list(ids.values()), options, visitor, False, b"family_id" in ids, not ids), retailer
+    )
 
 
 def batch_lookup(query_string: bytes, body: bytes) -> Lookup:
-    batch, query = _read_body(_BatchBody, query_string, body)
-    family = batch.family_ids is not None
-    ids = batch.family_ids if family else batch.item_ids
-    if ids is None or (family and batch.item_ids is not None):
+    batch = parse_body(BatchRequest, body)
+    is_of_families = batch.family_ids is not None
+    ids = batch.family_ids if is_of_families else batch.item_ids
+    if ids is None or (is_of_families and batch.item_ids is not None):
         raise InputError("expected either item_ids or family_ids")
-    return _lookup(ids, family, query)
+    options, retailer, visitor = _merged(query_string, batch)
+    return Lookup(Query(ids, options, visitor, families_only=is_of_families), retailer)
 
 
-def session_lookup(query_string: bytes, body: bytes) -> tuple[Lookup, str | None]:
-    """And the session's id, if one is named."""
-    session, query = _read_body(_SessionBody, query_string, body)
+def session_lookup(query_string: bytes, body: bytes) -> Lookup:
+    session = parse_body(SessionRequest, body)
     if session.item_ids is None and session.session_id is None:
         raise InputError("expected item_ids, session_id or both")
-    return _lookup(session.item_ids or [], False, query), session.session_id
+    options, retailer, visitor = _merged(query_string, session)
+    return Lookup(
+        Query(session.item_ids or [], options, visitor, is_session=True),
+        retailer,
+        session.session_id,
+    )
 
 
 def named_retailer(query_string: bytes) -> str | None:
-    return _one(_parse(query_string), "retailer")
+    return _parse(query_string).get("retailer")
 
 
 def parse_body(kind: type[M], body: bytes) -> M:
@@ -99,55 +124,58 @@ def parse_body(kind: type[M], body: bytes) -> M:
         raise InputError(f"{name:.60}: {first['msg']}") from None
 
 
-def _read_body(kind: type[B], query_string: bytes, body: bytes) -> tuple[B, Query]:
-    """Options may be in the query string or the body, which wins."""
-    given, query = parse_body(kind, body), _parse(query_string)
-    for name in (*_Options.model_fields, "placement", "facets"):
-        if (value := getattr(given, name, None)) is not None:
-            query[name] = value if isinstance(value, list) else [str(value)]
-    return given, query
+def _merged(query_string: bytes, body: Asker) -> tuple[Options, str | None, str | None]:
+    """Return the options, the retailer and the visitor. The body wins over the query string."""
+    values = _parse(query_string) if query_string else {}
+    values |= {
+        name: value
+        for name in body.model_fields_set
+        if (value := getattr(body, name)) not in (None, "")
+    }
+    return _as_options(values), values.get("retailer"), _visitor(values.get("visitor_id"))
 
 
-def _parse(query_string: bytes) -> Query:
+def _options(query_string: bytes) -> tuple[Options, str | None]:
+    values = _parse(query_string)
+    return _as_options(values), values.get("retailer")
+
+
+_remembered = lru_cache(maxsize=1024)(_options)
+
+
+def _as_options(values: Mapping[str, Any]) -> Options:
+    options = {name: value for name, value in values.items() if name in OPTION_HINTS}
+    for name in LIST_OPTIONS.intersection(options):
+        whole = [options[name]] if isinstance(options[name], str) else options[name]
+        options[name] = [part for value in whole for part in split_commas(value)]
+        if name == "exclude":
+            if (count := len(options[name])) > MAX_EXCLUDE:
+                raise InputError(f"exclude holds {count:,} ids: expected at most {MAX_EXCLUDE:,}")
+            # An id may itself hold commas, so a value counts both whole and split.
+            options[name] = list({*whole, *options[name]})
+    return Options(**checked_options(options))
+
+
+def _parse(query_string: bytes) -> dict[str, Any]:
+    """Return the known parameters that are not empty. Only those of lists may repeat."""
     try:
-        return parse_qs(query_string.decode(), errors="strict")  # drops empty values
+        given = parse_qs(query_string.decode(), errors="strict")
     except UnicodeDecodeError:
         raise InputError("the query string is not UTF-8") from None
+    known = {name: values for name, values in given.items() if name in _WithOptions.model_fields}
+    for name, values in known.items():
+        if len(values) > 1 and name not in LIST_OPTIONS:
+            raise InputError(f"{name} is given {len(values)} times")
+    return {name: values if name in LIST_OPTIONS else values[0] for name, values in known.items()}
 
 
-def _one(query: Query, name: str) -> str | None:
-    values = query.get(name)
-    if values and len(values) > 1:
-        raise InputError(f"{name} is given {len(values)} times")
-    return values[0] if values else None
-
-
-def _parts(values: list[str]) -> list[str]:
-    return [part for value in values for part in split_commas(value)]
+def _unquoted(value: bytes) -> str:
+    try:
+        return unquote_plus(value.decode(), errors="strict")
+    except UnicodeDecodeError:
+        raise InputError("the query string is not UTF-8") from None
 
 
 def _visitor(given: str | None) -> str | None:
     """A page that sends "undefined" must not make one visitor of everybody."""
     return None if given in _PLACEHOLDERS else given
-
-
-def _lookup(ids: list[str], family: bool, query: Query) -> Lookup:
-    limit = _one(query, "limit")
-    if limit is not None and not (limit.isascii() and limit.isdigit() and len(limit) <= 20):
-        raise InputError(f"limit {limit!r:.60}: expected a whole number, 1 or more")
-    # An id may itself hold commas, so a value counts both whole and split.
-    whole = query.get("exclude", [])
-    parts = _parts(whole)
-    if len(parts) > MAX_EXCLUDE:
-        raise InputError(f"exclude holds {len(parts):,} ids: expected at most {MAX_EXCLUDE:,}")
-    return Lookup(
-        ids=ids,
-        family=family,
-        retailer=_one(query, "retailer"),
-        placement=_one(query, "placement") or DEFAULT_PLACEMENT,
-        limit=None if limit is None else int(limit),
-        exclude={*whole, *parts},
-        fields=_parts(query.get("fields", [])),
-        facets=_parts(query.get("facets", [])),
-        visitor=_visitor(_one(query, "visitor_id")),
-    )

@@ -13,42 +13,44 @@ from abo_core.domain.names import DEFAULT_RETAILER
 from abo_core.errors import AboError, NotPublishedError
 from abo_core.files import remove
 from abo_core.settings import Settings
-from abo_core.shop import Shop, lookup_redis
+from abo_core.settings.home import MAX_RETAILER_LENGTH
 from abo_core.storage.control import not_published, read_control
-from abo_core.storage.home import MAX_RETAILER_LENGTH
 from abo_core.stores import Readable, StoreError
+from abo_core.stores.base import before_waiting
+from abo_recommend.generation import Generation
+from abo_recommend.recommender import Recommender, lookup_redis
+from abo_recommend.warm_up import warm_up
+from abo_serving.cache import CachedStore
 
 _SWEEP_SECONDS = 10
 
 
 class Retailers:
-    def __init__(self, store: Readable, settings: Settings, scratch: Path) -> None:
-        self._store, self._own = store, settings.retailer
-        redis = lookup_redis(settings.live)
-        self._open = partial(Shop, store, settings=settings, redis=redis, scratch=scratch)
-        self._was_ready = False
-        self._shops = {self._own: self._open(self._own)}
+    def __init__(
+        self, store: Readable, settings: Settings, scratch: Path, settings_file: Path | None
+    ) -> None:
+        self._store, self._settings, self._scratch = store, settings, scratch
+        self._settings_file, self._redis = settings_file, lookup_redis(settings.live)
+        self._default, self._was_ready = settings.retailer, False
+        self._recommenders = {self._default: self._open(self._default)}
         threading.Thread(target=_keep_sweeping, args=[weakref.ref(self)], daemon=True).start()
 
-    def shop(self, retailer: str | None) -> Shop:
+    def recommender(self, retailer: str | None = None) -> Recommender:
         """Only published retailers get one, so made-up names cost no memory."""
-        retailer = retailer or self._own
-        if (shop := self._shops.get(retailer)) is None:
+        retailer = retailer or self._default
+        if (found := self._recommenders.get(retailer)) is None:
+            before_waiting()
             if len(retailer) > MAX_RETAILER_LENGTH or not self._is_published(retailer):
                 if self._any_published():
                     raise NotFound(f"unknown retailer {retailer!r:.110}")
                 raise not_published(retailer[:100])
-            shop = self._shops[retailer] = self._open(retailer)
-        return shop
+            found = self._recommenders.setdefault(retailer, self._open(retailer))
+        return found
 
     def drop_deleted(self) -> None:
         """Remove this server's copies of the retailers that the store no longer has."""
-        for retailer in self._shops.keys() - set(self._store.retailers()):
-            remove(self._shops[retailer].scratch)
-            if retailer == self._own:
-                self._shops[retailer] = self._open(retailer)
-            else:
-                del self._shops[retailer]
+        for retailer in self._recommenders.keys() - {self._default, *self._store.retailers()}:
+            remove(self._recommenders.pop(retailer).scratch)
 
     def require_ready(self) -> None:
         """It stays ready in an outage, or no server would be left to answer from memory."""
@@ -59,12 +61,27 @@ class Retailers:
             if not self._was_ready:
                 raise
 
+    def _open(self, retailer: str) -> Recommender:
+        """The server's own rules and placements are those of its default retailer."""
+        is_default = retailer == self._default
+        others = {"retailer": retailer, "merchandising": (), "placements": {}}
+        return Recommender(
+            self._store,
+            self._settings if is_default else self._settings.model_copy(update=others),
+            self._scratch,
+            self._redis,
+            polls=True,
+            never_idles=is_default,
+            settings_file=self._settings_file if is_default else None,
+            prepare=partial(_prepare, self._store, retailer, self._settings.sessions.enabled),
+        )
+
     def _require_published(self) -> None:
         """For a server that was given no retailer, any will do."""
         try:
-            self._shops[self._own].reader.generation()
+            self.recommender().context(wait=0.2)
         except NotPublishedError:
-            if self._own != DEFAULT_RETAILER or not self._any_published():
+            if self._default != DEFAULT_RETAILER or not self._any_published():
                 raise
 
     def _any_published(self) -> bool:
@@ -72,6 +89,16 @@ class Retailers:
 
     def _is_published(self, retailer: str) -> bool:
         return bool(read_control(self._store, retailer).live.id)
+
+
+def _prepare(
+    store: Readable, retailer: str, has_sessions: bool, old: Generation | None, new: Generation
+) -> None:
+    if has_sessions:
+        new.sessions()
+    warm_up(new, has_sessions)
+    if old and isinstance(store, CachedStore):
+        store.warm(retailer, old.id, new.id)
 
 
 def _keep_sweeping(reference: "weakref.ref[Retailers]") -> None:

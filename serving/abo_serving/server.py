@@ -6,20 +6,20 @@ its own. So it runs in a fresh process, on a socket that is opened here.
 
 import logging
 import os
-import secrets
 import socket
 import subprocess
 import sys
 from collections.abc import Callable
 from contextlib import ExitStack
+from pathlib import Path
 
 from abo_core.compute.signals import stopping_on_signals
-from abo_core.errors import AboError
+from abo_core.errors import AboError, needing_extra
+from abo_core.files import is_remote
 from abo_core.settings import Settings
-from abo_core.shop import lookup_redis
 from abo_core.storage.control import read_control
 from abo_core.stores import open_store
-from abo_serving.launch import ConsoleSetup, Launch, reads_are_open
+from abo_serving.launch import Launch, reads_are_open
 
 MAX_DEFAULT_WORKERS = 4
 
@@ -29,19 +29,19 @@ log = logging.getLogger(__name__)
 def serve(
     settings: Settings,
     on_ready: Callable[[str], None],
-    workshop: str | None = None,
-    on_console: Callable[[str], None] = lambda link: None,
+    settings_file: Path | None = None,
+    program: str = "abo_serving.master",
+    console_secret: str = "",
 ) -> None:
     """Block until SIGTERM or Ctrl-C, then finish the requests in flight and return.
 
-    `workshop` names the module that works for the console, and so switches that on.
+    `program` is the module that runs as gunicorn's master, by calling `master.main`.
     """
-    console = (
-        ConsoleSetup(workshop=workshop, secret=secrets.token_urlsafe(24)) if workshop else None
-    )
     with open_store(settings, serving=True) as store:
         read_control(store, settings.retailer)  # a store that can never work fails here, in a line
-    lookup_redis(settings.live)  # as does a missing extra
+    if settings.live.redis:
+        with needing_extra("live", "live.redis"):  # as does a missing extra
+            import abo_core.live.connection  # noqa: F401
     workers = settings.serve.workers or min(os.cpu_count() or 1, MAX_DEFAULT_WORKERS)
     needed = Settings(
         home=settings.home.absolute(),
@@ -51,24 +51,26 @@ def serve(
         sessions=settings.sessions,
         live=settings.live,
         merchandising=settings.merchandising,
-        publish=settings.publish,
+        placements=settings.placements,
         serve=settings.serve.model_copy(update={"workers": workers}),
     )
     host, ports = settings.serve.host, (settings.serve.port, settings.serve.metrics_port)
     with ExitStack() as stack:
         listeners = [stack.enter_context(_listen(host, port)) for port in ports if port is not None]
         url = f"http://{_address(host, listeners[0].getsockname()[1])}"
-        master, booted = _start_master(Launch(settings=needed, console=console), listeners)
+        watched = (
+            settings_file.absolute() if settings_file and not is_remote(settings_file) else None
+        )
+        launch = Launch(settings=needed, settings_file=watched, console_secret=console_secret)
+        master, booted = _start_master(program, launch, listeners)
 
-    with stopping_on_signals(master.terminate) as stopping:
+    with master, stopping_on_signals(master.terminate) as stopping:
         try:
             with os.fdopen(booted, "rb") as reports:
                 if len(reports.read(workers)) == workers and not stopping.is_set():
                     on_ready(url)
                     if not reads_are_open(settings.serve):
                         log.warning("lookups need a key: see abo keys create, or --open-reads")
-                    if console:
-                        on_console(f"{url}/console/login?secret={console.secret}")
             master.wait()
         finally:
             master.terminate()
@@ -96,16 +98,19 @@ def _listen(host: str, port: int) -> socket.socket:
 
 
 def _start_master(
-    launch: Launch, listeners: list[socket.socket]
+    program: str, launch: Launch, listeners: list[socket.socket]
 ) -> tuple[subprocess.Popen[bytes], int]:
-    """The process, and a pipe that gets a byte for each worker that has booted."""
+    """Return the process, and a pipe that gets a byte for each worker that has booted."""
     booted, report = os.pipe()
     files = (report, *(listener.fileno() for listener in listeners))
     # -P keeps files in the working folder from shadowing modules.
-    command = [sys.executable, "-P", "-m", "abo_serving.master", *map(str, (os.getpid(), *files))]
-    master = subprocess.Popen(command, stdin=subprocess.PIPE, pass_fds=files)
+    command = [sys.executable, "-P", "-m", program, *map(str, files)]
+    # In a session of its own, Ctrl-C does not reach gunicorn, which would drop requests for it.
+    master = subprocess.Popen(
+        command, stdin=subprocess.PIPE, pass_fds=files, start_new_session=True
+    )
     os.close(report)
     assert master.stdin
-    with master.stdin:
-        master.stdin.write(launch.model_dump_json(exclude_defaults=True).encode())
+    master.stdin.write(launch.model_dump_json(exclude_defaults=True).encode() + b"\n")
+    master.stdin.flush()
     return master, booted

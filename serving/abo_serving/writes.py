@@ -1,26 +1,29 @@
 """The routes that take a key which may write."""
 
 import time
-from typing import TYPE_CHECKING
+from collections.abc import Mapping
+from typing import Any
 
 from flask import Flask, Response, request
 from werkzeug.exceptions import NotFound
 
+from abo_core.domain.attributes import Kind
+from abo_core.errors import NotPublishedError
+from abo_core.live.messages import as_messages
 from abo_core.settings import Settings
 from abo_core.storage.overrides import Overrides, change_hidden
+from abo_core.storage.updates import post_updates
 from abo_core.stores.base import until
 from abo_serving.context import LIVE_IS_OFF, PATIENT_SECONDS, Context, as_json
+from abo_serving.intake import read_events, read_items
 from abo_serving.parameters import Hiding, named_retailer, parse_body
-
-if TYPE_CHECKING:
-    from abo_serving.intake import Intake
 
 
 def add_writes(app: Flask, context: Context) -> None:
-    taker = _intake(context.settings)
+    queue = _open_queue(context.settings)
 
     def writer() -> tuple[str, bytes]:
-        """The retailer, and its key for hashing shoppers."""
+        """Return the retailer, and its key for hashing shoppers."""
         retailer = named_retailer(request.query_string) or context.settings.retailer
         with until(time.monotonic() + PATIENT_SECONDS):
             access = context.keys.require(
@@ -28,22 +31,29 @@ def add_writes(app: Flask, context: Context) -> None:
             )
         return retailer, bytes.fromhex(access.user_key)
 
-    def intake() -> "Intake":
-        if taker is None:
-            raise NotFound(LIVE_IS_OFF)
-        return taker
-
     @app.post("/v1/events")
     def events() -> tuple[Response, int]:
         retailer, user_key = writer()
-        accepted = intake().events(retailer, user_key, request.get_data())
-        context.metrics.events.inc(accepted)
-        return as_json({"accepted": accepted}), 202
+        if queue is None:
+            raise NotFound(LIVE_IS_OFF)
+        if posted := read_events(request.get_data()):
+            queue.send(list(as_messages(posted, retailer, user_key)))
+        context.metrics.events.inc(len(posted))
+        return as_json({"accepted": len(posted)}), 202
 
     @app.post("/v1/items")
     def items() -> tuple[Response, int]:
         retailer, _ = writer()
-        return as_json({"accepted": intake().items(retailer, request.get_data())}), 202
+        with until(time.monotonic() + PATIENT_SECONDS):
+            posted = read_items(request.get_data(), declared_attributes(retailer))
+        post_updates(context.writable, retailer, posted)
+        return as_json({"accepted": len(posted)}), 202
+
+    def declared_attributes(retailer: str) -> Mapping[str, Kind]:
+        try:
+            return context.retailers.recommender(retailer).context().generation.build.attributes
+        except (NotPublishedError, NotFound):
+            return {}
 
     @app.get("/v1/hidden")
     def hidden() -> Response:
@@ -59,9 +69,9 @@ def add_writes(app: Flask, context: Context) -> None:
         return as_json({"hidden": len(now.hidden)})
 
 
-def _intake(settings: Settings) -> "Intake | None":
+def _open_queue(settings: Settings) -> Any:
     if not settings.live.redis:
         return None
-    from abo_serving.intake import Intake
+    from abo_core.live.queues import open_queue
 
-    return Intake(settings.live)
+    return open_queue(settings.live)

@@ -11,6 +11,7 @@ import polars as pl
 
 from abo_core.files import children, is_remote, remove, write_file
 from abo_core.live.messages import Message
+from abo_core.settings.home import Home
 from abo_core.storage.archive import (
     ARCHIVE_SCHEMA,
     LACKS_ZONE,
@@ -19,7 +20,6 @@ from abo_core.storage.archive import (
     files_of_day,
     read_archived,
 )
-from abo_core.storage.home import Home
 from abo_core.storage.parquet import read_table, write_table
 from abo_core.storage.shoppers import SESSIONS, forgotten_shoppers
 

@@ -9,7 +9,7 @@ from abo_core.errors import LiveError
 from abo_core.live.connection import connect, reaching_redis
 from abo_core.live.state import LiveState, key_prefix
 from abo_core.settings import LiveSettings, Settings
-from abo_core.storage.home import Home
+from abo_core.settings.home import Home
 from abo_core.storage.home_checks import other_key_error
 from abo_core.storage.shoppers import forgotten_shoppers, key_id, stored_key
 

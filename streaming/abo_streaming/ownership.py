@@ -5,7 +5,7 @@ from pathlib import Path
 from abo_core.errors import InputError
 from abo_core.files import children
 from abo_core.live.messages import Message
-from abo_core.storage.home import Home
+from abo_core.settings.home import Home
 from abo_core.storage.home_checks import other_key_error
 from abo_core.storage.shoppers import has_any_key, key_id, stored_key
 

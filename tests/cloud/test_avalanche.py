@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import count
 
 import pytest
+from abo_core.reader import Reader
 
 from abo_avalanche import template
 from abo_avalanche.load import Load
@@ -15,7 +16,6 @@ from abo_avalanche.publish import publish
 from abo_avalanche.rate import Pacer
 from abo_avalanche.rows import Encoder, summarise
 from abo_core.errors import AboError, HeldError, InputError
-from abo_core.reader import Reader
 from abo_core.settings import PublishSettings
 from abo_core.storage import control
 from abo_core.storage.run import Run

@@ -8,7 +8,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import abo
-from abo_core.storage.home import Home
+from abo_core.settings.home import Home
 from abo_training.fleet.folders import Given, by_folder
 from abo_training.fleet.workers import LocalWorkers, pack
 from tests.support.shops import random_shop, visits_of

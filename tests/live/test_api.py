@@ -12,8 +12,8 @@ from abo_core.live.connection import connect
 from abo_core.live.queues import open_queue
 from abo_core.live.state import key_prefix
 from abo_core.settings import LiveSettings, Settings
+from abo_core.settings.home import Home
 from abo_core.storage.archive import archive_files
-from abo_core.storage.home import Home
 from abo_serving.app import create_app
 from abo_streaming import archive
 from abo_streaming.processor import Processor

@@ -20,7 +20,7 @@ from abo_core.live.messages import Queued
 from abo_core.live.queues import open_queue
 from abo_core.live.state import LiveState
 from abo_core.settings import Settings
-from abo_core.storage.home import Home
+from abo_core.settings.home import Home
 from abo_serving.app import create_app
 from tests.support.live import archived, batch_cosines, stored_cosines
 from tests.support.servers import wait_until

@@ -9,7 +9,7 @@ import pytest
 
 import abo
 from abo_core.live.queues import open_queue
-from abo_core.storage.home import Home
+from abo_core.settings.home import Home
 from abo_streaming.processor import Processor
 from tests.support.live import archived
 from tests.support.shops import visits_of

@@ -14,7 +14,7 @@ from abo_core.domain.experiments import Experiment
 from abo_core.live.messages import Message, as_messages
 from abo_core.live.posted import PostedEvent
 from abo_core.settings import Settings
-from abo_core.storage.home import Home
+from abo_core.settings.home import Home
 from abo_core.storage.shoppers import Shoppers
 from abo_serving.app import create_app
 from abo_streaming.archive import append_to_archive

@@ -6,10 +6,10 @@ import pytest
 from abo_avalanche.publish import publish
 from abo_core.errors import AboError, HeldError, InputError, NotPublishedError, StaleDataError
 from abo_core.settings import Settings
+from abo_core.settings.home import Home
 from abo_core.storage import control
 from abo_core.storage.codec import fill_kind
 from abo_core.storage.control import release, rollback, status
-from abo_core.storage.home import Home
 from abo_core.storage.run import Counts, Verdict
 from abo_core.store_pb2 import Control, Ranking, RunSummary
 from abo_core.stores import KeyPrefix

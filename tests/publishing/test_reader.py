@@ -1,8 +1,8 @@
 import pytest
+from abo_core.reader import Reader
 
 from abo_core import snapshot
 from abo_core.errors import InputError, NotPublishedError
-from abo_core.reader import Reader
 from abo_core.stores import Dead, StoreError
 from abo_core.stores.base import DEADLINE, until
 from tests.support.runs import numbered, publish_run

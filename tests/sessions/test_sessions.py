@@ -6,11 +6,11 @@ import polars as pl
 import pytest
 
 import abo
-from abo_core.sessions import neighbours
-from abo_core.sessions.index import LONGEST_SESSION, TABLES, SessionIndex
 from abo_core.settings import Settings
-from abo_core.storage.home import Home
+from abo_core.settings.home import Home
 from abo_core.storage.run import Run
+from abo_recommend.sessions import neighbours
+from abo_recommend.sessions.index import LONGEST_SESSION, TABLES, SessionIndex
 from abo_serving.app import create_app
 from abo_training.evaluation.sessions import replay
 from tests.support.servers import running_server, wait_until

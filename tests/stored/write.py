@@ -18,8 +18,8 @@ from abo_core.domain.rules import Rule
 from abo_core.live.messages import Message, as_messages
 from abo_core.live.posted import PostedEvent
 from abo_core.settings import Settings
+from abo_core.settings.home import Home
 from abo_core.storage.exposures import Exposure, write_exposures
-from abo_core.storage.home import Home
 from abo_core.storage.overrides import change_rules
 from abo_core.storage.shoppers import Shoppers
 from abo_core.stores import open_store

@@ -7,7 +7,7 @@ import polars as pl
 
 from abo_avalanche.publish import publish
 from abo_core.domain.names import PLACEMENTS
-from abo_core.storage.home import Home
+from abo_core.settings.home import Home
 from abo_core.storage.run import (
     FILL_SCHEMA,
     LIST_SCHEMA,

@@ -10,7 +10,7 @@ from polars.testing import assert_frame_equal
 
 import abo
 from abo_core.compute.arrays import frozen, offsets_of
-from abo_core.sessions.towers import CONTEXT_LENGTH, DECAY, Towers, save_towers
+from abo_recommend.sessions.towers import CONTEXT_LENGTH, DECAY, Towers, save_towers
 from abo_training.models.factors import bpr, memory, search, training
 from abo_training.models.factors.features import Rows
 from tests.support.shops import START, all_lists, catalog_of, exported, random_shop, visits_of

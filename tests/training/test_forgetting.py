@@ -3,7 +3,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import abo
-from abo_core.storage.home import Home
+from abo_core.settings.home import Home
 from abo_core.storage.shoppers import Shoppers
 from tests.support.shops import all_lists, by_day, random_shop, visits_of
 

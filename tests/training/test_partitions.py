@@ -10,7 +10,7 @@ from polars.testing import assert_frame_equal
 
 import abo
 from abo_core.settings import Settings
-from abo_core.storage.home import Home
+from abo_core.settings.home import Home
 from abo_training.engines.local import LocalEngine
 from abo_training.jobs.inputs import Inputs
 from abo_training.jobs.train import write_run

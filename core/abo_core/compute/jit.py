@@ -6,12 +6,14 @@ reference counting, whose atomic operations otherwise take most of an inner loop
 
 import hashlib
 import inspect
+import os
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 from numba.extending import is_jitted
 from numpy.typing import NDArray
 
@@ -52,12 +54,13 @@ def _fingerprint(function: Callable[..., Any]) -> str:
     putting all that the kernel draws on into the name keeps an upgrade from running old code.
     """
     parts = [function.__module__, _digest(inspect.getfile(function))]
+    parts.append(os.environ.get("NUMBA_BOUNDSCHECK", ""))
     for name, value in function.__globals__.items():
         if is_jitted(value):
             parts.append(value.py_func.__qualname__)  # which ends in its own fingerprint
         elif isinstance(value, type) and issubclass(value, tuple):
             parts.append(_digest(inspect.getfile(value)))
-        elif isinstance(value, int | float):
+        elif isinstance(value, int | float | np.dtype):
             parts.append(f"{name}={value}")
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:12]
 

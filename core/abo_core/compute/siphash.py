@@ -5,11 +5,12 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from abo_core.compute.arrays import text_bytes
+from abo_core.compute.arrays import frozen, text_bytes
 from abo_core.compute.jit import Array, inlined, kernel
 from abo_core.compute.threads import in_chunks
 
 KEY_BYTES = 16
+FIXED_KEY = bytes(KEY_BYTES)  # for what is no secret, and must hash alike everywhere
 
 
 def keyed_hash(texts: pl.Series, key: bytes) -> pl.Series:
@@ -22,6 +23,13 @@ def keyed_hash(texts: pl.Series, key: bytes) -> pl.Series:
 
     in_chunks(work, len(texts), 100_000)
     return pl.Series(texts.name, hashes)
+
+
+def fixed_hash(text: str) -> int:
+    """Return what `keyed_hash` gives for one text under `FIXED_KEY`."""
+    data, result = np.frombuffer(text.encode(errors="replace"), np.uint8), np.empty(1, np.uint64)
+    _hash_all(frozen(np.array([0, len(data)])), data, np.uint64(0), np.uint64(0), result)
+    return int(result[0])
 
 
 @inlined

@@ -1,12 +1,11 @@
 """Spreading work that releases the GIL over the cores."""
 
+import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import cache
 from itertools import islice
-from threading import get_ident
 from typing import TypeVar
 
 import polars as pl
@@ -32,9 +31,15 @@ def in_chunks(work: Callable[[int, int], T], rows: int, size: int) -> list[T]:
 
 
 def per_thread(make: Callable[[], T]) -> Callable[[], T]:
-    """A function that gives each thread its own result of `make`, the same one every time."""
-    made = cache(lambda thread: make())
-    return lambda: made(get_ident())
+    """Return a function that gives each thread its own result of `make`, the same every time."""
+    state = threading.local()
+
+    def made() -> T:
+        if not hasattr(state, "value"):
+            state.value = make()
+        return state.value  # type: ignore[no-any-return]
+
+    return made
 
 
 @contextmanager

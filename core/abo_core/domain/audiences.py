@@ -7,7 +7,7 @@ import polars as pl
 
 from abo_core.domain.eligibility import in_categories
 from abo_core.domain.names import CHILDREN, UNDERWEAR
-from abo_core.settings import RuleSettings
+from abo_core.domain.rules import RuleSettings
 
 _CHILDREN = (
     r"bab(?:y|ies|ywear)|kids?|kidswear|child|children|childrens(?:wear)?|boys?|girls?|toddlers?"

@@ -7,8 +7,8 @@ import polars as pl
 
 from abo_core.compute.jit import inlined
 from abo_core.domain.names import CATEGORY_SEPARATOR, CHILDREN, UNDERWEAR, Placement
-from abo_core.domain.schemas import folded
-from abo_core.settings import RuleSettings
+from abo_core.domain.rules import RuleSettings
+from abo_core.domain.schemas import folded, folded_category
 
 
 class PlacementRules(NamedTuple):
@@ -24,6 +24,28 @@ PLACEMENT_RULES: dict[Placement, PlacementRules] = {
 }
 
 
+SOLD_OUT = "unavailable"
+
+
+def reason_left_out(rules: RuleSettings) -> pl.Expr:
+    """Return why a product cannot be recommended, or null. `SOLD_OUT` means that stock alone does.
+
+    It reads the catalog's columns, and the flags `is_service_line` and `is_listed`.
+    """
+    return (
+        pl.when("is_service_line")
+        .then(pl.lit("service line"))
+        .when(~pl.col("is_listed"))
+        .then(pl.lit("not in the catalog"))
+        .when("hidden")
+        .then(pl.lit("hidden or a draft"))
+        .when(is_blocked(rules))
+        .then(pl.lit("blocked"))
+        .when(~pl.col("available"))
+        .then(pl.lit(SOLD_OUT))
+    )
+
+
 def is_blocked(rules: RuleSettings) -> pl.Expr:
     """Blocking a category blocks those below it too."""
     blocked = pl.any_horizontal(pl.col("item_id", "family_id").is_in(rules.block_items))
@@ -37,8 +59,7 @@ def in_categories(categories: Sequence[str]) -> pl.Expr:
     """Say whether `category` is one of these, or lies below one."""
     path, found = folded(pl.col("category")) + CATEGORY_SEPARATOR, pl.lit(False)
     for category in categories:
-        levels = CATEGORY_SEPARATOR.join(level.strip() for level in category.split(">"))
-        found |= path.str.starts_with(folded(pl.lit(levels)) + CATEGORY_SEPARATOR)
+        found |= path.str.starts_with(folded_category(category) + CATEGORY_SEPARATOR)
     return found.fill_null(False)
 
 

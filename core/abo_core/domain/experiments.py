@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from abo_core.domain.names import Placement
-from abo_core.domain.rules import Rules
+from abo_core.domain.rules import PlacementName, Rules
 from abo_core.domain.sections import Section, Weight
 
 Name = Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9_-]{0,39}$")]
@@ -17,11 +17,7 @@ class Variant(Section):
     share: float = Field(1, gt=0, le=1e6)
     weights: dict[Placement, dict[str, Weight]] = {}
     merchandising: Rules = ()  # besides the shop's
-    placement: Placement | None = None  # shown where also_viewed is asked for
-
-    @property
-    def has_own_lists(self) -> bool:
-        return bool(self.weights) or any(rule.reorders for rule in self.merchandising)
+    placement: PlacementName | None = None  # shown where also_viewed is asked for
 
 
 class Experiment(Section):
@@ -33,14 +29,18 @@ class Experiment(Section):
 
     def variant_of(self, visitor: str) -> str:
         digest = blake2b(_bytes(visitor), key=self.name.encode(), digest_size=8).digest()
-        point = int.from_bytes(digest) / 2**64 * sum(own.share for own in self.variants.values())
+        point = (
+            int.from_bytes(digest)
+            / 2**64
+            * sum(variant.share for variant in self.variants.values())
+        )
         for name, variant in self.variants.items():
             if (point := point - variant.share) < 0:
                 return name
         return name
 
     def token_of(self, visitor: str, user_key: bytes) -> str:
-        """It stands for the visitor, and tells nothing without the key."""
+        """Return a token that stands for the visitor, and tells nothing without the key."""
         return blake2b(
             _bytes(visitor), key=user_key + self.name.encode(), digest_size=8
         ).hexdigest()

@@ -5,6 +5,7 @@ from typing import Literal, get_args
 
 from abo_core.errors import InputError
 
+# The placements whose lists training ranks and the store holds.
 Placement = Literal["also_viewed", "bought_together", "alternatives"]
 PLACEMENTS: tuple[Placement, ...] = get_args(Placement)
 DEFAULT_PLACEMENT: Placement = "also_viewed"
@@ -32,6 +33,11 @@ MAX_SUPPORT = 255  # shoppers that a pair can be required to have
 def split_commas(text: str) -> list[str]:
     """Return the parts of a list that was typed on one line, without the spaces around them."""
     return list(filter(None, map(str.strip, text.split(","))))
+
+
+def category_path(typed: str) -> str:
+    """Return a category with its levels joined in the standard way."""
+    return CATEGORY_SEPARATOR.join(filter(None, map(str.strip, typed.split(">"))))
 
 
 def check_placement(name: str) -> Placement:

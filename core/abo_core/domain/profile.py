@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import polars as pl
 from pydantic import BaseModel
 
-from abo_core.compute.siphash import KEY_BYTES, keyed_hash
+from abo_core.compute.siphash import FIXED_KEY, keyed_hash
 from abo_core.domain.names import Event, Placement
 
 SAMPLE_SIZE = 2000
@@ -39,7 +39,7 @@ class Profile(BaseModel):
 
 
 def sample_of(products: pl.DataFrame) -> pl.DataFrame:
-    lots = keyed_hash(products["item_id"], bytes(KEY_BYTES))
+    lots = keyed_hash(products["item_id"], FIXED_KEY)
     return products.select(SAMPLED_COLUMNS).bottom_k(SAMPLE_SIZE, by=lots).sort("item_id")
 
 

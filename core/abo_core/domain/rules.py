@@ -1,12 +1,14 @@
-"""What a rule says."""
+"""What a shop's rules and its own placements say."""
 
 from datetime import UTC, date, datetime, time, timedelta
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from abo_core.domain.names import MAX_LIST_LENGTH, Placement
+from abo_core.domain.filters import parse_filter
+from abo_core.domain.names import MAX_LIST_LENGTH, MAX_SUPPORT
 from abo_core.domain.sections import Labels, Names, Section
+from abo_core.errors import InputError
 
 MAX_RULES = 1000
 BURIED = 1e-6
@@ -32,6 +34,37 @@ def _moment(days_later: int) -> Any:
 _IN_UTC = AfterValidator(lambda moment: moment.replace(tzinfo=moment.tzinfo or UTC))
 
 
+def _parsable(text: str) -> str:
+    try:
+        parse_filter(text)
+    except InputError as error:
+        raise ValueError(str(error).removeprefix("filter: ")) from None
+    return text
+
+
+Filter = Annotated[str, AfterValidator(_parsable)]
+
+
+class RuleSettings(Section):
+    block_items: Names = ()
+    block_brands: Labels = ()
+    block_categories: Labels = ()
+    drop_service_lines: bool = True
+    keep_items: Names = ()
+    children_categories: Labels = ()
+    underwear_categories: Labels = ()
+    cross_category_shoppers: int = Field(2, ge=1, le=MAX_SUPPORT)
+
+
+class CustomPlacement(Section):
+    base: str = "also_viewed"
+    filter: Filter = ""
+
+
+PlacementName = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]{0,39}$")]
+CustomPlacements = Annotated[dict[PlacementName, CustomPlacement], Field(max_length=100)]
+
+
 class Match(Section):
     """All that is given must hold, and in a list any one."""
 
@@ -40,6 +73,7 @@ class Match(Section):
     brands: ListedLabels = ()
     min_price: Amount | None = None
     max_price: Amount | None = None
+    filter: Filter = ""
 
 
 class RelativeMatch(Match):
@@ -48,39 +82,13 @@ class RelativeMatch(Match):
     min_price_ratio: float | None = Field(None, gt=0)
     max_price_ratio: float | None = Field(None, gt=0)
 
-    @property
-    def is_relative(self) -> bool:
-        own = self.same_category, self.same_brand, self.min_price_ratio, self.max_price_ratio
-        return any(value is not None for value in own)
-
-    def relates(self, viewed: Any, other: Any) -> Any:
-        """For two products, or two arrays of them. A value that either lacks is 0, and fails."""
-        holds: Any = True
-        if self.same_category is not None:
-            holds &= _alike(viewed.category, other.category, self.same_category)
-        if self.same_brand is not None:
-            holds &= _alike(viewed.brand, other.brand, self.same_brand)
-        if self.min_price_ratio is not None:
-            holds &= _ordered(self.min_price_ratio * viewed.price, other.price)
-        if self.max_price_ratio is not None:
-            holds &= _ordered(other.price, self.max_price_ratio * viewed.price)
-        return holds
-
-
-def _alike(ours: Any, theirs: Any, wanted: bool) -> Any:
-    return (ours != 0) & (theirs != 0) & ((ours == theirs) == wanted)
-
-
-def _ordered(low: Any, high: Any) -> Any:
-    return (low > 0) & (low <= high * 1.000001)  # with room for prices that were stored in 32 bits
-
 
 class Rule(Section):
     action: Literal["pin", "boost", "bury", "block", "cap"]
     name: str = Field("", max_length=200)
     products: RelativeMatch = RelativeMatch()
     pages: Match = Match()
-    placements: tuple[Placement, ...] = ()  # all, by default
+    placements: tuple[PlacementName, ...] = ()  # all, by default
     starts: Annotated[datetime, _moment(0), _IN_UTC] | None = None
     ends: Annotated[datetime, _moment(1), _IN_UTC] | None = None
     position: int = Field(1, ge=1, le=MAX_LIST_LENGTH)  # of a pin
@@ -101,8 +109,13 @@ class Rule(Section):
 
     @property
     def reorders(self) -> bool:
-        """Such a rule is part of a generation's lists."""
+        """Say whether it is a boost, a bury or a cap, which a server takes from the build."""
         return self.action not in ("pin", "block")
+
+    @property
+    def caps_every_family(self) -> bool:
+        given = self.model_dump(exclude={"name", "most", "from_console"}, exclude_defaults=True)
+        return given == {"action": "cap"}
 
     @property
     def multiplier(self) -> float:
@@ -111,8 +124,8 @@ class Rule(Section):
     def is_on(self, moment: datetime) -> bool:
         return (self.starts or moment) <= moment and not (self.ends and self.ends <= moment)
 
-    def covers(self, placement: str) -> bool:
-        return not self.placements or placement in self.placements
+    def covers(self, *placements: str) -> bool:
+        return not self.placements or not set(placements).isdisjoint(self.placements)
 
 
 Rules = Annotated[tuple[Rule, ...], Field(max_length=MAX_RULES)]

@@ -4,9 +4,18 @@ from functools import lru_cache
 
 import polars as pl
 
-from abo_core.domain.names import EVENTS
+from abo_core.domain.names import EVENTS, category_path
 
 EVENT_TYPE = pl.Enum(EVENTS)
+POPULARITY_HALF_LIFE = 7  # days
+UNSEEN_SCORE = 0.01  # added to popularity, so that a product nobody has seen can be recommended
+NEVER = 10_000  # the age in days of a product that nobody has seen
+DTYPE_OF_KIND: dict[str, pl.DataType] = {
+    **dict.fromkeys(("id", "text", "category", "date"), pl.String()),
+    "number": pl.Float64(),
+    "flag": pl.Boolean(),
+    "list": pl.List(pl.String()),
+}
 
 EVENT_SCHEMA = pl.Schema(
     {
@@ -58,6 +67,10 @@ def folded_text(text: str) -> str:
         if text.isascii() and text.isprintable()
         else str(pl.select(folded(pl.lit(text))).item())
     )
+
+
+def folded_category(path: str) -> str:
+    return folded_text(category_path(path))
 
 
 def comparable_users(ids: pl.Series) -> pl.Series:

@@ -1,11 +1,9 @@
 """What settings are made of."""
 
-import os
 import re
 import tomllib
 from collections.abc import Mapping
 from datetime import timedelta
-from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
 from pydantic import (
@@ -14,13 +12,11 @@ from pydantic import (
     ConfigDict,
     Field,
     PlainSerializer,
-    PlainValidator,
     ValidationError,
 )
 
 from abo_core.domain.names import split_commas
 from abo_core.errors import InputError
-from abo_core.files import locate
 
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 
@@ -59,13 +55,6 @@ def _whole_or_comma_separated(value: object) -> object:
     return _comma_separated(value)
 
 
-def _location(value: object) -> Path:
-    if not isinstance(value, str | os.PathLike) and not hasattr(value, "fs"):
-        raise ValueError("expected a folder, or gs://bucket/folder")
-    return locate(str(value))
-
-
-Location = Annotated[Path, PlainValidator(_location), PlainSerializer(str, when_used="json")]
 Duration = Annotated[
     timedelta,
     BeforeValidator(_duration),

@@ -6,6 +6,8 @@
 --   d:PRODUCT  zset     neighbour -> dot product * SHIFT + shoppers in common
 --   norms      hash     product -> sum of squared weights
 --   pairs      hash     product -> its shoppers' other products; '' -> the sum of those
+--   changed    zset     product -> when its neighbours with several shoppers last changed
+--   since      string   when `changed` began, by which servers notice that Redis lost its data
 --   expiry     zset     SHOPPER .. kind .. product -> time
 --   recent     zset     SHOPPER .. product -> time, within the trending window
 --   trending   zset     product -> its members of `recent`
@@ -20,6 +22,19 @@ local feedback_after, trending_after = tonumber(ARGV[2]), tonumber(ARGV[3])
 local session_after, session_ms = tonumber(ARGV[4]), ARGV[5]
 local weights = cjson.decode(ARGV[6])
 local FIRST = 7
+
+local changed = {}
+
+local function record_changes()
+  -- Each gets a time of its own, so that servers can page through them.
+  local clock, last = call('TIME'), call('ZRANGE', prefix .. 'changed', -1, -1, 'WITHSCORES')
+  local time = math.max(clock[1] * 1e6 + clock[2], tonumber(last[2] or 0))
+  for product in pairs(changed) do
+    time = time + 1
+    call('SET', prefix .. 'since', string.format('%d', time), 'NX')
+    call('ZADD', prefix .. 'changed', string.format('%d', time), product)
+  end
+end
 
 local function count_pairs(product, change)
   if change ~= 0 and call('HINCRBY', prefix .. 'pairs', product, change) <= 0 then
@@ -38,7 +53,9 @@ local function change_weight(key, product, before, after)
     if other ~= product and weight > 0 then
       local change = string.format('%d', (after - before) * weight * SHIFT + joined)
       local theirs = prefix .. 'd:' .. other
-      if call('ZINCRBY', ours, change, other) == '0' then
+      local packed = call('ZINCRBY', ours, change, other)
+      if packed % SHIFT + math.max(0, -joined) > 1 then changed[product], changed[other] = true, true end
+      if packed == '0' then
         call('ZREM', ours, other)
         call('ZREM', theirs, product)
       else
@@ -142,6 +159,8 @@ if action == 'add' then
   for _, member in ipairs(oldest_beyond('expiry', most_events)) do drop_feedback(member) end
   for _, member in ipairs(oldest_beyond('sessions', math.ceil(most_events / 4))) do drop_session(member) end
   call('ZREMRANGEBYRANK', prefix .. 'unusual', 0, -math.ceil(most_events / 4) - 1)
+  call('ZREMRANGEBYRANK', prefix .. 'changed', 0, -most_events - 1)
+  record_changes()
 elseif action == 'expire' then
   local function older(name, time)
     return call('ZRANGEBYSCORE', prefix .. name, '-inf', time, 'LIMIT', 0, ARGV[FIRST])
@@ -152,6 +171,9 @@ elseif action == 'expire' then
   -- Sessions' own keys expire by themselves.
   call('ZREMRANGEBYSCORE', prefix .. 'sessions', '-inf', ARGV[4])
   call('ZREMRANGEBYSCORE', prefix .. 'unusual', '-inf', ARGV[2])
+  call('ZREMRANGEBYSCORE', prefix .. 'changed', '-inf', ARGV[2])
+  record_changes()
+  if call('EXISTS', prefix .. 'norms') == 0 then call('DEL', prefix .. 'changed', prefix .. 'since') end
   return math.max(#old, #stale)
 elseif action == 'forget' then
   local shopper = ARGV[FIRST]
@@ -160,5 +182,6 @@ elseif action == 'forget' then
   drop_shopper(shopper)
   local sessions = call('SMEMBERS', prefix .. 'us:' .. shopper)
   for _, session in ipairs(sessions) do drop_session(session .. shopper) end
+  record_changes()
   return sessions
 end

@@ -1,12 +1,23 @@
 """Events and product updates as clients post them."""
 
-from datetime import datetime
-from typing import Annotated, Self
+from datetime import date, datetime
+from functools import lru_cache
+from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    PlainSerializer,
+    create_model,
+    model_validator,
+)
 
-from abo_core.domain.names import CATEGORY_SEPARATOR, MAX_ID_BYTES, Event
+from abo_core.domain.attributes import STANDARD_ATTRIBUTES, Kind
+from abo_core.domain.names import MAX_ID_BYTES, Event, category_path
 from abo_core.domain.placeholders import DOUBTFUL, PLACEHOLDERS
+from abo_core.domain.sections import Names
 
 _PLACEHOLDERS = frozenset(PLACEHOLDERS)
 
@@ -44,8 +55,8 @@ class PostedEvent(BaseModel):
 
     @model_validator(mode="after")
     def _has_a_shopper(self) -> Self:
-        ids = {name: own for name in DOUBTFUL if (own := getattr(self, name)) is not None}
-        real = {name: own for name, own in ids.items() if own.strip() not in _PLACEHOLDERS}
+        ids = {name: given for name in DOUBTFUL if (given := getattr(self, name)) is not None}
+        real = {name: given for name, given in ids.items() if given.strip() not in _PLACEHOLDERS}
         for name in DOUBTFUL:
             if real.get(name) in DOUBTFUL[name] and len(real) > 1:
                 del real[name]
@@ -56,24 +67,35 @@ class PostedEvent(BaseModel):
         return self
 
 
-def _levels(path: str) -> str:
-    return CATEGORY_SEPARATOR.join(filter(None, map(str.strip, path.split(">"))))
-
-
-class PostedItem(BaseModel):
+class _Item(BaseModel):
     """What is left out stays as it is."""
 
-    model_config = ConfigDict(coerce_numbers_to_str=True, extra="forbid")
+    model_config = ConfigDict(coerce_numbers_to_str=True, extra="forbid", allow_inf_nan=False)
 
     item_id: ItemId
-    title: Text | None = None
-    category: Annotated[Id, AfterValidator(_levels)] | None = None
-    brand: Text | None = None
-    family_id: Id | None = None
-    colour: Text | None = None
-    size: Text | None = None
-    price: Amount | None = None
-    url: Text | None = None
-    image_url: Text | None = None
-    available: bool | None = None
-    adult: bool | None = None
+
+
+_POSTED_TYPES: dict[Kind, Any] = {
+    "id": Text,
+    "text": Text,
+    "category": Annotated[Id, AfterValidator(category_path)],
+    "number": float,
+    "flag": bool,
+    "date": Annotated[date, PlainSerializer(date.isoformat)],
+    "list": Annotated[Names, Field(max_length=1000), PlainSerializer(list)],
+}
+_NARROWER_TYPES = {"price": Amount, "family_id": Id}
+
+
+@lru_cache(maxsize=64)
+def posted_item(*declared: tuple[str, Kind]) -> type[BaseModel]:
+    """Return the model of a product update, for a shop with these attributes of its own."""
+    fields: dict[str, Any] = {
+        f"attribute_{number}": (
+            _NARROWER_TYPES.get(name, _POSTED_TYPES[kind]) | None,
+            Field(None, alias=name),
+        )
+        for number, (name, kind) in enumerate([*STANDARD_ATTRIBUTES.items(), *declared])
+        if name != "item_id"
+    }
+    return create_model("Product", __base__=_Item, **fields)

@@ -11,6 +11,7 @@ from abo_core.live.connection import reaching_redis
 from abo_core.live.messages import Queued
 from abo_core.settings import LiveSettings
 from abo_core.storage.shoppers import SESSIONS
+from abo_core.storage.updates import Updates
 from abo_core.stores.base import quoted
 
 WEIGHTS = {"binary": [1, 1, 1, 1], "weighted": [1, 1, 2, 3]}  # in the order of EVENTS
@@ -106,6 +107,35 @@ class LiveState:
             )
         return [[Neighbour(*row) for row in rows] for rows in lists]
 
+    def changed_after(self, cursor: float, count: int) -> tuple[bytes, list[tuple[str, float]]]:
+        """Return when the record of changes began, and its next products with their cursors."""
+        with reaching_redis(), self._redis.pipeline(transaction=False) as both:
+            both.get(self._prefix + "since")
+            both.zrangebyscore(
+                self._prefix + "changed", f"({cursor:.0f}", "+inf", 0, count, withscores=True
+            )
+            since, rows = both.execute()
+        return since or b"", [(item_id.decode(), time) for item_id, time in rows]
+
+    def format_1_updates(self) -> Updates:
+        """Return the product updates that version 0.1.0 kept here."""
+        with reaching_redis():
+            rows = list(self._redis.hscan_iter(self._prefix + "updates", count=1000))
+        return {
+            item_id.decode(): {
+                name: (value, float(time))
+                for name, (value, time) in json.loads(fields).items()
+                if name != "item_id"
+            }
+            for item_id, fields in rows
+        }
+
+    def drop_format_1_updates(self) -> None:
+        with reaching_redis():
+            self._redis.unlink(
+                *(self._prefix + name for name in ("updates", "updated", "epoch", "changes"))
+            )
+
     def trending(self, count: int, now: float) -> list[tuple[str, float]]:
         """Products with their shoppers. Nothing, if no worker has been there to expire them."""
         with reaching_redis(), self._redis.pipeline(transaction=False) as both:
@@ -119,17 +149,22 @@ class LiveState:
         """Oldest first."""
         with reaching_redis():
             return [
-                own.decode() for own in self._redis.zrange(f"{self._prefix}s:{_hex(hashed)}", 0, -1)
+                item_id.decode()
+                for item_id in self._redis.zrange(f"{self._prefix}s:{_hex(hashed)}", 0, -1)
             ]
 
     def _call(self, action: str, now: float, *rest: object) -> Any:
-        own = self._settings
+        settings = self._settings
         spans = [
             span.total_seconds()
-            for span in (own.expiry, min(own.trending_window, own.expiry), own.session_expiry)
+            for span in (
+                settings.expiry,
+                min(settings.trending_window, settings.expiry),
+                settings.session_expiry,
+            )
         ]
         limits = [round(1e6 * (now - span)) for span in spans]
-        common = action, *limits, round(1000 * spans[-1]), json.dumps(WEIGHTS[own.feedback])
+        common = action, *limits, round(1000 * spans[-1]), json.dumps(WEIGHTS[settings.feedback])
         with reaching_redis():
             return self._feedback([self._prefix], [*common, *rest])
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import polars as pl
 
 from abo_core.files import children
-from abo_core.storage.home import Home
+from abo_core.settings.home import Home
 from abo_core.storage.parquet import read_table
 
 # Shoppers, sessions and orders are keyed hashes. `named` tells a user from an anonymous shopper.

@@ -2,37 +2,28 @@
 
 from datetime import UTC, datetime, timedelta
 
-from abo_core.errors import AboError
+from abo_core.errors import require_known_format
 
-STORE_FORMAT = 1
+STORE_FORMAT = 2
 
 RECORD_TOPICS = "access", "overrides", "history", "control"  # a retailer has one record of each
 
 INFO = "info"  # one Info, under the id ""
-CARDS = "card"  # a Card per product id
+TABLE = "table"  # a piece of the product table, under the id ARRAY#NUMBER
+CARDS = "card"  # a product's attributes under its id, where the table is too large to hold them
 SESSIONS = "sessions"  # a piece of a file of the session index, under the id FILE#NUMBER
 
 _EPOCH = datetime.fromtimestamp(0, UTC)
 _MILLISECOND = timedelta(milliseconds=1)
 
 
-class NewerFormatError(AboError):
-    """Something was stored by a later version of abo."""
-
-
-def require_format(what: str, found: int, known: int = STORE_FORMAT) -> None:
-    if found > known:
-        raise NewerFormatError(f"{what}: format {found} needs a newer abo, this one reads {known}")
+def require_format(what: str, found: int) -> None:
+    require_known_format(what, found, STORE_FORMAT)
 
 
 def list_kind(placement: str, *, family: bool = False) -> str:
-    """A Ranking per product id or family id."""
+    """Return the kind of the rows that hold the candidates of a product id or a family id."""
     return f"{'family' if family else 'list'}/{placement}"
-
-
-def fill_kind(*, adult: bool) -> str:
-    """A Ranking per category."""
-    return "fill/adult" if adult else "fill"
 
 
 def to_milliseconds(moment: datetime) -> int:

@@ -6,6 +6,7 @@ from typing import ClassVar, Generic, Self, TypeVar
 
 from pydantic import BaseModel
 
+from abo_core.errors import WouldWaitError
 from abo_core.storage.codec import STORE_FORMAT, require_format
 from abo_core.stores import Readable, Store, StoreError
 from abo_core.stores.base import record_name, until
@@ -60,6 +61,9 @@ class Followed(Generic[D]):
                 if known is None or revision != known[0]:
                     with until(now + _FETCH_SECONDS):  # a large one could miss every deadline
                         known = self._known = self._kind.with_revision(self._store, self._retailer)
+            except WouldWaitError:
+                self._expires = 0
+                raise
             except StoreError:
                 if known is None:
                     raise

@@ -12,7 +12,7 @@ from abo_core.compute.siphash import keyed_hash
 from abo_core.domain.experiments import Experiment
 from abo_core.domain.schemas import comparable_users
 from abo_core.files import children, write_file
-from abo_core.storage.home import Home
+from abo_core.settings.home import Home
 from abo_core.storage.parquet import read_table, write_table
 
 _DESIGN = "design.json"

@@ -4,9 +4,9 @@ from abo_core.domain.names import DEFAULT_RETAILER
 from abo_core.errors import InputError
 from abo_core.files import children
 from abo_core.settings import Settings
+from abo_core.settings.home import Home
 from abo_core.storage.access import Access
 from abo_core.storage.control import read_control
-from abo_core.storage.home import Home
 from abo_core.storage.run import finished_runs
 from abo_core.storage.shoppers import stored_key
 from abo_core.stores import has_store, open_store

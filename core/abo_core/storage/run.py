@@ -13,10 +13,10 @@ from abo_core.domain.names import PLACEMENTS, Placement
 from abo_core.domain.profile import SAMPLED_COLUMNS, Profile, count_lists
 from abo_core.errors import AboError, InputError
 from abo_core.files import children
-from abo_core.settings import RequestTime
+from abo_core.settings import BuildInfo
 from abo_core.storage.parquet import ROW_GROUP, column_names, read_batches, read_table
 
-RUN_FORMAT = 1
+RUN_FORMAT = 2
 MANIFEST = "manifest.json"
 PROFILE = "profile.json"
 
@@ -40,17 +40,32 @@ PRODUCT_SCHEMA = pl.Schema(
         "available": pl.Boolean(),
         "barred": pl.Boolean(),
         "events": pl.Int32(),
-        "audience": pl.Int32(),  # which runs of version 0.1.0 lack
+        # Format 1 lacks the rest. Each declared attribute follows, as `attribute:NAME`.
+        "creator": pl.String(),
+        "publisher": pl.String(),
+        "audience": pl.Int32(),
+        "sold_out": pl.Boolean(),  # and otherwise recommendable
+        "listed_at": pl.Int64(),  # when its row of the catalog was written, in milliseconds
+        "added_on": pl.Int32(),  # in days since 1970
     }
 )
-_RANKED = {"others": pl.List(pl.Int32()), "scores": pl.List(pl.Float32())}
 # One row for every product in each placement, even if its list is empty, in the order of `item`.
 # Each family id has a row too, with `for_family` set and one of its members as `item`.
 LIST_SCHEMA = pl.Schema(
-    {"item": pl.Int32(), "for_family": pl.Boolean(), **_RANKED, "sources": pl.List(pl.UInt8())}
+    {
+        "item": pl.Int32(),
+        "for_family": pl.Boolean(),
+        "others": pl.List(pl.Int32()),
+        "scores": pl.List(pl.Float32()),
+        "sources": pl.List(pl.UInt8()),
+    }
 )
-# The popular products of each category and its parents. The category "" is the whole shop.
-FILL_SCHEMA = pl.Schema({"category": pl.String(), "adult": pl.Boolean(), **_RANKED})
+# The session index: each product's sessions, each session's products, and the factor vectors.
+SESSION_PRODUCTS, SESSION_VISITS, TOWERS = "sessions/products", "sessions/visits", "sessions/towers"
+
+
+def session_tables(build: BuildInfo) -> tuple[str, ...]:
+    return (SESSION_PRODUCTS, SESSION_VISITS) * bool(build.sessions) + (TOWERS,) * build.has_towers
 
 
 def lists_table(placement: str, variant: str = "") -> str:
@@ -78,7 +93,7 @@ class Verdict(BaseModel):
     reason: str = ""
 
 
-class Manifest(RequestTime):
+class Manifest(BuildInfo):
     format: int = RUN_FORMAT
     run_id: str
     retailer: str
@@ -109,7 +124,7 @@ class Run:
         self.manifest = Manifest.model_validate(fields)
 
     def parts(self, table: str) -> list[Path]:
-        """The files of `products`, `fills`, `lists/PLACEMENT` or `candidates/MODEL`."""
+        """Return the files of `products`, `lists/PLACEMENT` or `candidates/MODEL`."""
         files = [file for file in children(self.folder / table) if file.suffix == ".parquet"]
         if not files:
             raise InputError(f"{self.folder}: the run has no files in {table}")

@@ -5,9 +5,9 @@ from pathlib import Path
 from abo_core.errors import AboError, InputError
 from abo_core.files import children
 from abo_core.settings import Settings
+from abo_core.settings.home import Home
 from abo_core.storage import control
-from abo_core.storage.home import Home
-from abo_core.storage.run import Quality, Run, finished_runs
+from abo_core.storage.run import Run, finished_runs
 from abo_core.stores import has_store, open_store
 
 NEWEST = "newest"
@@ -39,20 +39,18 @@ def live_run(settings: Settings, *, required: bool = False) -> Run | None:
     return None
 
 
-def quality_to_beat(settings: Settings) -> Quality | None:
-    """The live run's. Without a store to ask, that of the newest that passed the gate."""
+def run_to_follow(settings: Settings) -> Run | None:
+    """Return the live run or, without a store to ask, the newest that passed the gate."""
     if has_store(settings):
-        run = live_run(settings)
-    else:
-        runs = map(Run, reversed(_runs(settings).values()))
-        run = next((run for run in runs if run.manifest.verdict.passed), None)
-    return run.manifest.quality if run else None
+        return live_run(settings)
+    runs = map(Run, reversed(_runs(settings).values()))
+    return next((run for run in runs if run.manifest.verdict.passed), None)
 
 
 def trained_retailers(settings: Settings) -> list[str]:
     """Those with a run in the home."""
     runs = (finished_runs(folder / "runs") for folder in children(settings.home / "retailers"))
-    return sorted(Run(own[-1]).manifest.retailer for own in runs if own)
+    return sorted(Run(folders[-1]).manifest.retailer for folders in runs if folders)
 
 
 def known_retailers(settings: Settings) -> set[str]:

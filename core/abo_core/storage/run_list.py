@@ -6,9 +6,9 @@ from typing import Literal
 from pydantic import BaseModel
 
 from abo_core.settings import Settings
+from abo_core.settings.home import Home
 from abo_core.storage.control import read_control
 from abo_core.storage.history import History
-from abo_core.storage.home import Home
 from abo_core.storage.run import Run, finished_runs
 from abo_core.stores import has_store, open_store
 

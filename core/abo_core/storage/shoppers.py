@@ -13,7 +13,7 @@ from abo_core.compute.siphash import KEY_BYTES, keyed_hash
 from abo_core.domain.schemas import comparable_users
 from abo_core.errors import AboError
 from abo_core.files import children, replacing, write_file
-from abo_core.storage.home import Home
+from abo_core.settings.home import Home
 
 # User 7, session 7 and order 7 are three shoppers: each hash is xored with one of these.
 USERS, SESSIONS, ORDERS = range(3)

@@ -5,7 +5,7 @@ from pathlib import Path
 from abo_core.errors import InputError, needing_extra
 from abo_core.files import is_remote
 from abo_core.settings import Settings
-from abo_core.storage.home import Home
+from abo_core.settings.home import Home
 from abo_core.stores.base import Dead, KeyPrefix, Readable, Store, StoreError
 from abo_core.stores.sqlite import SqliteStore
 

@@ -9,10 +9,17 @@ from itertools import pairwise
 from typing import NamedTuple, Self
 from urllib.parse import quote, unquote
 
-from abo_core.errors import AboError
+from abo_core.errors import AboError, WouldWaitError
 
 # When a remote store must give up, by `time.monotonic`.
 DEADLINE: ContextVar[float | None] = ContextVar("deadline", default=None)
+# False on an event loop, where waiting would hold up every other request.
+MAY_WAIT: ContextVar[bool] = ContextVar("may_wait", default=True)
+
+
+def before_waiting() -> None:
+    if not MAY_WAIT.get():
+        raise WouldWaitError
 
 
 @contextmanager
@@ -53,7 +60,7 @@ class Dead(NamedTuple):
     kept: frozenset[int] = frozenset()
 
     def ranges(self) -> list[range]:
-        bounds = [0, *sorted(own for own in self.kept if 0 < own <= self.up_to), self.up_to + 1]
+        bounds = [0, *sorted(kept for kept in self.kept if 0 < kept <= self.up_to), self.up_to + 1]
         return [range(low + 1, high) for low, high in pairwise(bounds) if low + 1 < high]
 
 
@@ -82,7 +89,11 @@ class Readable(ABC):
 
     @abstractmethod
     def read(self, prefix: KeyPrefix, ids: Iterable[str]) -> dict[str, bytes]:
-        """The rows that exist."""
+        """Return the rows that exist."""
+
+    @abstractmethod
+    def scan(self, prefix: KeyPrefix) -> Iterator[tuple[str, bytes]]:
+        """Yield the ids and values of all rows of a kind, in any order."""
 
 
 class Store(Readable):

@@ -9,16 +9,18 @@ import threading
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
-from abo_core.storage.codec import require_format
+from abo_core.errors import require_known_format
 from abo_core.stores.base import Dead, KeyPrefix, Store, StoreError
 
 SQLITE_FORMAT = 1
 READ_WAIT_SECONDS = 1
 WRITE_WAIT_SECONDS = 60
+_PARAMETERS_AT_ONCE = 500
 
 
 class SqliteStore(Store):
@@ -77,13 +79,24 @@ class SqliteStore(Store):
 
     def read(self, prefix: KeyPrefix, ids: Iterable[str]) -> dict[str, bytes]:
         found: dict[str, bytes] = {}
-        for some in _groups(sorted(ids)):  # in order, so that each page is read once
-            query = (
-                f"SELECT id, value FROM {_table(prefix.retailer, prefix.generation)} "
-                f"WHERE variant = ? AND kind = ? AND id IN ({','.join('?' * len(some))})"
+        ordered = sorted(ids)  # so that each page is read once
+        for start in range(0, len(ordered), _PARAMETERS_AT_ONCE):
+            some = ordered[start : start + _PARAMETERS_AT_ONCE]
+            found.update(
+                self._select(_read_query(prefix, len(some)), prefix.variant, prefix.kind, *some)
             )
-            found.update(self._select(query, prefix.variant, prefix.kind, *some))
         return found
+
+    def scan(self, prefix: KeyPrefix) -> Iterator[tuple[str, bytes]]:
+        table = _table(prefix.retailer, prefix.generation)
+        query = (
+            f"SELECT id, value FROM {table} WHERE variant = ? AND kind = ? AND id {{}} ? "
+            "ORDER BY id LIMIT 5000"
+        )
+        operator, last = ">=", ""
+        while rows := self._select(query.format(operator), prefix.variant, prefix.kind, last):
+            yield from rows
+            operator, last = ">", rows[-1][0]
 
     def generations(self, retailer: str) -> set[int]:
         prefix = _table_prefix(retailer)
@@ -92,7 +105,7 @@ class SqliteStore(Store):
 
     def prune(self, retailer: str, dead: Dead, share: int = 0, shares: int = 1) -> Iterator[int]:
         for generation in self.generations(retailer) if share == 0 else ():
-            if any(generation in own for own in dead.ranges()):
+            if any(generation in span for span in dead.ranges()):
                 with self._transaction() as db:
                     db.execute(f"DROP TABLE IF EXISTS {_table(retailer, generation)}")
                 yield 0
@@ -155,7 +168,7 @@ class SqliteStore(Store):
             check_same_thread=False,
         )
         try:
-            require_format(str(self._path), _format(db), SQLITE_FORMAT)
+            require_known_format(str(self._path), _format(db), SQLITE_FORMAT)
         except BaseException:
             db.close()
             raise
@@ -174,8 +187,16 @@ class SqliteStore(Store):
 def _groups(values: Iterable[object]) -> Iterator[list[object]]:
     """Parameters for one statement at a time. Many rows in each saves a third of a load's time."""
     rest = iter(values)
-    while group := list(islice(rest, 500)):
+    while group := list(islice(rest, _PARAMETERS_AT_ONCE)):
         yield group
+
+
+@lru_cache(maxsize=1024)
+def _read_query(prefix: KeyPrefix, count: int) -> str:
+    return (
+        f"SELECT id, value FROM {_table(prefix.retailer, prefix.generation)} "
+        f"WHERE variant = ? AND kind = ? AND id IN ({','.join('?' * count)})"
+    )
 
 
 def _format(db: sqlite3.Connection) -> int:

@@ -1,26 +1,27 @@
-"""From scored candidates to final lists: order, cap each family, cut, and fill."""
+"""From scored candidates to stored rows: order them, limit each family, and cut."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from abo_core.compute.arrays import Lists
-from abo_core.compute.jit import Array, inlined, kernel
+from abo_core.compute.jit import Array, kernel
 from abo_core.compute.top import keep_best, number_of, pack, score_of
 from abo_core.domain.eligibility import PlacementRules, fits_placement
-from abo_training.ensemble.crossing import Links, may_propose
 from abo_training.ensemble.pool import Pool
 
-# These follow the models in a run's sources.
-FILL_SOURCES = ("category_fill", "shop_fill")
+
+class RowSize(NamedTuple):
+    """Past its first `unlimited` products, a row takes only `per_family` of each family."""
+
+    in_stock: int
+    sold_out: int
+    unlimited: int
+    per_family: int
 
 
 class Pages(NamedTuple):
     products: Array  # positions in the pool
     for_family: Array
-    fills: Lists
-    fill_rows: Array  # see `fills.fill_rows`
-    links: Links
 
 
 class Cut(NamedTuple):
@@ -30,18 +31,18 @@ class Cut(NamedTuple):
     sources: Array
 
 
-def cut_lists(
+def cut_rows(
     pool: Pool,
     scores: Array,
     sources: Array,
     pages: Pages,
     item_features: Array,
     rules: PlacementRules,
-    length: int,
+    size: RowSize,
 ) -> Cut:
-    lengths = np.zeros(len(pages.products), np.int32)
-    lists = Cut(lengths, *(np.empty(len(lengths) * length, dtype) for dtype in ("i4", "f4", "u1")))
-    keys, batch = np.empty(len(scores) + 1, np.int64), np.empty(length, np.int64)
+    lengths, most = np.zeros(len(pages.products), np.int32), size.in_stock + size.sold_out
+    rows = Cut(lengths, *(np.empty(len(lengths) * most, dtype) for dtype in ("i4", "f4", "u1")))
+    keys, batch = np.empty(len(scores) + 1, np.int64), np.empty(size.in_stock, np.int64)
     _cut(
         pool,
         scores,
@@ -49,20 +50,13 @@ def cut_lists(
         pages,
         item_features,
         rules,
-        lists,
+        size,
+        rows,
         keys,
         batch,
-        np.empty(length, np.int32),
+        np.empty(most, np.int32),
     )
-    return Cut(lengths, *(values[: lengths.sum()].copy() for values in lists[1:]))
-
-
-@inlined
-def _is_among(values: Array, start: int, stop: int, value: Any) -> bool:
-    found = False
-    for position in range(np.uint64(start), np.uint64(stop)):
-        found |= values[position] == value
-    return found
+    return Cut(lengths, *(values[: lengths.sum()].copy() for values in rows[1:]))
 
 
 @kernel
@@ -73,50 +67,37 @@ def _cut(
     pages: Pages,
     item_features: Array,
     rules: PlacementRules,
-    lists: Cut,
+    size: RowSize,
+    rows: Cut,
     keys: Array,
     batch: Array,
-    families: Array,
+    groups: Array,
 ) -> None:
-    length, filled = len(batch), 0
+    filled = 0
     for page, product in enumerate(pages.products):
-        item, for_family = pool.items[product], pages.for_family[page]
-        viewed, count, waiting, done = item_features[item], 0, 0, 0
+        viewed, for_family = item_features[pool.items[product]], pages.for_family[page]
+        count = sold_out = waiting = done = 0
         for at in range(np.uint64(pool.offsets[product]), np.uint64(pool.offsets[product + 1])):
             keys[np.uint64(waiting)] = pack(scores[at], at)
             fits = not for_family or fits_placement(viewed, pool.others[at], True, rules)
             waiting += (scores[at] > 0) & fits
-        while count < length and done < waiting:
+        while count - sold_out < size.in_stock and done < waiting:
             found = keep_best(keys[done:], waiting - done, batch)
             done += found
             for key in batch[:found]:
-                other = pool.others[number_of(key)]
-                if count == length or (
-                    rules.other_families and _is_among(families, 0, count, other.family)
-                ):
+                other, alike = pool.others[number_of(key)], 0
+                group = np.int32(~other.family if other.sold_out else other.family)
+                is_limited = count - sold_out >= size.unlimited or other.sold_out != 0
+                for earlier in range(np.uint64(count if is_limited else 0)):
+                    alike += groups[earlier] == group
+                is_full = count - sold_out == size.in_stock or (
+                    other.sold_out != 0 and sold_out == size.sold_out
+                )
+                if is_full or alike >= size.per_family:
                     continue
-                lists.others[filled + count], families[count] = other.item, other.family
-                lists.scores[filled + count] = score_of(key)
-                lists.sources[filled + count] = sources[number_of(key)]
-                count += 1
-
-        steps = pages.fill_rows.shape[1] if rules.filled and count < length else 0
-        for step in range(steps):
-            row = pages.fill_rows[product, step]
-            if row < 0:
-                continue
-            for at in range(pages.fills.offsets[row], pages.fills.offsets[row + 1]):
-                filler = pages.fills.others[at]
-                if count == length:
-                    break
-                if (
-                    filler != item
-                    and fits_placement(viewed, item_features[filler], for_family, rules)
-                    and may_propose(viewed, item_features[filler], pages.links, product)
-                    and not _is_among(lists.others, filled, filled + count, filler)
-                ):
-                    lists.others[filled + count], lists.scores[filled + count] = filler, 0
-                    lists.sources[filled + count] = pool.totals.shape[1] + (step == steps - 1)
-                    count += 1
-        lists.lengths[page] = count
+                rows.others[filled + count], groups[count] = other.item, group
+                rows.scores[filled + count] = score_of(key)
+                rows.sources[filled + count] = sources[number_of(key)]
+                count, sold_out = count + 1, sold_out + other.sold_out
+        rows.lengths[page] = count
         filled += count

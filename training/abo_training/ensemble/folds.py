@@ -58,7 +58,7 @@ class ValidationFold:
 
     def gather(self, stage: Stage, **constants: Any) -> pl.DataFrame:
         engine, item_features = self.shop.engine, self.shop.item_features
-        inputs = self.products, self.gains, self.candidates
+        inputs = self.products, self.candidates, self.gains
         return engine.collect(
             over_candidates(engine, stage, *inputs, item_features=item_features, **constants)
         )

@@ -12,8 +12,8 @@ from abo_core.settings import Settings
 from abo_core.storage.run import Quality
 from abo_training.ensemble import boosting
 from abo_training.ensemble.blend import uniform_weights
+from abo_training.ensemble.cut import RowSize
 from abo_training.ensemble.defaults import DEFAULT_WEIGHTS
-from abo_training.ensemble.fills import build_fills
 from abo_training.ensemble.folds import LEAST_VISITS, ValidationFold
 from abo_training.ensemble.ranking import Ranker, lists_of, rank
 from abo_training.ensemble.weights import evidence, fit_weights
@@ -109,7 +109,13 @@ def quality_of(fold: ValidationFold, ranker: Ranker) -> Quality | None:
     if not visits:
         return None
     rankers = {DEFAULT_PLACEMENT: ranker}
-    ranked = rank(shop, fold.products, fold.candidates, build_fills(shop), rankers, DEPTH)
+    ranked = rank(
+        shop,
+        fold.products,
+        fold.candidates,
+        rankers,
+        {DEFAULT_PLACEMENT: RowSize(DEPTH, 0, DEPTH, DEPTH)},
+    )
     hits = shop.engine.gather(_hits, ranked, fold.gains).sort("item", "rank")
     gain = frozen(hits[DEFAULT_PLACEMENT]) @ DISCOUNTS[frozen(hits["rank"])]
     return Quality(ndcg=round(gain / visits, 5), visits=round(visits))

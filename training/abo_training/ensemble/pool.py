@@ -15,14 +15,17 @@ from abo_core.domain.eligibility import may_show
 from abo_training.engines.base import Shared
 from abo_training.ensemble.buckets import popularity_bucket
 from abo_training.ensemble.crossing import Links, may_propose
-from abo_training.models.base import ITEM, Model
+from abo_training.models.base import ITEM, SOLD_OUT_CANDIDATES, Model
 
 T = TypeVar("T")
 _PRODUCTS_PER_POOL = 256  # so that a pool stays in the processor's cache
 
 # The few item features that ranking reads repeatedly. `bucket` is -1 if rules forbid the product.
-_CANDIDATE = np.dtype([("category", "u8"), ("item", "i4"), ("family", "i4"), ("bucket", "i8")])
-# One model's share for one candidate. A model's shares for one viewed product add up to 1.
+_CANDIDATE = np.dtype(
+    [("category", "u8"), ("item", "i4"), ("family", "i4"), ("bucket", "i4"), ("sold_out", "i4")]
+)
+# One model's share for one candidate. For one viewed product, a model's shares for the products in
+# stock add up to 1.
 _VOTE = np.dtype([("place", "u4"), ("share", "f4"), ("model", "u2"), ("bucket", "u2")])
 
 
@@ -53,7 +56,7 @@ def over_pools(
         return match(products.select(key).to_series(), keys)
 
     rows = in_threads(rows_in, range(len(models)))
-    longest = max((model.candidates + 1 for model in models), default=0)
+    longest = max((model.candidates + 1 + SOLD_OUT_CANDIDATES for model in models), default=0)
     shape = (_PRODUCTS_PER_POOL, len(models), longest)
     room = _PRODUCTS_PER_POOL * len(models) * longest + 1
 
@@ -160,13 +163,15 @@ def _merge(
             features = item_features[np.uint32(candidate.item)]
             slots[np.uint64(candidate.bucket)] = FREE
             candidate.category, candidate.family = features.category, features.family
-            is_allowed = (candidate.item != item) & may_show(viewed, features)
+            candidate.sold_out = features.sold_out
+            may_return = features.sold_out & (features.adult == viewed.adult)
+            is_allowed = (candidate.item != item) & (may_show(viewed, features) | may_return)
             is_allowed = is_allowed and may_propose(viewed, features, links, product)
             candidate.bucket = popularity_bucket(features) if is_allowed else -1
 
         for model in range(lengths.shape[1]):
             proposals, raised = proposed[product, model], scores[product, model]
-            total, start = np.float32(0), voted
+            total, with_sold_out, start = np.float32(0), np.float32(0), voted
             for at in range(lengths[product, model]):
                 vote, bucket = pool.votes[voted], others[np.uint32(proposals[at])].bucket
                 vote.place, vote.share, vote.model, vote.bucket = (
@@ -176,9 +181,11 @@ def _merge(
                     bucket,
                 )
                 counts = (bucket >= 0) & (raised[at] > 0)
-                total += raised[at] if counts else np.float32(0)
+                counted = raised[at] if counts else np.float32(0)
+                with_sold_out += counted
+                total += np.float32(0) if others[np.uint32(proposals[at])].sold_out else counted
                 voted += np.uint64(counts)
             pool.totals[product, model] = total
             for at in range(start, voted):
-                pool.votes[at].share /= total
+                pool.votes[at].share /= total or with_sold_out
         pool.offsets[product + 1], pool.ends[product + 1] = count, voted

@@ -6,16 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from abo_core.compute.arrays import Lists, frozen, nest, offsets_of
+from abo_core.compute.arrays import frozen, nest, offsets_of
 from abo_core.compute.jit import Array
 from abo_core.domain.eligibility import PLACEMENT_RULES
 from abo_core.domain.names import Placement
 from abo_training.engines.base import Dataset, Shared
 from abo_training.ensemble.blend import blend
-from abo_training.ensemble.crossing import Links
-from abo_training.ensemble.cut import Pages, cut_lists
-from abo_training.ensemble.fills import fill_rows, groups_of
-from abo_training.ensemble.merchandising import Reordering
+from abo_training.ensemble.cut import Pages, RowSize, cut_rows
 from abo_training.ensemble.pool import Pool, over_pools
 from abo_training.ensemble.reranker import Reranker
 from abo_training.models.base import Candidates, Model, over_candidates
@@ -36,12 +33,10 @@ def rank(
     shop: Shop,
     pages: Dataset,
     candidates: Mapping[str, Candidates],
-    fills: Dataset,
     rankers: Mapping[Placement, Ranker],
-    length: int,
-    reordering: Reordering | None = None,
+    sizes: Mapping[Placement, RowSize],
 ) -> Dataset:
-    """Rank the candidates of each page into a list per placement.
+    """Rank the candidates of each page into a row per placement.
 
     `pages` are products, with `represents_family` set where the family needs a list too. Each
     placement gets the columns `others`, `scores` and `sources`, prefixed by its name.
@@ -50,12 +45,10 @@ def rank(
         shop.engine,
         _rank,
         pages,
-        shop.engine.fetch(fills, "key", _groups, pages),
         candidates,
         item_features=shop.item_features,
         rankers=dict(rankers),
-        length=length,
-        reordering=reordering,
+        sizes=dict(sizes),
         demote_dormant="available" not in shop.inputs,
     )
 
@@ -91,10 +84,6 @@ def _mark_representatives(products: pl.DataFrame, representatives: pl.DataFrame)
     )
 
 
-def _groups(products: pl.DataFrame) -> pl.DataFrame:
-    return groups_of(products).select("group")
-
-
 def _is_dormant(item_features: Array) -> Array:
     """Flag products that are probably gone: idle for long, and longer than their pace explains."""
     idle = item_features["last_seen"]
@@ -106,26 +95,21 @@ def _is_dormant(item_features: Array) -> Array:
 
 def _rank(
     products: pl.DataFrame,
-    fills: pl.DataFrame,
     *tables: pl.DataFrame,
     models: list[Model],
     item_features: Shared,
     rankers: dict[Placement, Ranker],
-    length: int,
-    reordering: Reordering | None,
+    sizes: dict[Placement, RowSize],
     demote_dormant: bool,
 ) -> pl.DataFrame:
     products, records = products.sort("item"), item_features.records
-    fill_lists, steps = Lists.of(fills), fill_rows(products, fills)
-    represents, links = frozen(products["represents_family"]), Links.of(products)
+    represents = frozen(products["represents_family"])
     dormant = _is_dormant(records) & demote_dormant
     any_dormant = dormant.any()
 
     def lists(pool: Pool, rows: slice) -> list[Array]:
         viewed = np.repeat(np.arange(len(pool.items)), 1 + represents[rows])
-        pages = Pages(
-            viewed, np.diff(viewed, prepend=-1) == 0, fill_lists, steps[rows], links.of_rows(rows)
-        )
+        pages = Pages(viewed, np.diff(viewed, prepend=-1) == 0)
         columns = [pool.items[viewed], pages.for_family]
         for placement, ranker in rankers.items():
             rules = PLACEMENT_RULES[placement]
@@ -134,15 +118,7 @@ def _rank(
                 ranker.reranker.correct(scores, pool, records)
             if any_dormant:
                 scores[dormant[pool.others["item"]]] *= DORMANT_FACTOR
-            if reordering:
-                reordering.boost(
-                    scores, pool.items, pool.offsets, pool.others["item"], records, placement
-                )
-            depth = reordering.depth(length) if reordering else length
-            cut = cut_lists(pool, scores, sources, pages, records, rules, depth)
-            if reordering and depth > length:
-                cut = reordering.cap(cut, columns[0], records, placement, length)
-            columns += cut
+            columns += cut_rows(pool, scores, sources, pages, records, rules, sizes[placement])
         return columns
 
     columns = map(

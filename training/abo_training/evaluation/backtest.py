@@ -15,14 +15,16 @@ from abo_core.compute.progress import Progress, part_of, silent
 from abo_core.domain.names import DEFAULT_PLACEMENT, PLACEMENTS, Placement
 from abo_core.errors import InputError
 from abo_core.settings import Settings
-from abo_core.storage.home import Home
+from abo_core.settings.home import Home
 from abo_core.storage.run import Run
+from abo_recommend.bulk import all_lists, run_context
+from abo_recommend.query import Options
 from abo_training.engines.base import Dataset, select
 from abo_training.ensemble.folds import choose_periods, during
 from abo_training.evaluation.answers import DEPTH, queries, sightings
 from abo_training.evaluation.metrics import Examiner
 from abo_training.evaluation.results import Evaluation, PlacementScores
-from abo_training.exports.rows import model_lists, placement_lists, ranked_pairs
+from abo_training.exports.rows import model_lists, ranked_pairs
 from abo_training.jobs.inputs import Inputs
 from abo_training.jobs.train import prepare, read_events, train
 from abo_training.jobs.workspace import passing_home
@@ -57,7 +59,9 @@ class Backtest:
             )
         self.training_days = self.period.first - window.first
         self.shop = shop_on(self.period.first - 1, engine, products, visits, settings.rules)
-        self._ids = engine.gather(select, products.table, columns=["item", "item_id"]).sort("item")
+        self.item_ids = engine.gather(select, products.table, columns=["item", "item_id"]).sort(
+            "item"
+        )["item_id"]
         seen, item_features = sightings(self._test_visits(visits)), self.shop.item_features.records
         listed = pl.Series(item_features["price"][seen["item"].to_numpy()]) * seen["bought"]
         seen = seen.with_columns(pl.when(pl.col("revenue") > 0).then("revenue").otherwise(listed))
@@ -103,7 +107,7 @@ class Backtest:
 
     def pairs(self, run: Run, batches: Iterable[pl.DataFrame]) -> pl.DataFrame:
         """Return the run's lists for the queried products, in this backtest's item numbers."""
-        numbers = pl.Series(match(run.item_ids, self._ids["item_id"]))
+        numbers = pl.Series(match(run.item_ids, self.item_ids))
         asked = pl.concat([examiner.items for examiner in self.examiners.values()])
         pairs = pl.concat(
             ranked_pairs(lists.filter(numbers.gather(lists["item"]).is_in(asked.implode())))
@@ -115,8 +119,8 @@ class Backtest:
         )
 
     def ndcg(self, settings: Settings) -> float:
-        with self.run(settings) as run:
-            lists = self.pairs(run, placement_lists(run, DEFAULT_PLACEMENT))
+        with self.run(settings) as run, run_context(run) as context:
+            lists = self.pairs(run, all_lists(context, run, Options()))
         scores = self.examiners[DEFAULT_PLACEMENT].score("", "ensemble", lists)
         return scores.metrics["ndcg"].mean
 
@@ -177,13 +181,17 @@ def evaluate(
     with (
         backtest(inputs, settings, test_days) as test,
         test.run(settings, part_of(progress, 0.1, 0.8)) as run,
+        run_context(run) as context,
     ):
         summary = read_summary(run)
         placements: list[PlacementScores] = []
-        alone = {name: test.pairs(run, model_lists(run, name)) for name in summary.models}
+        alone = {
+            name: test.pairs(run, model_lists(context, run, name, Options()))
+            for name in summary.models
+        }
         for placement, examiner in test.examiners.items():
             progress(f"Scoring {placement}", 0.8 + 0.06 * len(placements))
-            served = test.pairs(run, placement_lists(run, placement))
+            served = test.pairs(run, all_lists(context, run, Options(placement)))
             ensemble = examiner.score("ensemble", "ensemble", served)
             others = [examiner.score(name, "model", lists) for name, lists in alone.items()]
             others += [

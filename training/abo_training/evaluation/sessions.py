@@ -12,16 +12,14 @@ import polars as pl
 from pydantic import BaseModel
 
 from abo_core.compute.progress import Progress, part_of
-from abo_core.sessions import neighbours
-from abo_core.sessions.blend import LISTS_USED, NEIGHBOURS_USED, blend_session
-from abo_core.sessions.index import TABLES, SessionIndex
 from abo_core.settings import Settings
-from abo_core.snapshot import Entry
-from abo_core.storage.run import Run
+from abo_recommend.bulk import run_context
+from abo_recommend.pipeline import recommend
+from abo_recommend.query import Options, Query
+from abo_recommend.sessions import neighbours
 from abo_training.evaluation.answers import DEPTH
 from abo_training.evaluation.backtest import Backtest, backtest
 from abo_training.evaluation.results import shown_in_notebook
-from abo_training.exports.rows import placement_rows
 from abo_training.jobs.inputs import Inputs
 from abo_training.models.cooccurrence import Cooccurrence, EventWeights, Ordered
 from abo_training.preparation.timeline import as_date
@@ -59,7 +57,7 @@ class SessionEvaluation(BaseModel):
     scores: list[SessionScores]
 
     def to_frame(self) -> pl.DataFrame:
-        return pl.DataFrame([own.model_dump() for own in self.scores])
+        return pl.DataFrame([scores.model_dump() for scores in self.scores])
 
     def _repr_mimebundle_(self, **chosen: object) -> dict[str, str]:
         return shown_in_notebook(self.to_frame())
@@ -95,9 +93,9 @@ def replay(sessions: Sequence[Sequence[str]], predict: Predictor) -> dict[str, f
             found = list(predict(clicks[:shown])[:DEPTH])
             seconds.append(time.perf_counter() - start)
             later = set(clicks[shown:]) - {clicks[shown - 1]}
-            ranks = [rank for rank, own in enumerate(found, 1) if own in later]
+            ranks = [rank for rank, item_id in enumerate(found, 1) if item_id in later]
             rank = found.index(clicks[shown]) + 1 if clicks[shown] in found else math.inf
-            precisions = sum(hits / own for hits, own in enumerate(ranks, 1))
+            precisions = sum(hits / place for hits, place in enumerate(ranks, 1))
             hits = len(ranks)
             rows.append(
                 (
@@ -117,65 +115,59 @@ def replay(sessions: Sequence[Sequence[str]], predict: Predictor) -> dict[str, f
 def _predictors(
     test: Backtest, met: set[str], settings: Settings, progress: Progress
 ) -> Iterator[tuple[str, float, Predictor]]:
-    """Each with the seconds that its training took. `met` are the products that are asked about."""
-    shop, chosen = test.shop, settings.sessions
+    """Yield each with the seconds that its training took. `met` are the products asked about."""
+    shop, chosen = test.shop, settings.sessions.model_copy(update={"enabled": True})
     start = time.perf_counter()
-    with test.run(settings, progress) as run:
-        whole_build, lists = time.perf_counter() - start, _lists(run, met)
-    start = time.perf_counter()
-    tables = session_tables(shop, chosen.recent)
-    index = SessionIndex.of(*(shop.engine.collect(tables[name]) for name in TABLES))
-    indexing = time.perf_counter() - start
+    with (
+        test.run(settings.model_copy(update={"sessions": chosen}), progress) as run,
+        run_context(run) as context,
+    ):
+        whole_build, overlay = time.perf_counter() - start, context.overlay
+        rules = {
+            "association rules": Cooccurrence(**_COUNTED),
+            "sequential rules": Ordered(closeness=1, **_COUNTED),
+        }
+        for name, model in rules.items():
+            start = time.perf_counter()
+            table = shop.engine.collect(model.build(shop, {}, shop.products))
+            seconds = time.perf_counter() - start
+            table = table.with_columns(id=test.item_ids.gather(table["key"])).filter(
+                pl.col("id").is_in(met)
+            )
+            found = {
+                asked: test.item_ids.gather(others).to_list()
+                for asked, others in zip(table["id"], table["others"], strict=True)
+            }
+            yield name, seconds, partial(_of_the_newest, found)
 
-    rules = {
-        "association rules": Cooccurrence(**_COUNTED),
-        "sequential rules": Ordered(closeness=1, **_COUNTED),
-    }
-    for name, model in rules.items():
         start = time.perf_counter()
-        table = shop.engine.collect(model.build(shop, {}, shop.products))
-        seconds = time.perf_counter() - start
-        table = table.filter(pl.col("key").is_in(index.numbers(list(met))))
-        keys = index.ids(table["key"].to_numpy())
-        found = dict(zip(keys, (index.ids(own.to_numpy()) for own in table["others"]), strict=True))
-        yield name, seconds, partial(_of_the_newest, found)
+        for dataset in session_tables(shop, chosen.recent).values():
+            shop.engine.collect(dataset)
+        sessions, indexing = context.generation.sessions(), time.perf_counter() - start
+        assert sessions
 
-    def similar(search: neighbours.Neighbours, clicks: Sequence[str]) -> dict[str, float]:
-        history = index.numbers(neighbours.history_of(clicks))
-        items, scores = search.best(
-            index, history, NEIGHBOURS_USED, settings.rules.cross_category_shoppers
-        )
-        return dict(zip(index.ids(items), scores.tolist(), strict=True))
+        def similar(search: neighbours.Neighbours, clicks: Sequence[str]) -> list[str]:
+            history = list(map(overlay.find, neighbours.history_of(clicks)))
+            support = settings.rules.cross_category_shoppers
+            items, _ = search.best(sessions.index, overlay.catalog, history, DEPTH, support)
+            return list(map(overlay.item_id, items.tolist()))
 
-    search = partial(neighbours.Neighbours, chosen.recent, chosen.neighbours)
-    for name, weights in (("S-KNN", neighbours.S_KNN), ("VS-KNN", neighbours.VS_KNN)):
-        yield (
-            name,
-            indexing,
-            partial(lambda own, clicks: list(similar(own, clicks)), search(weights)),
-        )
-    plain = {item_id: [own for own, *_ in entries] for item_id, entries in lists.items()}
-    yield "item lists", whole_build, partial(_of_the_newest, plain)
-    default = search()
+        for name, weights in (("S-KNN", neighbours.S_KNN), ("VS-KNN", neighbours.VS_KNN)):
+            yield (
+                name,
+                indexing,
+                partial(similar, neighbours.Neighbours(chosen.recent, chosen.neighbours, weights)),
+            )
 
-    def blended(clicks: Sequence[str]) -> list[str]:
-        history = neighbours.history_of(clicks)
-        may_return = zip(history[1:], index.numbers(history[1:]), strict=True)
-        repeats = [own for own, n in may_return if n >= 0 and index.facts[n]["recommendable"]]
-        ordered = [lists[own] for own in history[:LISTS_USED] if own in lists]
-        entries = blend_session(clicks, repeats, ordered, similar(default, clicks), chosen)
-        return [own for own, *_ in entries[: DEPTH + 1] if own != clicks[-1]]
+        def served(is_session: bool, clicks: Sequence[str]) -> list[str]:
+            query = Query(
+                clicks if is_session else clicks[-1:], Options(limit=DEPTH), is_session=is_session
+            )
+            return list(map(overlay.item_id, recommend(context, query).entries()["item"].tolist()))
 
-    yield "the blend", whole_build, blended
+        yield "item lists", whole_build, partial(served, False)
+        yield "the blend", whole_build, partial(served, True)
 
 
 def _of_the_newest(lists: Mapping[str, Sequence[str]], clicks: Sequence[str]) -> Sequence[str]:
     return lists.get(clicks[-1], [])
-
-
-def _lists(run: Run, met: set[str]) -> dict[str, list[Entry]]:
-    rows = pl.concat(
-        own.filter(pl.col("item_id").is_in(met)) for own in placement_rows(run, "also_viewed")
-    )
-    grouped = rows.group_by("item_id").agg("recommended_id", "score", "source")
-    return {item_id: list(zip(*columns, strict=True)) for item_id, *columns in grouped.iter_rows()}

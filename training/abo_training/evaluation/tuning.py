@@ -17,8 +17,9 @@ from abo_core.compute.progress import Progress
 from abo_core.domain.sections import Duration, Section, validate
 from abo_core.errors import InputError
 from abo_core.files import is_remote, replacing, require_replaceable
-from abo_core.settings import Settings, assign
-from abo_core.storage.home import Home
+from abo_core.settings import Settings
+from abo_core.settings.home import Home
+from abo_core.settings.loading import assign
 from abo_training.evaluation.backtest import Backtest, backtest
 from abo_training.jobs.factor_trial import is_wanted
 from abo_training.jobs.inputs import Inputs

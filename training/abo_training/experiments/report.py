@@ -10,10 +10,10 @@ from pydantic import BaseModel
 from abo_core.compute.jit import Array
 from abo_core.domain.experiments import Experiment, Goal
 from abo_core.errors import InputError
-from abo_core.settings import RequestTime, Settings
+from abo_core.settings import BuildInfo, Settings
+from abo_core.settings.home import Home
 from abo_core.storage.control import read_control, read_info
 from abo_core.storage.exposures import stored_designs
-from abo_core.storage.home import Home
 from abo_core.stores import has_store, open_store
 from abo_training.experiments import statistics
 from abo_training.experiments.statistics import LEVEL, Interval
@@ -97,7 +97,7 @@ def running_experiment(settings: Settings) -> str | None:
     with open_store(settings) as store:
         live = read_control(store, settings.retailer).live.id
         info = read_info(store, settings.retailer, live) if live else None
-    experiment = RequestTime.model_validate_json(info.ranking).experiment if info else None
+    experiment = BuildInfo.model_validate_json(info.ranking).experiment if info else None
     return experiment.name if experiment else None
 
 

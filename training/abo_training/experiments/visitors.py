@@ -6,9 +6,9 @@ from datetime import timedelta
 import polars as pl
 
 from abo_core.settings import Settings
+from abo_core.settings.home import Home
 from abo_core.storage.archive import archive_files, read_archived
 from abo_core.storage.exposures import exposure_files, token_numbers
-from abo_core.storage.home import Home
 from abo_core.storage.parquet import read_table
 from abo_core.storage.shoppers import USERS, Shoppers, hashed_ids
 from abo_training.preparation.notes import own_rows

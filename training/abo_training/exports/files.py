@@ -12,13 +12,17 @@ import polars as pl
 from abo_core.domain.names import BIGQUERY_PREFIX
 from abo_core.errors import InputError, needing_extra
 from abo_core.files import locate, not_replaceable, replacing, require_replaceable
-from abo_core.reader import FIELDS
 from abo_core.storage.parquet import column_names
 from abo_training.exports.rows import SCHEMA
 
 # What a spreadsheet would run. A plain id that starts with a sign, such as -x7, stays exact.
 _FORMULA = r"^\s*(?:=|[-+@].*[(|!])"
-_FIELD_COLUMNS = {f"{side}_{name}" for side in ("item", "recommended") for name in FIELDS}
+_BIGQUERY_TYPES = {
+    pl.Int32: "INT64",
+    pl.Float32: "FLOAT64",
+    pl.Float64: "FLOAT64",
+    pl.Boolean: "BOOL",
+}
 _KIND = "an earlier export"
 _LONGEST_FIRST_LINE = 1 << 24
 
@@ -32,9 +36,10 @@ def write_rows(
             from abo_training.sources.bigquery_client import replace_table, table_columns
         if not force and (names := table_columns(place, project)) and not _are_exported(names):
             raise not_replaceable(place, _KIND)
+        batches = map(_with_lists_as_text, batches)
         first = next(batches)
         types = {
-            name: "INT64" if kind.is_integer() else "FLOAT64" if kind.is_float() else "STRING"
+            name: _BIGQUERY_TYPES.get(kind.base_type(), "STRING")
             for name, kind in first.schema.items()
         }
         replace_table(place, project, types, partial(_write_parquet, chain([first], batches)))
@@ -62,9 +67,17 @@ def _is_export(path: Path) -> bool:
 
 def _are_exported(columns: Sequence[str]) -> bool:
     """An export to which someone has added a column of their own is no longer ours."""
-    return list(columns[: len(SCHEMA)]) == SCHEMA.names() and _FIELD_COLUMNS.issuperset(
-        columns[len(SCHEMA) :]
-    )
+    fields = [
+        name.removeprefix("item_") for name in columns[len(SCHEMA) :] if name.startswith("item_")
+    ]
+    return list(columns) == [
+        *SCHEMA,
+        *(f"{side}_{name}" for side in ("item", "recommended") for name in fields),
+    ]
+
+
+def _with_lists_as_text(rows: pl.DataFrame) -> pl.DataFrame:
+    return rows.with_columns(pl.col(pl.List(pl.String)).list.join("|"))
 
 
 def _write_parquet(batches: Iterator[pl.DataFrame], file: BinaryIO) -> None:
@@ -78,7 +91,7 @@ def _write_parquet(batches: Iterator[pl.DataFrame], file: BinaryIO) -> None:
 
 def _write_csv(batches: Iterator[pl.DataFrame], file: BinaryIO) -> None:
     as_text = pl.col(pl.String).str.replace(_FORMULA, "'$0")
-    for number, rows in enumerate(batches):
+    for number, rows in enumerate(map(_with_lists_as_text, batches)):
         rows.with_columns(as_text).write_csv(file, include_header=number == 0)
 
 

@@ -1,15 +1,20 @@
 """A run's lists, or one model's candidates, as plain rows."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import polars as pl
 
 from abo_core.compute.arrays import flat, frozen, offsets_of
+from abo_core.domain.schemas import DTYPE_OF_KIND
 from abo_core.errors import InputError
-from abo_core.storage.overrides import Overrides
-from abo_core.storage.run import Run
-from abo_training.ensemble.cut import FILL_SOURCES
+from abo_core.storage.run import LIST_SCHEMA, Run
+from abo_recommend.bulk import all_lists, selected_lists
+from abo_recommend.plans import Context
+from abo_recommend.query import Options
+from abo_recommend.table.building import TableSource
+from abo_recommend.table.encoding import values_of
+from abo_training.models.base import MAX_CANDIDATES
 from abo_training.runs.files import read_ranking_spec
 
 SCHEMA = pl.Schema(
@@ -23,78 +28,65 @@ SCHEMA = pl.Schema(
 )
 
 
-def placement_rows(
-    run: Run, placement: str, families: bool = False, overrides: Overrides | None = None
+def exported_rows(
+    context: Context, run: Run, options: Options, model: str | None, families: bool
 ) -> Iterator[pl.DataFrame]:
-    yield SCHEMA.to_frame()
-    hidden = pl.Series(list(overrides.hidden if overrides else ()), dtype=pl.String)
-    if len(families_hidden := hidden.filter(~hidden.is_in(run.item_ids.implode()))):
-        members = run.product_column("family_id").is_in(families_hidden.implode())
-        hidden = hidden.append(run.item_ids.filter(members))
-    is_shown = ~pl.col("recommended_id").is_in(hidden.implode())
-    rank = (pl.int_range(pl.len(), dtype=pl.Int32) + 1).over("item_id")
-    pages = run.product_column("family_id") if families else run.item_ids
-    for lists in placement_lists(run, placement, families):
-        rows = _as_rows(run, lists, pages)
-        yield rows.filter(is_shown).with_columns(rank=rank) if len(hidden) else rows
+    """Yield at least one batch, with the fields of both products. A listing has no `item_id`."""
+    fields = list(dict.fromkeys(name for name in options.fields if name != "item_id"))
+    context.plan(options)  # which refuses an unknown field before any is read
+    products = _products(context, run, list(dict.fromkeys(["item_id", "family_id", *fields])))
+    sources, page_ids = pl.Series(context.sources), products["family_id" if families else "item_id"]
+    if families:  # a posted family id does not rename a page
+        page_ids = run.product_column("family_id")
 
-
-def model_rows(run: Run, name: str) -> Iterator[pl.DataFrame]:
-    yield SCHEMA.to_frame()
-    for lists in model_lists(run, name):
-        yield _as_rows(run, lists, run.item_ids)
-
-
-def dressed(
-    batches: Iterator[pl.DataFrame], run: Run, limit: int | None, fields: list[str], families: bool
-) -> Iterator[pl.DataFrame]:
-    """Cut to the limit, and with the fields of both products. A family has its first member's."""
-    names = list(dict.fromkeys(fields))
-    products = (
-        run.table("products", list(dict.fromkeys(["item_id", "family_id", *names])))
-        if names
-        else None
-    )
-    sides = {
-        side: products.sort("item_id")
-        .select(pl.col(key).alias(f"{side}_id"), pl.col(names).name.prefix(f"{side}_"))
-        .unique(f"{side}_id", keep="first")
-        for side, key in (
-            ("item", "family_id" if families else "item_id"),
-            ("recommended", "item_id"),
+    def as_rows(lists: pl.DataFrame) -> pl.DataFrame:
+        pairs = ranked_pairs(lists).with_columns(pl.col("item").replace(-1, None))
+        columns = [
+            page_ids.gather(pairs["item"]),
+            products["item_id"].gather(pairs["other"]),
+            pairs["rank"] + options.offset,
+            flat(lists["scores"]),
+            sources.gather(flat(lists["sources"])),
+        ]
+        rows = pl.DataFrame(dict(zip(SCHEMA, columns, strict=True))).cast(SCHEMA)
+        return rows.with_columns(
+            products[name].gather(pairs[column]).alias(f"{side}_{name}")
+            for side, column in (("item", "item"), ("recommended", "other"))
+            for name in fields
         )
-        if products is not None
-    }
-    for rows in batches:
-        rows = rows.filter(pl.col("rank") <= limit) if limit else rows
-        for side, table in sides.items():
-            rows = rows.join(table, on=f"{side}_id", how="left", maintain_order="left")
-        yield rows
+
+    yield as_rows(LIST_SCHEMA.to_frame())
+    yield from map(
+        as_rows,
+        model_lists(context, run, model, options)
+        if model
+        else all_lists(context, run, options, families),
+    )
 
 
-def placement_lists(run: Run, placement: str, families: bool = False) -> Iterator[pl.DataFrame]:
-    """Batches of `item`, `others`, `scores` and `sources`."""
-    for lists in run.batches(f"lists/{placement}"):
-        yield lists.filter(for_family=families)
-
-
-def model_lists(run: Run, name: str) -> Iterator[pl.DataFrame]:
-    """The same for one model alone, each product with its own row."""
-    models = [source for source in run.manifest.sources if source not in FILL_SOURCES]
+def model_lists(context: Context, run: Run, name: str, options: Options) -> Iterator[pl.DataFrame]:
+    """Yield one model's candidates that may be shown, with no rule, pin or backfill."""
+    models = read_ranking_spec(run).models
     if name not in models:
         raise InputError(f"model {name!r} is not in this run, which has {', '.join(models)}")
-    candidates = run.table(f"candidates/{name}")
-    key = read_ranking_spec(run).models[name].key
-    for products in run.batches("products"):
-        own = products.select("item", key=key)
-        lists = own.join(candidates, on="key", maintain_order="left").drop("key")
-        pairs = lists.explode("others", "scores").filter(pl.col("others") != pl.col("item"))
-        pairs = pairs.with_columns(sources=pl.lit(models.index(name), pl.UInt8))
-        yield pairs.group_by("item", maintain_order=True).all()
+    candidates, source = run.table(f"candidates/{name}"), run.manifest.sources.index(name)
+    if context.overlay.updated:  # a row's sold-out candidates come last, and may be back
+        order = pl.col("scores").list.eval(pl.element().arg_sort(descending=True))
+        candidates = candidates.with_columns(pl.col("others", "scores").list.gather(order))
+    sources = pl.col("others").list.eval(pl.element() * 0 + source).cast(pl.List(pl.UInt8))
+    candidates = candidates.with_columns(sources=sources)
+    batches = (
+        products.select("item", key=models[name].key).join(
+            candidates, on="key", maintain_order="left"
+        )
+        for products in run.batches("products")
+    )
+    limit = min(options.limit or MAX_CANDIDATES, models[name].candidates + 1)
+    return selected_lists(context, context.bare_plan(options, limit), batches)
 
 
 def ranked_pairs(lists: pl.DataFrame) -> pl.DataFrame:
-    """One row for each recommendation: `item`, `other` and `rank`, from 1."""
+    """Return one row for each recommendation: `item`, `other` and `rank`, from 1."""
     lengths = frozen(lists["others"].list.len())
     starts = np.repeat(offsets_of(lengths)[:-1], lengths)
     return pl.DataFrame(
@@ -106,13 +98,21 @@ def ranked_pairs(lists: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def _as_rows(run: Run, lists: pl.DataFrame, pages: pl.Series) -> pl.DataFrame:
-    pairs = ranked_pairs(lists)
-    columns = [
-        pages.gather(pairs["item"]),
-        run.item_ids.gather(pairs["other"]),
-        pairs["rank"],
-        flat(lists["scores"]),
-        pl.Series(run.manifest.sources).gather(flat(lists["sources"])),
+def _products(context: Context, run: Run, names: Sequence[str]) -> pl.DataFrame:
+    """Return the attributes of every product by its number, with what was posted since."""
+    overlay, kinds = context.overlay, context.generation.table.info.attributes
+    schema = pl.Schema({name: DTYPE_OF_KIND[kinds[name]] for name in names})
+    batches = TableSource.of_run(run).batches()
+    tables = [
+        pl.DataFrame({name: values_of(batch, name) for name in names}).cast(schema)
+        for batch in batches
     ]
-    return pl.DataFrame(dict(zip(SCHEMA, columns, strict=True))).cast(SCHEMA)
+    updated, stored = sorted(overlay.updated), pl.concat([schema.to_frame(), *tables])
+    if not updated:
+        return stored
+    posted = pl.DataFrame(
+        [{name: row[name] for name in names} for row in overlay.attributes(updated)], schema
+    )
+    places = np.arange(stored.height + len(overlay.new_ids))
+    places[updated] = stored.height + np.arange(len(updated))
+    return pl.concat([stored, posted])[places]

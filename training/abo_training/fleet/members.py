@@ -10,7 +10,7 @@ from abo_core.domain.names import DEFAULT_RETAILER
 from abo_core.errors import AboError, InputError
 from abo_core.files import remove
 from abo_core.settings import Settings
-from abo_core.storage.home import Home, taking_turns
+from abo_core.settings.home import Home, taking_turns
 from abo_core.storage.run_finder import known_retailers
 from abo_core.storage.shoppers import Shoppers
 from abo_training.fleet.folders import Given, by_folder

@@ -8,7 +8,7 @@ from pathlib import Path
 import polars as pl
 
 from abo_core.settings import InputSettings, Settings
-from abo_core.storage.home import Home
+from abo_core.settings.home import Home
 from abo_core.storage.parquet import write_table
 from abo_training.preparation.visits import as_actions
 from abo_training.sources import Piece, read_catalog, read_events

@@ -9,7 +9,7 @@ from abo_core.compute.progress import Progress
 from abo_core.domain.names import EVENTS, Event
 from abo_core.errors import InputError
 from abo_core.settings import Settings
-from abo_core.storage.home import Home
+from abo_core.settings.home import Home
 from abo_training.engines.base import Engine
 from abo_training.jobs.inputs import Inputs
 from abo_training.jobs.train import make_plan, prepare, read_events

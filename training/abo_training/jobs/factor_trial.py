@@ -11,7 +11,7 @@ from abo_core.compute.progress import silent
 from abo_core.domain.names import DEFAULT_PLACEMENT, DEFAULT_RETAILER
 from abo_core.files import children, remove, write_file
 from abo_core.settings import Settings
-from abo_core.storage.home import Home
+from abo_core.settings.home import Home
 from abo_training.ensemble.folds import LEAST_VISITS, ValidationFold
 from abo_training.ensemble.learning import lift_from, starting_weights
 from abo_training.jobs.inputs import Inputs

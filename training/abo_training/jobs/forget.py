@@ -7,10 +7,10 @@ from pydantic import BaseModel
 from abo_core.errors import InputError
 from abo_core.files import remove
 from abo_core.settings import Settings
+from abo_core.settings.home import Home
 from abo_core.storage import control
 from abo_core.storage.access import share_user_key
 from abo_core.storage.exposures import forget_visitors
-from abo_core.storage.home import Home
 from abo_core.storage.run import finished_runs
 from abo_core.storage.shoppers import Shoppers, add_tombstone
 from abo_core.stores import has_store, open_store

@@ -13,8 +13,8 @@ import abo_core
 import abo_training
 from abo_core.errors import needing_extra
 from abo_core.settings import Settings
+from abo_core.settings.home import Home
 from abo_core.storage.archive import archive_files
-from abo_core.storage.home import Home
 from abo_training.engines.base import Engine
 from abo_training.engines.local import LocalEngine
 from abo_training.jobs.workspace import Workspace

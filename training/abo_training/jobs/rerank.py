@@ -13,13 +13,12 @@ import polars as pl
 
 from abo_core.domain.names import DEFAULT_PLACEMENT
 from abo_core.files import is_remote, replacing
-from abo_core.sessions.loading import session_tables
 from abo_core.settings import Settings
-from abo_core.storage.home import Home
+from abo_core.settings.home import Home
 from abo_core.storage.parquet import read_table
-from abo_core.storage.run import Run
+from abo_core.storage.run import RUN_FORMAT, Run, session_tables
+from abo_recommend.checks import check_settings
 from abo_training.engines.base import Dataset, Engine
-from abo_training.ensemble.fills import build_fills
 from abo_training.evaluation.gate import judge
 from abo_training.evaluation.stored_fold import fold_tables, quality_under
 from abo_training.jobs.inputs import Inputs, open_engine
@@ -34,7 +33,7 @@ from abo_training.runs.files import (
     read_weights,
     write_ranking_spec,
 )
-from abo_training.runs.lists import reweighted, with_page_cap, write_lists
+from abo_training.runs.lists import reweighted, write_lists
 
 log = logging.getLogger(__name__)
 
@@ -51,7 +50,7 @@ def rerank(run: Run, settings: Settings) -> Run:
     settings = settings.model_copy(
         update={"home": settings.home.absolute(), "engine": parts, "list_length": length}
     )
-    settings = with_page_cap(settings, spec.inputs)
+    check_settings(settings, run.manifest.attributes)
     if "rules" in settings.model_fields_set and settings.rules != run.manifest.rules:
         log.warning("the changes under [rules] take effect only with the next build")
     home = Home(settings.home, settings.retailer)
@@ -73,10 +72,8 @@ def rerank(run: Run, settings: Settings) -> Run:
         if weights.get(DEFAULT_PLACEMENT) != settings.weights.get(DEFAULT_PLACEMENT):
             old = reweighted(spec.rankers, weights, list(candidates))[DEFAULT_PLACEMENT]
             quality = quality_under(run, shop, candidates, load, old, rankers[DEFAULT_PLACEMENT])
-        counts, listed, favourites = write_lists(
-            folders.run, shop, candidates, build_fills(shop), rankers, settings, now
-        )
-        kept = "products", "fills", *tables.values(), *session_tables(run.manifest)
+        counts, listed, favourites = write_lists(folders.run, shop, candidates, rankers, settings)
+        kept = "products", *tables.values(), *session_tables(run.manifest)
         for table in (*kept, *fold_tables(run)):
             for file in run.parts(table):
                 _share(file, folders.run / table / file.name)
@@ -89,6 +86,9 @@ def rerank(run: Run, settings: Settings) -> Run:
             if any(table.values())
         }
         changes = {
+            "format": RUN_FORMAT,
+            "placements": settings.placements,
+            "lists_reflect_rules": False,
             "run_id": folders.run.name,
             "created_at": now,
             "ranked_at": now,

@@ -4,15 +4,15 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from abo_core.compute.progress import Progress, part_of, silent
+from abo_core.domain.attributes import ATTRIBUTE_PREFIX
+from abo_core.domain.eligibility import SOLD_OUT
 from abo_core.domain.profile import Profile, sample_of
 from abo_core.errors import InputError
-from abo_core.sessions.towers import TOWERS
 from abo_core.settings import Settings
-from abo_core.storage.home import Home
-from abo_core.storage.run import Manifest, Quality, Run
+from abo_core.settings.home import Home
+from abo_core.storage.run import TOWERS, Manifest, Run
+from abo_recommend.checks import check_settings
 from abo_training.engines.base import Dataset, Engine
-from abo_training.ensemble.cut import FILL_SOURCES
-from abo_training.ensemble.fills import build_fills
 from abo_training.ensemble.folds import ValidationFold, asked_products, choose_periods, gains_of
 from abo_training.ensemble.learning import learn
 from abo_training.evaluation.gate import judge
@@ -22,13 +22,15 @@ from abo_training.jobs.inputs import Inputs, job_name, open_engine
 from abo_training.jobs.workspace import workspace
 from abo_training.models import FACTOR_MODELS, Builder, configured_models, left_out
 from abo_training.models.factors.model import FactorModel
+from abo_training.models.sold_out import with_sold_out
+from abo_training.preparation.arrivals import with_arrival_days
 from abo_training.preparation.cleaning import Cleaned, clean
 from abo_training.preparation.products import SHARED_PAGES, NumberedProducts, number_products
 from abo_training.preparation.reading import EventReader
 from abo_training.preparation.shop import shop_on
 from abo_training.preparation.timeline import Window, as_date
 from abo_training.runs.files import finish, write_tables
-from abo_training.runs.lists import with_page_cap, write_lists
+from abo_training.runs.lists import write_lists
 from abo_training.runs.session_index import session_tables
 from abo_training.runs.summary import BuildPlan, Summary
 from abo_training.sources.id_matching import read_id_tables
@@ -38,9 +40,9 @@ LARGE_PRODUCTS, LARGE_VISITS = 200_000, 2_000_000
 
 
 def train(
-    inputs: Inputs, settings: Settings, live: Quality | None = None, progress: Progress = silent
+    inputs: Inputs, settings: Settings, live: Run | None = None, progress: Progress = silent
 ) -> Run:
-    """Write a new run into the home. `live` is the quality that it must not fall far below."""
+    """Write a new run into the home. `live` is the one that it follows, and is compared with."""
     configured_models(settings)  # first, as a typo should not cost reading the input
     settings = settings.model_copy(update={"home": settings.home.absolute()})  # for other machines
     home = Home(settings.home, settings.retailer)
@@ -66,6 +68,7 @@ def prepare(
     visits, cleaned = clean(reader)
     progress("Reading the catalog", 0.1)
     products, visits = number_products(reader, visits, inputs.catalog, inputs.offers)
+    check_settings(reader.settings, products.attributes)
     return visits, cleaned, products
 
 
@@ -100,14 +103,13 @@ def write_run(
     inputs: Inputs,
     settings: Settings,
     folder: Path,
-    live: Quality | None = None,
+    live: Run | None = None,
     progress: Progress = silent,
 ) -> Run:
     progress("Reading events", 0)
     visits, cleaned, products = prepare(read_events(engine, inputs, settings), inputs, progress)
     plan, large = make_plan(cleaned, products, settings), is_large(cleaned, products)
     models = configured_models(settings, large=large)
-    settings = with_page_cap(settings, products.inputs)
     factors = FactorPlan(inputs, settings, cleaned.window.last)
     builder = Builder(factors.remembering({name: models[name] for name in plan.models}))
     folds = _validation_folds(engine, products, visits, builder, settings, progress)
@@ -126,16 +128,18 @@ def write_run(
     del folds
 
     shop = shop_on(cleaned.window.last, engine, products, visits, settings.rules)
-    candidates = builder.build(shop, shop.products, part_of(progress, 0.5, 0.7, "Building "))
+    candidates = builder.build(shop, shop.products, part_of(progress, 0.5, 0.66, "Building "))
+    if products.left_out[SOLD_OUT]:
+        progress("Building lists for sold-out products", 0.66)
+        candidates = with_sold_out(shop, candidates)
     progress("Ranking", 0.7)
-    fills = build_fills(shop)
     now = datetime.now(UTC)
-    counts, listed, favourites = write_lists(
-        folder, shop, candidates, fills, learnt.rankers, settings, now
-    )
+    counts, listed, favourites = write_lists(folder, shop, candidates, learnt.rankers, settings)
 
     progress("Writing the run", 0.9)
-    write_tables(folder, shop, candidates, fills, learnt.rankers)
+    dated = with_arrival_days(shop, cleaned.window.first, live)
+    write_tables(folder, shop, dated, products.attributes, candidates, learnt.rankers)
+    del dated
     tables = {}
     if settings.sessions.enabled and isinstance(first := builder.models.get(FIRST), FactorModel):
         tables[TOWERS] = first.towers(shop, candidates)
@@ -151,11 +155,20 @@ def write_run(
         created_at=now,
         ranked_at=now,
         merchandising=settings.merchandising,
+        placements=settings.placements,
+        lists_reflect_rules=False,
         experiment=settings.experiment,
+        attributes=products.attributes,
+        catalog_columns=[name.removeprefix(ATTRIBUTE_PREFIX) for name in plan.catalog.columns]
+        if plan.catalog
+        else [],
+        offer_columns=["available", *plan.offers.columns] if plan.offers else [],
+        catalog_time=products.catalog_time,
+        offers_time=products.offers_time,
         newest_event=cleaned.newest_event,
         list_length=settings.list_length,
         counts=counts,
-        sources=[*builder.models, *FILL_SOURCES],
+        sources=list(builder.models),
         weights=learnt.shares,
         has_catalog=bool(inputs.catalog),
         category_root=products.category_root,
@@ -165,7 +178,7 @@ def write_run(
         sessions=settings.sessions if settings.sessions.enabled else None,
         has_towers=settings.sessions.enabled and FIRST in reports,
         quality=learnt.quality,
-        verdict=judge(learnt.quality, live),
+        verdict=judge(learnt.quality, live.manifest.quality if live else None),
     )
     summary = Summary(
         **dict(plan),
@@ -184,6 +197,7 @@ def _columns(plan: BuildPlan) -> dict[str, list[str]]:
     columns = {"events": events} if events else {}  # the archive alone has no columns to lose
     for source, reading in (("catalog", plan.catalog), ("offers", plan.offers)):
         columns[source] = set(reading.columns if reading else ()) - {"item_id"}
+        columns[source] -= {name for name in columns[source] if name.startswith(ATTRIBUTE_PREFIX)}
     return {source: sorted(names - {"retailer"}) for source, names in columns.items()}
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from abo_core.errors import InputError
 from abo_core.files import children, is_remote, last_written, remove
 from abo_core.settings import Settings
-from abo_core.storage.home import Home
+from abo_core.settings.home import Home
 from abo_core.storage.run import MANIFEST
 from abo_core.storage.shoppers import copy_key_and_tombstones
 

@@ -16,6 +16,7 @@ from abo_training.engines.base import Dataset, Engine, Stage, select
 from abo_training.preparation.shop import Shop
 
 MAX_CANDIDATES = 500
+SOLD_OUT_CANDIDATES = 10  # of each model, besides its usual ones
 OFF = {"enabled": False}
 ITEM = pl.col("item")
 
@@ -45,6 +46,15 @@ class Model(Section):
     def build(self, shop: Shop, built: Mapping[str, "Candidates"], sources: Dataset) -> Dataset:
         """Return candidates for at least `sources`. `built` holds the models in `builds_on`."""
 
+    def build_sold_out(
+        self, shop: Shop, built: Mapping[str, "Candidates"], sold_out: Mapping[str, "Candidates"]
+    ) -> Dataset | None:
+        """Return candidates in a shop whose stock is reversed, or None if the model has no way to.
+
+        `built` holds the usual candidates, and `sold_out` those of earlier models in this shop.
+        """
+        return None if self.builds_on else self.build(shop, {}, shop.products)
+
 
 @dataclass(frozen=True)
 class Candidates:
@@ -56,11 +66,11 @@ def over_candidates(
     engine: Engine,
     stage: Stage,
     products: Dataset,
-    other: Dataset,
     candidates: Mapping[str, Candidates],
+    *others: Dataset,
     **constants: Any,
 ) -> Dataset:
-    """Call `stage(products, other, *tables, models=...)` with the models' rows for the products."""
+    """Call `stage(products, *others, *tables, models=...)` with the models' rows for products."""
     tables = (
         proposed.table
         if proposed.model.key is ITEM
@@ -68,7 +78,7 @@ def over_candidates(
         for proposed in candidates.values()
     )
     models = [proposed.model for proposed in candidates.values()]
-    return engine.apply(stage, products, other, *tables, models=models, **constants)
+    return engine.apply(stage, products, *others, *tables, models=models, **constants)
 
 
 def group_key(name: pl.Expr) -> pl.Expr:

@@ -8,11 +8,11 @@ from typing import ClassVar
 
 import polars as pl
 
+from abo_core.domain.schemas import UNSEEN_SCORE
 from abo_training.engines.base import Dataset, Engine
 from abo_training.models.base import Candidates, Model, group_key
 from abo_training.preparation.shop import Shop
 
-UNSEEN_SCORE = 0.01  # so that a product nobody has seen yet can be recommended
 WHOLE_SHOP = group_key(pl.lit(""))
 
 

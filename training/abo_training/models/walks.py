@@ -32,12 +32,20 @@ class Walk(Model):
     when_large: ClassVar[Mapping[str, Any]] = {"candidates": 24, "breadth": 12}
 
     def build(self, shop: Shop, built: Mapping[str, Candidates], sources: Dataset) -> Dataset:
-        engine = shop.engine
         first, then = (built[name].table for name in self.builds_on)
         if self.key is ITEM:
-            first = engine.apply(_of_sources, first, sources)
-        then = engine.fetch(then, "key", _followed, first, breadth=self.breadth)
-        return engine.apply(_walk, first, then, model=self, size=shop.size)
+            first = shop.engine.apply(_of_sources, first, sources)
+        return self._follow(shop, first, then)
+
+    def build_sold_out(
+        self, shop: Shop, built: Mapping[str, Candidates], sold_out: Mapping[str, Candidates]
+    ) -> Dataset:
+        first, then = self.builds_on
+        return self._follow(shop, built[first].table, sold_out[then].table)
+
+    def _follow(self, shop: Shop, first: Dataset, then: Dataset) -> Dataset:
+        then = shop.engine.fetch(then, "key", _followed, first, breadth=self.breadth)
+        return shop.engine.apply(_walk, first, then, model=self, size=shop.size)
 
 
 class TwoSteps(Walk):

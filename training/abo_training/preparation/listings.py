@@ -5,7 +5,7 @@ from functools import partial
 
 import polars as pl
 
-from abo_core.domain.schemas import CATALOG_SCHEMA
+from abo_core.domain.attributes import column_of
 from abo_core.errors import InputError
 from abo_core.settings import InputSettings, Settings
 from abo_training.engines.base import Dataset, Engine
@@ -15,7 +15,7 @@ from abo_training.preparation.superseded import PART_SHIFT, without_superseded
 from abo_training.runs.summary import Reading
 from abo_training.sources import Piece, read_catalog
 from abo_training.sources.aliases import CATALOG_COLUMNS, OFFER_COLUMNS
-from abo_training.sources.catalog import catalog_parts
+from abo_training.sources.catalog import catalog_parts, listing_schema
 
 LEAST_OVERLAP = 0.1
 
@@ -27,7 +27,7 @@ def load_listing(
     input_settings = settings.input
     parts = [part for piece in pieces for part in catalog_parts(piece, input_settings, offers)]
     read = partial(_read, settings=input_settings, retailer=settings.retailer, offers=offers)
-    empty = _with_position(CATALOG_SCHEMA.to_frame(), 0)
+    empty = _with_position(listing_schema(input_settings).to_frame(), 0)
     rows, part_notes = engine.load(read, list(enumerate(parts)), empty, to="item_id")
     notes = noted.combine(part_notes)
     if pieces:
@@ -37,7 +37,12 @@ def load_listing(
         noted.require_chosen_columns(notes, naming, chosen, describe(pieces))
     rows, outdated = without_superseded(engine, rows, [part.name for part in parts])
     reason = "in an older export, which a later one replaces"
-    return rows, noted.as_reading(notes).also_dropped({reason: outdated})
+    reading = noted.as_reading(notes).also_dropped({reason: outdated})
+    for name in () if offers else input_settings.attributes:
+        if column_of(name) not in reading.columns:
+            place = describe(pieces) if pieces else "there is no catalog, so it"
+            raise InputError(f"{place} has no column {name!r}, which input.attributes names")
+    return rows, reading
 
 
 def _read(
@@ -46,6 +51,7 @@ def _read(
     number, piece = numbered
     position = number << PART_SHIFT
     for batch in read_catalog(piece, settings, offers):
+        batch.conform(listing_schema(settings))  # a fleet's rows were read under its own settings
         rows, batch_notes = noted.note_batch(number, batch, retailer)
         count_notes = noted.note(number, rows={"": rows.height})
         yield _with_position(rows, position), pl.concat([batch_notes, count_notes])
@@ -62,8 +68,11 @@ def _with_position(rows: pl.DataFrame, start: int) -> pl.DataFrame:
 
 def with_offers(
     engine: Engine, products: Dataset, pieces: Sequence[Piece], settings: Settings
-) -> tuple[Dataset, Reading]:
-    """Apply the offers: a product is available only if an offer is, at the lowest such price."""
+) -> tuple[Dataset, Reading, int]:
+    """Apply the offers: a product is available only if an offer is, at the lowest such price.
+
+    Also return when they were written.
+    """
     offers, reading = load_listing(engine, pieces, settings, offers=True)
     overlap = engine.gather(_overlap, products, offers)
     offered, known, both = overlap.select(pl.sum("offered", "known", "both")).row(0)
@@ -75,7 +84,11 @@ def with_offers(
             f"{describe(pieces)}: column 'item_id' shares only {both} ids with the products: the "
             f"offers have ids such as {offer!r}, the products such as {product!r}"
         )
-    return engine.apply(_with_offers, products, offers), reading
+    return (
+        engine.apply(_with_offers, products, offers),
+        reading,
+        overlap.select(pl.max("written")).item(),
+    )
 
 
 def _overlap(products: pl.DataFrame, offers: pl.DataFrame) -> pl.DataFrame:
@@ -87,6 +100,7 @@ def _overlap(products: pl.DataFrame, offers: pl.DataFrame) -> pl.DataFrame:
         both=pl.lit(is_known.sum(), pl.Int64),
         offer=pl.lit(offered.filter(~is_known).min(), pl.String),
         product=pl.lit(known.min(), pl.String),
+        written=pl.lit(offers["listed_at"].max(), pl.Int64),
     )
 
 

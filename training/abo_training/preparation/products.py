@@ -10,13 +10,15 @@ from dataclasses import dataclass
 import polars as pl
 
 from abo_core.compute.arrays import flat, match, nest, offsets_of
+from abo_core.domain.attributes import ATTRIBUTE_PREFIX, DeclaredKind
 from abo_core.domain.audiences import audience_of
-from abo_core.domain.eligibility import department_of, is_blocked
+from abo_core.domain.eligibility import SOLD_OUT, department_of, reason_left_out
 from abo_core.domain.names import CHILDREN, EVENTS, Event
 from abo_core.domain.schemas import CATALOG_SCHEMA, folded
 from abo_core.settings import RuleSettings
 from abo_training.engines.base import Dataset, Engine, select
 from abo_training.engines.ranges import in_ranges
+from abo_training.preparation.attributes import with_typed_attributes
 from abo_training.preparation.departments import category_root
 from abo_training.preparation.id_overlap import refuse_strangers
 from abo_training.preparation.listings import last_rows, load_listing, with_offers
@@ -45,6 +47,9 @@ class NumberedProducts:
     events: dict[Event, int]
     category_root: str
     has_children_products: bool
+    attributes: dict[str, DeclaredKind]
+    catalog_time: int  # when it was written, in milliseconds
+    offers_time: int
     catalog: Reading | None
     offers: Reading | None
     overlaps: dict[Event, Overlap]
@@ -56,16 +61,18 @@ def number_products(
     reader: EventReader, visits: Dataset, pieces: Sequence[Piece], offers: Sequence[Piece]
 ) -> tuple[NumberedProducts, Dataset]:
     """Return the numbered products, and the visits with item numbers in place of ids."""
-    engine, settings, offers_read = reader.engine, reader.settings, None
+    engine, settings, offers_read, offers_time = reader.engine, reader.settings, None, 0
     catalog, reading = load_listing(engine, pieces, settings)
     merged = engine.apply(_merge, catalog, engine.apply(_seen_ids, visits, to="item_id"))
     del catalog
     if not pieces:
         merged = with_titles(reader, merged)
     if offers:
-        merged, offers_read = with_offers(engine, merged, offers, settings)
+        merged, offers_read, offers_time = with_offers(engine, merged, offers, settings)
+    merged, attributes = with_typed_attributes(engine, merged, settings.input)
     merged = engine.apply(_with_reasons, merged, rules=settings.rules, has_catalog=bool(pieces))
-    counts = engine.gather(_count, merged).sum().row(0, named=True)
+    partial_counts = engine.gather(_count, merged)
+    counts = partial_counts.drop("listed_at").sum().row(0, named=True)
     if pieces:
         refuse_strangers(engine, merged, counts, describe(pieces))
     twice = reading.rows - sum(reading.dropped.values()) - counts["listed"]
@@ -89,6 +96,9 @@ def number_products(
         events={kind: counts[kind] for kind in EVENTS if counts[kind]},
         category_root=root,
         has_children_products=counts["for children"] > 0,
+        attributes=attributes,
+        catalog_time=partial_counts.select(pl.max("listed_at")).item() or 0,
+        offers_time=offers_time,
         catalog=reading if pieces else None,
         offers=offers_read,
         overlaps={
@@ -130,19 +140,16 @@ def _merge(catalog: pl.DataFrame, seen: pl.DataFrame) -> pl.DataFrame:
 
 def _with_reasons(merged: pl.DataFrame, rules: RuleSettings, has_catalog: bool) -> pl.DataFrame:
     kept = pl.col("item_id").is_in(rules.keep_items)
-    reason = (
-        pl.when(is_service_line() & ~kept & rules.drop_service_lines)
-        .then(pl.lit("service line"))
-        .when(~pl.col("listed") & has_catalog)
-        .then(pl.lit("not in the catalog"))
-        .when("hidden")
-        .then(pl.lit("hidden or a draft"))
-        .when(~pl.col("available"))
-        .then(pl.lit("unavailable"))
-        .when(is_blocked(rules))
-        .then(pl.lit("blocked"))
+    states = {
+        "is_service_line": is_service_line() & ~kept & rules.drop_service_lines,
+        "is_listed": pl.col("listed") | (not has_catalog),
+    }
+    with_states = merged.lazy().with_columns(**states)
+    return (
+        with_states.with_columns(left_out=reason_left_out(rules), audience=audience_of(rules))
+        .drop(*states)
+        .collect()
     )
-    return merged.lazy().with_columns(left_out=reason, audience=audience_of(rules)).collect()
 
 
 def _count(merged: pl.DataFrame) -> pl.DataFrame:
@@ -151,6 +158,7 @@ def _count(merged: pl.DataFrame) -> pl.DataFrame:
         pl.col(*EVENTS, "listed", "seen").sum(),
         both=(pl.col("listed") & pl.col("seen")).sum(),
         products=pl.len(),
+        listed_at=pl.max("listed_at"),
         **{"for children": (pl.col("audience") == CHILDREN).sum()},
         **{f"with {kind}": (pl.col(kind) > 0).sum() for kind in _AFTER_A_VIEW},
         **{f"viewed {kind}": (pl.min_horizontal(kind, "view") > 0).sum() for kind in _AFTER_A_VIEW},
@@ -194,12 +202,15 @@ def _with_numbers(merged: pl.DataFrame, numbers: pl.DataFrame) -> pl.DataFrame:
         .select(
             "item",
             pl.col(name for name in CATALOG_SCHEMA if name != "retailer"),
+            pl.selectors.starts_with(ATTRIBUTE_PREFIX),
+            "listed_at",
             "seen",
             folded(pl.col(_COMPARED)).name.prefix("folded_"),
             "audience",
             barred=pl.col("left_out").eq_missing("service line")
             | pl.col("hidden").fill_null(False),
             recommendable=pl.col("left_out").is_null(),
+            sold_out=pl.col("left_out").eq_missing(SOLD_OUT),
             family=family,
         )
         .collect()

@@ -7,7 +7,7 @@ import polars as pl
 
 from abo_core.domain.schemas import EVENT_SCHEMA
 from abo_core.settings import Settings
-from abo_core.storage.home import Home
+from abo_core.settings.home import Home
 from abo_core.storage.shoppers import Shoppers
 from abo_training.engines.base import Dataset, Engine, concatenate
 from abo_training.preparation import notes as noted

@@ -1,6 +1,6 @@
 """The shop as it was known at the end of one day: everything that a model may read."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
@@ -8,6 +8,7 @@ import polars as pl
 from abo_core.compute.arrays import frozen
 from abo_core.compute.jit import Array, kernel
 from abo_core.compute.prefetch import prefetch
+from abo_core.domain.schemas import NEVER, POPULARITY_HALF_LIFE
 from abo_core.settings import RuleSettings
 from abo_training.engines.base import Dataset, Engine, Shared
 from abo_training.preparation.links import with_links
@@ -15,10 +16,8 @@ from abo_training.preparation.products import NumberedProducts
 from abo_training.preparation.spread import Spread, spread
 from abo_training.preparation.visits import BROWSING, PURCHASE, Visits
 
-POPULARITY_HALF_LIFE = 7
 RECENT_HALF_LIFE = 1.5
 HOT_KEY_SHARE = 0.25  # of the events of a partition's products
-NEVER = 10_000  # the age of a product that nobody has seen
 ACTIVITY = ("events", "sales", "popularity", "recent", "last_seen", "first_seen")
 
 # Sums of whole numbers are the same in any order, so partitions and hashes never affect them.
@@ -64,6 +63,17 @@ def shop_on(
         inputs=products.inputs,
         rules=rules,
     )
+
+
+def with_stock_reversed(shop: Shop) -> Shop:
+    """Return the shop in which models propose the sold-out products, and only those."""
+    products = shop.engine.apply(_stock_reversed, shop.products)
+    item_features = shop.engine.share(shop.engine.apply(_item_features, products), shop.size)
+    return replace(shop, products=products, item_features=item_features)
+
+
+def _stock_reversed(products: pl.DataFrame) -> pl.DataFrame:
+    return products.with_columns(recommendable="sold_out")
 
 
 def stored_shop(engine: Engine, products: Dataset, size: int, inputs: frozenset[str]) -> Shop:
@@ -130,7 +140,10 @@ def _item_features(products: pl.DataFrame) -> pl.DataFrame:
     def code(name: pl.Expr) -> pl.Expr:
         return pl.when(name.is_not_null()).then(name.hash()).otherwise(0)
 
-    audience = pl.col("audience") if "audience" in products else pl.lit(0)  # as in format 1
+    # A run in format 1 has neither.
+    audience, sold_out = (
+        pl.col(name) if name in products else pl.lit(0) for name in ("audience", "sold_out")
+    )
     return (
         products.lazy()
         .select(
@@ -145,6 +158,7 @@ def _item_features(products: pl.DataFrame) -> pl.DataFrame:
             audience.cast(pl.UInt8).alias("audience"),
             "adult",
             "recommendable",
+            sold_out.cast(pl.Boolean).alias("sold_out"),
         )
         .collect()
     )

@@ -1,7 +1,7 @@
 """Writing a run's files, and reading back what only training understands."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from abo_core.compute.arrays import frozen
+from abo_core.domain.attributes import column_of
 from abo_core.domain.names import Placement
 from abo_core.domain.profile import Profile
 from abo_core.errors import InputError
@@ -16,7 +17,6 @@ from abo_core.files import write_file
 from abo_core.settings import Settings
 from abo_core.storage.run import MANIFEST, PRODUCT_SCHEMA, PROFILE, Manifest, Run
 from abo_training.engines.base import Dataset, select
-from abo_training.ensemble.fills import for_the_run
 from abo_training.ensemble.ranking import Ranker
 from abo_training.ensemble.reranker import Reranker
 from abo_training.models import MODELS
@@ -32,16 +32,17 @@ _SUMMARY, _RANKING, _SETTINGS = "summary.json", "ranking.json", "settings.json"
 def write_tables(
     folder: Path,
     shop: Shop,
+    products: Dataset,
+    attributes: Iterable[str],
     candidates: Mapping[str, Candidates],
-    fills: Dataset,
     rankers: Mapping[Placement, Ranker],
 ) -> None:
     engine = shop.engine
     # The extra columns are what the rules and the ranking read, so a run can be ranked again.
     extra = *NAME_COLUMNS, *ACTIVITY, *["linked"] * ("category" in shop.inputs)
-    columns = list(dict.fromkeys([*PRODUCT_SCHEMA, *extra]))
-    products = engine.apply(select, shop.products, columns=columns)
-    tables = {"products": in_id_order(shop, products), "fills": engine.apply(for_the_run, fills)}
+    columns = list(dict.fromkeys([*PRODUCT_SCHEMA, *map(column_of, attributes), *extra]))
+    products = engine.apply(select, products, columns=columns)
+    tables = {"products": in_id_order(shop, products)}
     tables |= {f"candidates/{name}": proposed.table for name, proposed in candidates.items()}
     engine.save({folder / name: table for name, table in tables.items()})
     models = {name: proposed.model for name, proposed in candidates.items()}

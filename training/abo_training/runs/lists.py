@@ -2,26 +2,28 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
-from datetime import datetime
 from pathlib import Path
 
 import polars as pl
 
 from abo_core.compute.arrays import frozen
+from abo_core.domain.eligibility import PLACEMENT_RULES
 from abo_core.domain.names import DEFAULT_PLACEMENT, PLACEMENTS, Placement
 from abo_core.domain.profile import count_lists
-from abo_core.domain.rules import PAGE_CAP, Rule
 from abo_core.settings import Settings
 from abo_core.storage.run import Counts, lists_table
 from abo_training.engines.base import Dataset
 from abo_training.ensemble.blend import uniform_weights
-from abo_training.ensemble.merchandising import Reordering
+from abo_training.ensemble.cut import RowSize
 from abo_training.ensemble.ranking import Ranker, lists_of, rank, with_family_pages
 from abo_training.models.base import Candidates
 from abo_training.preparation.products import SHARED_PAGES
 from abo_training.preparation.shop import Shop
 from abo_training.runs.files import in_id_order
 from abo_training.runs.summary import Favourite, most_recommended
+
+ROW_LENGTH = 64
+_LEAST_SPARE, _SOLD_OUT, _PER_FAMILY = 20, 16, 3
 
 Weights = Mapping[Placement, Mapping[str, float]]
 
@@ -42,21 +44,23 @@ def reweighted(
     return changed
 
 
-def reordering_at(rules: Sequence[Rule], moment: datetime) -> list[Rule]:
-    return [own for own in rules if own.reorders and own.is_on(moment)]
-
-
-def with_page_cap(settings: Settings, inputs: Collection[str]) -> Settings:
-    """Variants that lead to one page would fill a list with the same picture and link."""
-    rules = [own for own in settings.merchandising if own != PAGE_CAP]
-    if SHARED_PAGES in inputs and not any(map(_is_general_family_cap, rules)):
-        rules.append(PAGE_CAP)
-    return settings.model_copy(update={"merchandising": tuple(rules)})
-
-
-def _is_general_family_cap(rule: Rule) -> bool:
-    return rule.model_dump(exclude={"name", "most", "from_console"}, exclude_defaults=True) == {
-        "action": "cap"
+def row_sizes(settings: Settings, inputs: Collection[str]) -> dict[Placement, RowSize]:
+    """A row has spare candidates for filters and rules, and no family may take all of those."""
+    length, caps = (
+        settings.list_length,
+        [rule.most for rule in settings.merchandising if rule.caps_every_family],
+    )
+    is_capped = bool(caps) or SHARED_PAGES in inputs
+    usual = RowSize(
+        max(ROW_LENGTH, length + _LEAST_SPARE),
+        _SOLD_OUT,
+        0 if is_capped else length,
+        max([_PER_FAMILY, *caps]),
+    )
+    one_of_each = usual._replace(unlimited=0, per_family=2)
+    return {
+        name: one_of_each if rules.other_families else usual
+        for name, rules in PLACEMENT_RULES.items()
     }
 
 
@@ -64,31 +68,30 @@ def write_lists(
     folder: Path,
     shop: Shop,
     candidates: Mapping[str, Candidates],
-    fills: Dataset,
     rankers: Mapping[Placement, Ranker],
     settings: Settings,
-    now: datetime,
 ) -> tuple[Counts, dict[Placement, int], list[Favourite]]:
     """Return the counts, how many lists each placement has, and the most recommended products."""
     engine, pages = shop.engine, with_family_pages(shop)
 
-    def write(variant: str, weights: Weights, rules: Sequence[Rule]) -> dict[Placement, Dataset]:
-        reordering = Reordering.of(shop, reordering_at([*settings.merchandising, *rules], now))
-        own = reweighted(rankers, weights, list(candidates))
-        ranked = in_id_order(
-            shop, rank(shop, pages, candidates, fills, own, settings.list_length, reordering)
-        )
+    sizes = row_sizes(settings, shop.inputs)
+
+    def write(variant: str, weights: Weights) -> dict[Placement, Dataset]:
+        variant_rankers = reweighted(rankers, weights, list(candidates))
+        ranked = in_id_order(shop, rank(shop, pages, candidates, variant_rankers, sizes))
         lists = {name: engine.apply(lists_of, ranked, placement=name) for name in PLACEMENTS}
         engine.save({folder / lists_table(name, variant): table for name, table in lists.items()})
         return lists
 
     for name, variant in settings.experiment.variants.items() if settings.experiment else ():
-        if variant.has_own_lists:
-            write(name, variant.weights, variant.merchandising)
-    lists = write("", {}, ())
+        if variant.weights:
+            write(name, variant.weights)
+    lists = write("", {})
     totals = engine.gather(_counts, shop.products, *lists.values()).sum().row(0, named=True)
     listed = {placement: totals.pop(placement) for placement in PLACEMENTS}
-    favourites = most_recommended(engine, lists[DEFAULT_PLACEMENT], pages, shop.size)
+    favourites = most_recommended(
+        engine, lists[DEFAULT_PLACEMENT], pages, shop.size, settings.list_length
+    )
     return Counts(**totals, with_lists=listed[DEFAULT_PLACEMENT]), listed, favourites
 
 

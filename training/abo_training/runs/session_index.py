@@ -5,7 +5,8 @@ import polars as pl
 
 from abo_core.compute.arrays import flat, frozen, nest, offsets_of
 from abo_core.compute.jit import Array, kernel
-from abo_core.sessions.index import LONGEST_SESSION, PRODUCT_SCHEMA, PRODUCTS, VISITS
+from abo_core.storage.run import SESSION_PRODUCTS, SESSION_VISITS
+from abo_recommend.sessions.index import LONGEST_SESSION
 from abo_training.engines.base import Dataset
 from abo_training.engines.ranges import in_ranges
 from abo_training.preparation.shop import Shop
@@ -26,8 +27,8 @@ def session_tables(shop: Shop, recent: int) -> dict[str, Dataset]:
     )
     products = engine.apply(_products, shop.products, to="range", width=width)
     return {
-        PRODUCTS: engine.apply(_with_postings, products, postings, recent=recent),
-        VISITS: engine.apply(_items, numbered),
+        SESSION_PRODUCTS: engine.apply(_with_postings, products, postings, recent=recent),
+        SESSION_VISITS: engine.apply(_items, numbered),
     }
 
 
@@ -105,17 +106,7 @@ def _post(
 
 
 def _products(products: pl.DataFrame, width: int) -> pl.DataFrame:
-    code = pl.when(pl.col("department").is_not_null()).then(
-        pl.col("department").hash() % (2**32 - 1) + 1
-    )
-    return products.select(
-        "item",
-        "item_id",
-        "adult",
-        "recommendable",
-        department=code.fill_null(0),
-        range=pl.col("item") // width,
-    )
+    return products.select("item", range=pl.col("item") // width)
 
 
 def _with_postings(products: pl.DataFrame, postings: pl.DataFrame, recent: int) -> pl.DataFrame:
@@ -124,8 +115,4 @@ def _with_postings(products: pl.DataFrame, postings: pl.DataFrame, recent: int) 
         pairs = postings.explode("sessions").sort("sessions")
         postings = pairs.group_by("item").agg(pl.col("sessions").head(recent))
     rows = products.join(postings, on="item", how="left").sort("item")
-    return (
-        rows.with_columns(pl.col("sessions").fill_null([]))
-        .select(PRODUCT_SCHEMA.names())
-        .cast(PRODUCT_SCHEMA)
-    )
+    return rows.select(pl.col("sessions").fill_null([]).cast(pl.List(pl.UInt32)))

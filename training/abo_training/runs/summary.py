@@ -81,9 +81,9 @@ class Summary(BuildPlan):
 
 
 def most_recommended(
-    engine: Engine, lists: Dataset, products: Dataset, total: int
+    engine: Engine, lists: Dataset, products: Dataset, total: int, length: int
 ) -> list[Favourite]:
-    counts = engine.apply(_appearances, lists, to="item")
+    counts = engine.apply(_appearances, lists, to="item", length=length)
     top = _top(engine.gather(_named_top, counts, products))
     return [
         Favourite(item_id=item_id, title=title, share_of_lists=count / total)
@@ -91,15 +91,17 @@ def most_recommended(
     ]
 
 
-def _appearances(lists: pl.DataFrame) -> pl.DataFrame:
-    counts = np.bincount(frozen(flat(lists.filter(~pl.col("for_family"))["others"])))
+def _appearances(lists: pl.DataFrame, length: int) -> pl.DataFrame:
+    counts = np.bincount(
+        frozen(flat(lists.filter(~pl.col("for_family"))["others"].list.head(length)))
+    )
     items = np.flatnonzero(counts)
     return pl.DataFrame({"item": items.astype(np.int32), "lists": counts[items]})
 
 
 def _named_top(counts: pl.DataFrame, products: pl.DataFrame) -> pl.DataFrame:
-    top = _top(counts.group_by("item").sum())
-    return top.join(products.select("item", "item_id", "title"), on="item")
+    shown = products.filter("recommendable").select("item", "item_id", "title")
+    return _top(counts.group_by("item").sum().join(shown, on="item"))
 
 
 def _top(counts: pl.DataFrame) -> pl.DataFrame:

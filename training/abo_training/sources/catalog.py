@@ -1,14 +1,19 @@
 """Reads products or offers from any piece."""
 
+import math
+import time
 from collections.abc import Callable, Iterator
 from functools import partial
 
 import polars as pl
 
+from abo_core.domain.attributes import column_of
 from abo_core.domain.names import CATEGORY_SEPARATOR
 from abo_core.domain.schemas import CATALOG_SCHEMA
+from abo_core.files import modified_at
 from abo_core.settings import InputSettings
 from abo_training.sources.aliases import CATALOG_COLUMNS, OFFER_COLUMNS
+from abo_training.sources.attributes import attribute_columns, attribute_reader
 from abo_training.sources.batch import Batch
 from abo_training.sources.columns import (
     Column,
@@ -32,7 +37,16 @@ _TOTAL_LABELS = ("Total", "TOTAL", "Totals", "Subtotal", "Grand total", "Grand T
 def catalog_columns(piece: Piece, settings: InputSettings, offers: bool) -> dict[str, Column]:
     if offers:
         return find_columns(piece, OFFER_COLUMNS, settings.offer_columns)
-    return find_columns(as_catalog(piece), CATALOG_COLUMNS, settings.catalog_columns)
+    piece = as_catalog(piece)
+    return find_columns(piece, CATALOG_COLUMNS, settings.catalog_columns) | attribute_columns(
+        piece, settings
+    )
+
+
+def listing_schema(settings: InputSettings) -> pl.Schema:
+    """Return a catalog's columns, its attributes, and when each row was written."""
+    attributes = dict.fromkeys(map(column_of, settings.attributes), pl.String())
+    return pl.Schema({**CATALOG_SCHEMA, **attributes, "listed_at": pl.Int64()})
 
 
 def catalog_parts(piece: Piece, settings: InputSettings, offers: bool) -> list[Piece]:
@@ -46,6 +60,11 @@ def read_catalog(piece: Piece, settings: InputSettings, offers: bool = False) ->
     columns = catalog_columns(piece, settings, offers)
     others = [name for name in CATALOG_SCHEMA if name in columns and name != "item_id"]
     readers = {name: _reader(name, columns[name]) for name in others}
+    for name in settings.attributes:
+        if column := columns.get(column_of(name)):
+            readers[column_of(name)] = attribute_reader(name, column, settings)
+    with piece.reading():
+        written_at = min(time.time(), modified_at(piece.path) if piece.path else math.inf)
     for rows in read_columns(columns):
         batch = Batch(rows, mapping=describe_mapping(columns))
         batch.take_platform_notes()
@@ -56,7 +75,8 @@ def read_catalog(piece: Piece, settings: InputSettings, offers: bool = False) ->
         if piece.maybe_from_spreadsheet and "title" in columns:
             is_total = batch.rows["item_id"].is_in(_TOTAL_LABELS) & batch.rows["title"].is_null()
             batch.drop(is_total, "a row of totals")
-        batch.conform(CATALOG_SCHEMA)
+        batch.rows = batch.rows.with_columns(listed_at=int(1000 * written_at))
+        batch.conform(listing_schema(settings))
         yield batch
 
 

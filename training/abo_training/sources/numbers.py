@@ -11,7 +11,7 @@ from abo_training.sources.text import MISSING_VALUE, as_text, first_unread, null
 _UNIT = r"(?:\p{L}{0,3}\p{Sc}|\p{L}{2,3}\.?|[円元원])"
 _AMOUNT = rf"^[-(+]?{_UNIT}?[-(]?([\d.,]*\d)(?:[.,]-+)?\)?{_UNIT}?[-)]?$"
 _NEGATIVE = r"^\D*[-(]|[^.,-]-$"
-_WRITTEN_WITH = {
+WRITTEN_WITH = {
     ".": r"^(?:\d*|[1-9]\d{0,2}(?:,\d{2,3})*,\d{3})(?:\.\d+)?$",
     ",": r"^(?:\d*|[1-9]\d{0,2}(?:\.\d{3})+)(?:,\d+)?$",
 }
@@ -38,7 +38,7 @@ class NumberReader:
         text = trimmed(text, self._column, MISSING_VALUE)
         spellings = text.drop_nulls().unique(maintain_order=True)
         readings = _readings(spellings)
-        marks = list(_WRITTEN_WITH)
+        marks = list(WRITTEN_WITH)
         if len(unclear := spellings.filter(readings["."] != readings[","])):
             if self._decimal_mark is None:
                 raise self._column.bad_value(
@@ -85,5 +85,5 @@ def _readings(spellings: pl.Series) -> pl.DataFrame:
         .cast(pl.Float64, strict=False)
         .mul(sign)
         .alias(mark)
-        for mark, pattern in _WRITTEN_WITH.items()
+        for mark, pattern in WRITTEN_WITH.items()
     )

@@ -16,7 +16,7 @@ from google.cloud.bigtable_v2 import types
 from google.cloud.bigtable_v2.services.bigtable.transports import BigtableGrpcTransport
 
 from abo_core.errors import InputError, cloud_errors, first_line
-from abo_core.stores.base import DEADLINE, StoreError
+from abo_core.stores.base import DEADLINE, StoreError, before_waiting
 
 T = TypeVar("T")
 ReadRequest: Any = types.ReadRowsRequest.pb()
@@ -110,6 +110,7 @@ class Connection:
 
     def read(self, request: Any) -> list[Cell]:
         """A table that does not exist is empty."""
+        before_waiting()
 
         def attempt(timeout: float) -> list[Cell]:
             return self._call(self._read, request, timeout, _cells)

@@ -86,18 +86,21 @@ class BigtableStore(Store):
             self._connection.write(request)
 
     def read(self, prefix: KeyPrefix, ids: Iterable[str]) -> dict[str, bytes]:
-        key_of, kind = _keys(prefix), prefix.kind.encode()
+        key_of, wanted = _keys(prefix), _cells_of(prefix)
         found: dict[str, bytes] = {}
-        column = {"start_qualifier_closed": kind, "end_qualifier_closed": kind}
-        wanted = _chain(
-            {"column_range_filter": column | {"family_name": GENERATIONS}},
-            _during(range(prefix.generation, prefix.generation + 1)),
-        )
         rest = iter(ids)
         while keys := {key_of(row_id): row_id for row_id in islice(rest, _ROWS_PER_READ)}:
             cells = self._connection.read(ReadRequest(rows={"row_keys": keys}, filter=wanted))
             found |= {keys[cell.key]: cell.value for cell in cells}
         return found
+
+    def scan(self, prefix: KeyPrefix) -> Iterator[tuple[str, bytes]]:
+        start, end = (_bucket(prefix.retailer, number) for number in (0, BUCKETS))
+        for cells in self._pages(start, end, _cells_of(prefix), _ROWS_PER_WRITE):
+            for cell in cells:
+                *_, variant, row_id = cell.key.decode().split("/", 3)
+                if variant == quoted(prefix.variant):
+                    yield row_id, cell.value
 
     def prune(self, retailer: str, dead: Dead, share: int = 0, shares: int = 1) -> Iterator[int]:
         if not (ranges := dead.ranges()):
@@ -106,14 +109,7 @@ class BigtableStore(Store):
         # With a cell of every row, dead or not, a page's cost is known and so can be paced.
         either = [{"cells_per_row_limit_filter": 1}, *map(_during, ranges)]
         wanted = _chain({"interleave": {"filters": either}}, _NO_VALUES)
-        while cells := self._connection.read(
-            ReadRequest(
-                rows={"row_ranges": [{"start_key_open": start, "end_key_open": end}]},
-                filter=wanted,
-                rows_limit=_ROWS_PER_SCAN,
-            )
-        ):
-            start = cells[-1].key
+        for cells in self._pages(start, end, wanted, _ROWS_PER_SCAN):
             yield len({cell.key for cell in cells}) + self._delete(cells, ranges)
 
     def await_replication(self) -> None:
@@ -122,9 +118,20 @@ class BigtableStore(Store):
     def close(self) -> None:
         self._connection.close()
 
+    def _pages(self, start: bytes, end: bytes, wanted: Any, size: int) -> Iterator[list[Cell]]:
+        while cells := self._connection.read(
+            ReadRequest(
+                rows={"row_ranges": [{"start_key_open": start, "end_key_open": end}]},
+                filter=wanted,
+                rows_limit=size,
+            )
+        ):
+            start = cells[-1].key
+            yield cells
+
     def _delete(self, cells: list[Cell], ranges: list[range]) -> int:
         request = WriteRequest()
-        dead = (cell for cell in cells if any(cell.timestamp // _TICK in own for own in ranges))
+        dead = (cell for cell in cells if any(cell.timestamp // _TICK in span for span in ranges))
         for key, row in groupby(dead, lambda cell: cell.key):
             entry = request.entries.add(row_key=key)
             for _, column, timestamp, _ in set(row):
@@ -151,6 +158,15 @@ def _chain(*filters: Any) -> Any:
     return {"chain": {"filters": filters}}
 
 
+def _cells_of(prefix: KeyPrefix) -> Any:
+    kind = prefix.kind.encode()
+    column = {"start_qualifier_closed": kind, "end_qualifier_closed": kind}
+    return _chain(
+        {"column_range_filter": column | {"family_name": GENERATIONS}},
+        _during(range(prefix.generation, prefix.generation + 1)),
+    )
+
+
 def _during(ids: range) -> Any:
     span = {"start_timestamp_micros": ids.start * _TICK, "end_timestamp_micros": ids.stop * _TICK}
     return {"timestamp_range_filter": span}
@@ -166,7 +182,7 @@ def _keys(prefix: KeyPrefix) -> Callable[[str], bytes]:
     retailer, variant = quoted(prefix.retailer).encode(), quoted(prefix.variant).encode()
 
     def key_of(row_id: str) -> bytes:
-        own = row_id.encode()
-        return b"%b/%04x/%b/%b" % (retailer, zlib.crc32(own) % BUCKETS, variant, own)
+        encoded = row_id.encode()
+        return b"%b/%04x/%b/%b" % (retailer, zlib.crc32(encoded) % BUCKETS, variant, encoded)
 
     return key_of

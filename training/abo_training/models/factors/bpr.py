@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from abo_core.compute.jit import Array, inlined, vectorised
-from abo_core.sessions.towers import CONTEXT_LENGTH
+from abo_recommend.sessions.towers import CONTEXT_LENGTH
 from abo_training.models.factors.features import DEEPEST, Rows
 from abo_training.models.factors.histories import LONGEST, Histories
 

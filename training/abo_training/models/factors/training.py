@@ -12,7 +12,7 @@ from pydantic import BaseModel, ConfigDict
 from abo_core.compute.arrays import Lists, frozen, rows_of
 from abo_core.compute.jit import Array, vectorised
 from abo_core.compute.threads import in_threads
-from abo_core.sessions.towers import DECAY
+from abo_recommend.sessions.towers import DECAY
 from abo_training.models.factors import bpr
 from abo_training.models.factors.bpr import Scratch, dot, form_shoppers
 from abo_training.models.factors.features import Feature, Rows, Vocabulary, stable_hash, taxonomy

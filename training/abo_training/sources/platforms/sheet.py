@@ -53,12 +53,27 @@ class Sheet(Platform):
             absent = {f"_{short}": pl.lit(None, pl.String) for short in self.fields}
             present = {f"_{short}": self._text(rows[name]) for short, name in self.spelt.items()}
             derived = self.derive(rows.with_columns(**absent | present))
-            yield from pl.DataFrame([derived[name] for name in columns]).iter_slices(BATCH_ROWS)
+            table = pl.DataFrame(
+                [
+                    derived[name] if name in self.derived else _inherited(derived, name)
+                    for name in columns
+                ]
+            )
+            yield from table.iter_slices(BATCH_ROWS)
 
     def _text(self, values: pl.Series) -> pl.Series:
         if isinstance(values.dtype, pl.Datetime):
             values = values.dt.to_string("iso")
         return trimmed(values, Column(self.source, values.name), missing=("",))
+
+
+def _inherited(rows: pl.DataFrame, name: str) -> pl.Series:
+    """A variant's empty cell takes the value in `_parent_row`, where exports hold a product's."""
+    values = rows[name]
+    if "_parent_row" not in rows:
+        return values
+    is_empty = values.is_null() | (values == "" if values.dtype == pl.String else False)
+    return values.gather(rows["_parent_row"]).zip_with(is_empty, values)
 
 
 def option(kind: str, pairs: Sequence[tuple[str, str]]) -> pl.Expr:

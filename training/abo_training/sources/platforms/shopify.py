@@ -63,7 +63,9 @@ class ShopifyProducts(Sheet):
 
     def derive(self, rows: pl.DataFrame) -> pl.DataFrame:
         inherited = "_title", "_body", "_vendor", "_category", "_type", "_published", "_status"
-        rows = rows.with_columns(_shared("_handle", *inherited, "_image", *dict(_OPTIONS)))
+        rows = rows.with_row_index("_row").with_columns(
+            _shared("_handle", *inherited, "_image", *dict(_OPTIONS))
+        )
         values = [pl.col(value).replace("Default Title", None) for _, value in _OPTIONS]
         has_options = pl.coalesce(values).is_not_null()
         options = pl.when(has_options).then(
@@ -93,6 +95,7 @@ class ShopifyProducts(Sheet):
             | is_one_of("_status", "draft", "archived", "unlisted"),
             image_url=pl.coalesce("_own_image", "_image"),
             url="/products/" + pl.col("_handle"),
+            _parent_row=pl.first("_row").over("_handle"),
             dropped=pl.when(is_image).then(pl.lit("only an image of its product")),
         )
 

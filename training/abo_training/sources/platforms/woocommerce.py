@@ -62,7 +62,11 @@ class WooCommerceProducts(Sheet):
         )
         # A variation names its parent by SKU, or as `id:123`.
         keys = pl.concat_list("_sku", "id:" + pl.col("_id")).alias("_parent")
-        parents = rows.select(keys, "item_id", "hidden", *_INHERITED).explode("_parent")
+        parents = (
+            rows.with_row_index("_parent_row")
+            .select(keys, "_parent_row", "item_id", "hidden", *_INHERITED)
+            .explode("_parent")
+        )
         parents = parents.drop_nulls("_parent").unique("_parent", keep="last")
         rows = rows.join(parents, on="_parent", how="left", suffix="^", maintain_order="left")
         rows = rows.with_columns(pl.coalesce(name, f"{name}^") for name in _INHERITED)

@@ -1,0 +1,1 @@
+"""The console: pages rendered here, with no script. `docs/console.md` describes it."""

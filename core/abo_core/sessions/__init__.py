@@ -1,1 +1,0 @@
-"""Recommendations for a whole session. `docs/sessions.md` has the method."""

@@ -1,0 +1,56 @@
+"""The settings and facts of a build that a generation needs at request time."""
+
+from datetime import datetime
+
+from pydantic import BaseModel
+
+from abo_core.domain.attributes import DeclaredKind
+from abo_core.domain.experiments import Experiment
+from abo_core.domain.rules import CustomPlacements, Rule, Rules, RuleSettings
+from abo_core.settings.sections import SessionSettings
+
+
+class BuildInfo(BaseModel):
+    """The defaults describe a build of version 0.1.0, which stored fewer of these."""
+
+    has_catalog: bool = True
+    category_root: str | None = None  # above the departments; None if lists cross them freely
+    has_children_products: bool = False
+    families_share_pages: bool = False  # as variants do in a Shopify shop
+    attributes: dict[str, DeclaredKind] = {}
+    catalog_columns: list[str] | None = None
+    offer_columns: list[str] = []
+    # When the catalog and the offers were written, in milliseconds.
+    catalog_time: int | None = None
+    offers_time: int = 0
+    rules: RuleSettings = RuleSettings()
+    sessions: SessionSettings | None = None  # if it has a session index
+    has_towers: bool = False
+    merchandising: Rules = ()
+    placements: CustomPlacements = {}
+    experiment: Experiment | None = None
+    ranked_at: datetime | None = None
+    lists_reflect_rules: bool = True  # the boosts and caps that were on at `ranked_at`
+
+    def catalog_has(self, attribute: str) -> bool:
+        return self.catalog_columns is None or attribute in self.catalog_columns
+
+    def variant_rules(self, variant: str) -> tuple[Rule, ...]:
+        return (
+            self.experiment.variants[variant].merchandising if self.experiment and variant else ()
+        )
+
+    def variants_with_lists(self) -> list[str]:
+        return [
+            name
+            for name, variant in (self.experiment.variants if self.experiment else {}).items()
+            if variant.weights
+            or (self.lists_reflect_rules and any(rule.reorders for rule in variant.merchandising))
+        ]
+
+    def applied_boosts(self, variant: str) -> list[Rule]:
+        """Return the boosts that the stored scores already include."""
+        if not (self.lists_reflect_rules and self.ranked_at):
+            return []
+        rules = *self.merchandising, *self.variant_rules(variant)
+        return [rule for rule in rules if rule.multiplier != 1 and rule.is_on(self.ranked_at)]

@@ -1,0 +1,190 @@
+"""Every setting, with its default and its bounds."""
+
+import os
+from datetime import datetime, timedelta
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, PlainSerializer, PlainValidator, field_validator
+
+from abo_core.domain.attributes import (
+    MAX_DECLARED,
+    RESERVED_NAMES,
+    STANDARD_ATTRIBUTES,
+    DeclaredKind,
+)
+from abo_core.domain.experiments import Experiment
+from abo_core.domain.names import DEFAULT_RETAILER, MAX_LIST_LENGTH, Event, Placement
+from abo_core.domain.rules import CustomPlacements, Rules, RuleSettings
+from abo_core.domain.sections import Duration, Names, Section, Weight
+from abo_core.files import locate
+
+
+def _location(value: object) -> Path:
+    if not isinstance(value, str | os.PathLike) and not hasattr(value, "fs"):
+        raise ValueError("expected a folder, or gs://bucket/folder")
+    return locate(str(value))
+
+
+Location = Annotated[Path, PlainValidator(_location), PlainSerializer(str, when_used="json")]
+
+
+EventColumn = Literal[
+    "user_id",
+    "session_id",
+    "order_id",
+    "item_id",
+    "timestamp",
+    "event",
+    "quantity",
+    "price",
+    "status",
+    "attribution_token",
+    "title",
+    "retailer",
+]
+CatalogColumn = Literal[
+    "item_id",
+    "title",
+    "description",
+    "category",
+    "brand",
+    "creator",
+    "publisher",
+    "family_id",
+    "colour",
+    "size",
+    "price",
+    "available",
+    "hidden",
+    "adult",
+    "image_url",
+    "url",
+    "retailer",
+]
+
+
+class InputSettings(Section):
+    # The input's names of columns, by ours. An empty name stands for no column.
+    event_columns: dict[EventColumn, str] = {}
+    catalog_columns: dict[CatalogColumn, str] = {}
+    offer_columns: dict[Literal["item_id", "price", "available", "retailer"], str] = {}
+    event_types: dict[str, Event | Literal["ignore"]] = {}  # by the input's names
+    id_map: str | None = None
+    date_order: Literal["day_first", "month_first"] | None = None
+    now: datetime | None = None
+    window_days: int | None = Field(None, ge=1, le=3650)
+    max_products_per_day: int | None = Field(None, ge=2, le=10_000)
+    max_data_age: Duration | None = None
+    # The catalog's further columns that filters, rules and answers may use.
+    attributes: Annotated[Names, Field(max_length=MAX_DECLARED)] = ()
+    attribute_types: dict[str, DeclaredKind] = {}  # by default, what the values look like
+
+    @field_validator("attributes")
+    @classmethod
+    def _without_standard_ones(cls, names: tuple[str, ...]) -> tuple[str, ...]:
+        for name in names:
+            if name.lower() in RESERVED_NAMES or "," in name or not name.strip():
+                raise ValueError(f"{name!r} cannot be an attribute's name; rename the column")
+        return tuple(
+            dict.fromkeys(name for name in names if name.lower() not in STANDARD_ATTRIBUTES)
+        )
+
+
+class LearningSettings(Section):
+    enabled: bool = True
+    reranker: bool | None = None  # by default, where it wins and the shop's size allows
+
+
+class FactorSettings(Section):
+    warm_start: bool | None = None  # by default, for a retailer that has a name
+    restart_days: int = Field(30, ge=1)
+    lock_free: bool = False
+    checkpoint_every: Duration = timedelta(minutes=1)
+
+
+class EngineSettings(Section):
+    name: Literal["local", "spark"] = "local"
+    memory_gb: float | None = Field(None, gt=0)  # by default 8, and 2 for a Spark task
+    partitions: int | None = Field(None, ge=1, le=10_000)
+    spark: dict[str, str] = {}  # Spark's own properties
+
+
+class BigQuerySettings(Section):
+    project: str | None = None  # which pays; by default the table's own
+
+
+class BigtableSettings(Section):
+    serve_profile: str = ""
+    load_profile: str = ""
+    controller: Literal["predictive", "paper", "off"] = "predictive"
+    reading_seconds: float = Field(60, gt=0)  # what one reading of the CPU load covers
+    min_nodes: int = Field(1, ge=1)
+    max_nodes: int = Field(30, ge=1)
+
+
+class SessionSettings(Section):
+    enabled: bool = True
+    recent: int = Field(500, ge=1, le=10_000)  # m: the sessions that are kept for each product
+    neighbours: int = Field(500, ge=1, le=10_000)  # k
+    # What each part counts in the blend.
+    neighbour_weight: Weight = 0.3
+    factor_weight: Weight = 0.15
+    list_weight: Weight = 1
+    repeat_weight: Weight = 0.45
+
+
+class LiveSettings(Section):
+    redis: str | None = None  # its URL, which switches the live layer on
+    kafka: str | None = None  # bootstrap servers, to queue there instead of in Redis
+    kafka_options: dict[str, str] = {}  # librdkafka's
+    name: str = Field("abo", pattern=r"^[\w.-]{1,100}$")  # of keys, the topic and the group
+    feedback: Literal["binary", "weighted"] = "weighted"
+    expiry: Duration = timedelta(hours=24)
+    trending_window: Duration = timedelta(hours=1)
+    session_expiry: Duration = timedelta(hours=2)
+    neighbour_weight: Weight = 0.7
+    trending_weight: Weight = 0.2
+    max_events: int = Field(1_000_000, ge=1)  # in Redis, for each retailer
+    queue_limit: int = Field(100_000, ge=1)  # messages, each of up to 100 events
+    archive_every: Duration = timedelta(seconds=5)
+
+
+class PublishSettings(Section):
+    keep_runs: int = Field(3, ge=1)
+    runner: str | None = None  # Beam's; without one, this process does the load
+    beam_options: tuple[str, ...] = ()
+
+
+class ServeSettings(Section):
+    host: str = "127.0.0.1"
+    port: int = Field(8000, ge=0, le=65535)
+    metrics_port: int | None = Field(None, ge=0, le=65535)  # a second one, for Prometheus
+    workers: int | None = Field(None, ge=1, le=256)
+    open_reads: bool | None = None  # by default, only on a loopback address
+    cors_origins: Names = ()
+    deadline_ms: float = Field(100, ge=1, le=10_000)  # this and the cache are for Bigtable
+    cache_mb: float = Field(64, ge=0)
+
+
+class Settings(Section):
+    home: Location = Path(".abo")
+    store: str | None = None
+    retailer: str = DEFAULT_RETAILER
+    list_length: int = Field(21, ge=1, le=MAX_LIST_LENGTH)
+    input: InputSettings = InputSettings()
+    models: dict[str, dict[str, Any]] = {}  # each model checks its own table
+    weights: dict[Placement, dict[str, Weight]] = {}
+    learning: LearningSettings = LearningSettings()
+    factors: FactorSettings = FactorSettings()
+    rules: RuleSettings = RuleSettings()
+    merchandising: Rules = ()
+    placements: CustomPlacements = {}
+    experiment: Experiment | None = None
+    sessions: SessionSettings = SessionSettings()
+    live: LiveSettings = LiveSettings()
+    engine: EngineSettings = EngineSettings()
+    bigquery: BigQuerySettings = BigQuerySettings()
+    bigtable: BigtableSettings = BigtableSettings()
+    publish: PublishSettings = PublishSettings()
+    serve: ServeSettings = ServeSettings()

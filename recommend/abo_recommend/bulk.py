@@ -1,0 +1,90 @@
+"""Every product's list at once, from a run's files, for exports and evaluation."""
+
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from abo_core.compute.arrays import frozen, nest, offsets_of
+from abo_core.compute.jit import Array
+from abo_core.compute.threads import in_chunks
+from abo_core.settings import Settings
+from abo_core.storage.run import LIST_SCHEMA, Run, lists_table
+from abo_core.stores import Readable
+from abo_recommend.changes import Changes
+from abo_recommend.generation import Generation
+from abo_recommend.own_settings import OwnSettings
+from abo_recommend.pipeline import recommend, select_lists
+from abo_recommend.plans import Context, Plan, as_built
+from abo_recommend.query import Options, Query
+from abo_recommend.run_rows import entries_of
+from abo_recommend.selection import FOR_FAMILY
+
+_PAGES_AT_ONCE = 4096
+
+
+@contextmanager
+def run_context(
+    run: Run, store: Readable | None = None, settings: Settings | None = None
+) -> Iterator[Context]:
+    """With a store, its hidden products, product updates and rules apply too."""
+    with tempfile.TemporaryDirectory(prefix="abo-") as folder:
+        generation = Generation.from_run(run, Path(folder))
+        if store and settings:
+            yield Changes(store, settings.retailer, OwnSettings(settings)).switch_to(generation)
+        else:
+            yield as_built(generation)
+
+
+def all_lists(
+    context: Context, run: Run, options: Options, families: bool = False
+) -> Iterator[pl.DataFrame]:
+    """Yield batches of `item`, `others`, `scores` and `sources`. A listing is one row, for -1."""
+    plan = context.plan(options)
+    if plan.placement.stored is None:
+        entries = recommend(context, Query((), options, is_listing=True)).entries()
+        yield _as_lists(np.array([-1], np.int32), np.array([len(entries)]), entries)
+        return
+    batches = run.batches(lists_table(plan.placement.stored))
+    yield from selected_lists(
+        context, plan, (rows.filter(for_family=families) for rows in batches), families
+    )
+    if not families and (posted := len(context.overlay.new_ids)):
+        items = pl.int_range(posted, dtype=pl.Int32) + context.generation.table.info.products
+        rows = pl.select(item=items, for_family=False).with_columns(
+            others=[], scores=[], sources=[]
+        )
+        yield from selected_lists(context, plan, [rows.cast(LIST_SCHEMA)])
+
+
+def selected_lists(
+    context: Context, plan: Plan, batches: Iterable[pl.DataFrame], families: bool = False
+) -> Iterator[pl.DataFrame]:
+    """Put batches of candidates through the filter, the rules and the backfill."""
+    return (_selected(context, plan, rows, families) for rows in batches)
+
+
+def _selected(context: Context, plan: Plan, rows: pl.DataFrame, families: bool) -> pl.DataFrame:
+    items = frozen(rows["item"])
+    offsets, entries = entries_of(rows, context.generation.table.info.products)
+
+    def of_chunk(start: int, stop: int) -> pl.DataFrame:
+        pages = np.full((stop - start, 3), FOR_FAMILY * families, np.int32)
+        pages[:, 0], pages[:, 2] = items[start:stop], offsets[start + 1 : stop + 1] - offsets[start]
+        results = select_lists(context, plan, pages, entries[offsets[start] : offsets[stop]])
+        return _as_lists(
+            items[start:stop], pages[:, 0], results[np.arange(plan.limit) < pages[:, :1]]
+        )
+
+    return pl.concat(in_chunks(of_chunk, rows.height, _PAGES_AT_ONCE))
+
+
+def _as_lists(items: Array, lengths: Array, entries: Array) -> pl.DataFrame:
+    offsets, names = offsets_of(lengths), {"others": "item", "scores": "score", "sources": "source"}
+    return pl.DataFrame(
+        {"item": items}
+        | {name: nest(offsets, frozen(entries[field])) for name, field in names.items()}
+    )

@@ -1,0 +1,157 @@
+"""One generation, as the pipeline reads it: from the store, or straight from a run."""
+
+import logging
+import tempfile
+import threading
+import time
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+
+import polars as pl
+
+from abo_core.errors import AboError
+from abo_core.settings import BuildInfo, SessionSettings
+from abo_core.storage.codec import CARDS, SESSIONS, TABLE, to_milliseconds
+from abo_core.storage.control import read_info
+from abo_core.storage.parquet import ROW_GROUP, read_batches
+from abo_core.storage.run import Run
+from abo_core.stores import KeyPrefix, Readable
+from abo_core.stores.base import before_waiting
+from abo_recommend import format_1
+from abo_recommend.bundles import Arrays, DamageError, mapped_arrays, stored_bundle
+from abo_recommend.run_rows import RunRows
+from abo_recommend.sessions.index import ReadTable, Sessions, load_sessions
+from abo_recommend.table.building import TableSource
+from abo_recommend.table.layout import DTYPES, ProductTable, TableInfo
+from abo_recommend.table.validation import checked_table
+
+_RETRY_SECONDS = 10
+
+ReadRows = Callable[[str, str, Collection[str]], Mapping[str, bytes]]  # by kind, variant and ids
+
+log = logging.getLogger(__name__)
+
+
+class Generation:
+    """Its arrays are files in `folder`, which processes that are given the same one share."""
+
+    def __init__(
+        self,
+        number: int,
+        build: BuildInfo,
+        newest_event: int,
+        sources: Sequence[str],
+        list_length: int,
+        table: ProductTable,
+        read_rows: ReadRows,
+        read_session_table: ReadTable,
+        folder: Path,
+    ) -> None:
+        self.id, self.sources, self.list_length, self.table = number, sources, list_length, table
+        self.build = format_1.with_catalog_time(build, newest_event)
+        self.session_settings = build.sessions or SessionSettings()
+        self.read_rows, self.folder = read_rows, folder
+        self._read_session_table = read_session_table
+        self._sessions: Sessions | None = None
+        self._loading_sessions, self._retry_at = threading.Lock(), 0.0
+
+    @staticmethod
+    def from_store(store: Readable, retailer: str, number: int, folder: Path) -> "Generation":
+        def read_rows(kind: str, variant: str, ids: Collection[str]) -> Mapping[str, bytes]:
+            return store.read(KeyPrefix(retailer, number, kind, variant), ids)
+
+        def read_piece(kind: str, row_id: str) -> bytes | None:
+            return read_rows(kind, "", [row_id]).get(row_id)
+
+        try:
+            if (info := read_info(store, retailer, number)) is None:
+                raise DamageError("its description is missing")
+            build = BuildInfo.model_validate_json(info.ranking)
+            if info.format == 1:
+                described, arrays = format_1.table_of(
+                    store, retailer, number, build, info.run.products
+                )
+            else:
+                details, arrays = stored_bundle(partial(read_piece, TABLE))
+                described = TableInfo.model_validate(details)
+            table = _mapped_table(described, arrays, folder)
+        except DamageError as error:
+            raise DamageError(
+                f"generation {number} is damaged, as {error}: publish again or roll back"
+            ) from None
+        rows = partial(format_1.converted_rows, read_rows, table) if info.format == 1 else read_rows
+        read_table = partial(
+            _stored_table, partial(read_piece, SESSIONS), info.session_files, folder
+        )
+        return Generation(
+            number,
+            build,
+            info.run.newest_event,
+            list(info.sources),
+            info.list_length,
+            table,
+            rows,
+            read_table,
+            folder,
+        )
+
+    @staticmethod
+    def from_run(run: Run, folder: Path) -> "Generation":
+        source, manifest = TableSource.of_run(run, with_cards=True), run.manifest
+        table, newest = (
+            _mapped_table(source.info, source.arrays(), folder),
+            to_milliseconds(manifest.newest_event),
+        )
+        rows = RunRows(run, table).read
+        return Generation(
+            0,
+            manifest,
+            newest,
+            manifest.sources,
+            manifest.list_length,
+            table,
+            rows,
+            run.batches,
+            folder,
+        )
+
+    def read_cards(self, ids: Collection[str]) -> Mapping[str, bytes]:
+        return self.read_rows(CARDS, "", ids)
+
+    def sessions(self) -> Sessions | None:
+        """Return the session index, loading it at first. None if there is none or it fails."""
+        if self._sessions is None and self.build.sessions and time.monotonic() >= self._retry_at:
+            before_waiting()
+            with self._loading_sessions:
+                try:
+                    size, has_towers = self.table.info.products, self.build.has_towers
+                    self._sessions = self._sessions or load_sessions(
+                        self._read_session_table, size, has_towers, self.folder
+                    )
+                except (AboError, OSError, pl.exceptions.PolarsError) as error:
+                    self._retry_at = time.monotonic() + _RETRY_SECONDS
+                    log.warning("answering sessions without their index: %s", error)
+        return self._sessions
+
+
+def _mapped_table(info: TableInfo, arrays: Arrays, folder: Path) -> ProductTable:
+    return checked_table(info, mapped_arrays(arrays, folder / "table", DTYPES))
+
+
+def _stored_table(
+    read_piece: Callable[[str], bytes | None],
+    files: Mapping[str, int],
+    folder: Path,
+    table: str,
+    columns: Sequence[str],
+) -> Iterator[pl.DataFrame]:
+    for name, pieces in sorted(files.items()):
+        if name.startswith(table):
+            with tempfile.NamedTemporaryFile(dir=folder) as file:
+                for number in range(pieces):
+                    if (piece := read_piece(f"{name}#{number}")) is None:
+                        raise DamageError(f"a piece of {name} is missing")
+                    file.write(piece)
+                file.flush()
+                yield from read_batches(Path(file.name), columns, ROW_GROUP)

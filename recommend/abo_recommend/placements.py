@@ -1,0 +1,71 @@
+"""The placements, as data: where candidates come from, and how a short list is backfilled."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from abo_core.domain.eligibility import PLACEMENT_RULES, PlacementRules
+from abo_core.domain.rules import CustomPlacement
+from abo_core.errors import InputError
+from abo_recommend.entries import source_number
+from abo_recommend.retrievers import PageRetriever, SessionRetriever
+from abo_recommend.retrievers.factors import session_factors
+from abo_recommend.retrievers.live_neighbours import live_neighbours
+from abo_recommend.retrievers.live_trends import category_trends, popular_now, rising_now
+from abo_recommend.retrievers.new_products import posted_products
+from abo_recommend.retrievers.repeats import seen_in_session
+from abo_recommend.retrievers.similar_sessions import similar_sessions
+from abo_recommend.retrievers.stored import cart_lists, session_lists, stored_candidates
+from abo_recommend.table.layout import NEW, POPULAR, TRENDING
+
+
+class Placement(NamedTuple):
+    """One without `stored` lists is a listing: it ranks a category or the shop by its `order`."""
+
+    retrievers: tuple[PageRetriever, ...]
+    stored: str | None = None
+    rules: PlacementRules = PlacementRules(other_families=False, same_category=False, filled=True)
+    order: int = POPULAR
+    session_retrievers: tuple[SessionRetriever, ...] = ()
+    is_for_carts: bool = False
+    filters: tuple[str, ...] = ()
+    names: tuple[str, ...] = ()  # its own, then those of the placements that it is based on
+
+
+_BROWSING = stored_candidates, live_neighbours, category_trends
+_SESSION = session_lists, similar_sessions, session_factors, seen_in_session
+
+BUILT_IN = {
+    "also_viewed": Placement(
+        _BROWSING, "also_viewed", PLACEMENT_RULES["also_viewed"], session_retrievers=_SESSION
+    ),
+    # Views say nothing of what is bought together, so the live layer has no part here.
+    "bought_together": Placement(
+        (stored_candidates,),
+        "bought_together",
+        PLACEMENT_RULES["bought_together"],
+        session_retrievers=(cart_lists,),
+        is_for_carts=True,
+    ),
+    "alternatives": Placement(
+        _BROWSING, "alternatives", PLACEMENT_RULES["alternatives"], session_retrievers=_SESSION
+    ),
+    "popular": Placement((popular_now,), order=POPULAR),
+    "trending": Placement((rising_now,), order=TRENDING),
+    "new": Placement((posted_products,), order=NEW),
+}
+FALLBACK_RETRIEVERS = BUILT_IN["popular"].retrievers
+LISTING_SOURCES = {
+    name: source_number(name) for name, placement in BUILT_IN.items() if not placement.stored
+}
+
+
+def find_placement(name: str, custom: Mapping[str, CustomPlacement]) -> Placement:
+    names, filters = [name], []
+    while (derived := custom.get(names[-1])) and names[-1] not in BUILT_IN:
+        if derived.base in names:
+            raise InputError(f"placement {name!r} is based on itself")
+        names.append(derived.base)
+        filters.append(derived.filter)
+    if names[-1] not in BUILT_IN:
+        raise InputError(f"placement {names[-1]!r:.60}: expected {', '.join([*BUILT_IN, *custom])}")
+    return BUILT_IN[names[-1]]._replace(filters=tuple(filters), names=tuple(names))

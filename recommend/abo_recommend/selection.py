@@ -1,0 +1,307 @@
+"""The kernel that turns a page's candidates into its list: filter, rules, backfill and pins.
+
+Products are offered in turn: pins, candidates by their boosted score, the page's category and its
+parents, and last the products that were added since the build. Each passes the same checks.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from abo_core.compute.jit import Array, inlined, kernel
+from abo_core.compute.prefetch import prefetch
+from abo_core.compute.search import is_among_sorted
+from abo_core.compute.top import number_of, pack, score_of
+from abo_core.domain.eligibility import fits_placement, is_near, may_meet, may_show
+from abo_core.domain.names import MAX_LIST_LENGTH
+from abo_core.domain.rules import MAX_RULES
+from abo_recommend.conditions import Program, holds
+from abo_recommend.entries import ENTRY, source_number
+from abo_recommend.query import MAX_OFFSET
+from abo_recommend.rules import BLOCK, BOOST, BRAND_CAP, FAMILY_CAP, PIN, CompiledRules
+from abo_recommend.table.layout import FEATURES, NO_NODE, Catalog, Orders, product_of
+
+# A page is a product, or -1, and a sum of these.
+FOR_FAMILY, FALLBACK, MAY_RETURN = 1, 2, 4
+PIN_SOURCE, CATEGORY_FILL, SHOP_FILL, FALLBACK_SOURCE = map(
+    source_number, ("pin", "category_fill", "shop_fill", "trending")
+)
+_BOOSTED_LEADERS = 200  # of a shop's or a category's order; boosts reach no further
+_MOST_CANDIDATES, _MOST_NODES = 1024, 16
+_LOOK_AHEAD = 8
+_PINS, _CANDIDATES, _NODES, _ADDED = range(4)
+
+SETTINGS = np.dtype(
+    [
+        *[(name, "i4") for name in ("offset", "limit", "filter", "order", "source")],
+        ("node", "i4"),  # that a listing ranks; also where an unknown page's fallback comes from
+        ("adult_node", "i4"),  # the same on an adult product's page
+        ("unknown_audience", "i4"),
+        *[(name, "?") for name in ("other_families", "same_category", "backfills", "is_listing")],
+        *[(name, "?") for name in ("lists_adult", "pages_are_shared", "keeps_to_department")],
+    ],
+    align=True,
+)
+_CHOSEN = np.dtype(
+    [("item", "i4"), ("score", "f4"), ("source", "i4"), ("family", "i4"), ("brand", "u8")],
+    align=True,
+)
+_PINNED = np.dtype([("item", "i4"), ("place", "i4"), ("family", "i4")], align=True)
+_NO_FAMILY = -2
+
+
+class Scratch(NamedTuple):
+    viewed: Array
+    active: Array  # [action, rule]: the rules that hold on the page, after their count
+    candidates: Array
+    keys: Array
+    chosen: Array
+    pinned: Array
+
+    @staticmethod
+    def new() -> "Scratch":
+        return Scratch(
+            np.zeros(1, FEATURES),
+            np.zeros((BRAND_CAP + 1, 4 * MAX_RULES + 8), np.int32),
+            np.empty(_MOST_CANDIDATES + _BOOSTED_LEADERS, ENTRY),
+            np.empty(_MOST_CANDIDATES + _BOOSTED_LEADERS, np.int64),
+            np.empty(MAX_OFFSET + MAX_LIST_LENGTH, _CHOSEN),
+            np.empty(MAX_OFFSET + MAX_LIST_LENGTH, _PINNED),
+        )
+
+
+@kernel
+def passes(program: Program, start: Any, product: Any, page: Any) -> bool:
+    """Run a condition. `product` and `page` are each a pair of cells and terms."""
+    return holds(program, start, product[0], product[1], page[0], page[1])
+
+
+@kernel
+def _find_active_rules(rules: CompiledRules, page: Any, active: Array) -> None:
+    for action in range(len(active)):
+        active[action, 0] = 0
+    for number in range(min(len(rules.rules), active.shape[1] - 1)):
+        rule = rules.rules[number]
+        if holds(rules.program, rule.pages, page[0], page[1], page[0], page[1]):
+            active[rule.action, 0] += 1
+            active[rule.action, active[rule.action, 0]] = number
+
+
+@kernel
+def _rank_candidates(
+    catalog: Catalog, rules: CompiledRules, page: Any, count: int, must_sort: bool, scratch: Scratch
+) -> None:
+    """Fill the keys with the candidates' boosted scores and places, best first."""
+    boosts, keys = scratch.active[BOOST], scratch.keys
+    for place in range(count):
+        score = float(np.float64(scratch.candidates[place].score))
+        if boosts[0]:
+            _, cells, terms = product_of(catalog, scratch.candidates[place].item)
+            for number in range(1, boosts[0] + 1):
+                rule = rules.rules[boosts[number]]
+                if holds(rules.program, rule.products, cells, terms, page[0], page[1]):
+                    score = min(score * rule.factor, 1e30)
+        key, at = pack(score, place), place
+        while (must_sort or boosts[0]) and at and keys[at - 1] < key:
+            keys[at], at = keys[at - 1], at - 1
+        keys[at] = key
+
+
+@inlined
+def _is_capped(
+    catalog: Catalog, rules: CompiledRules, product: Any, page: Any, count: int, scratch: Scratch
+) -> bool:
+    features, cells, terms = product
+    for action in (FAMILY_CAP, BRAND_CAP):
+        for number in range(1, scratch.active[action, 0] + 1):
+            rule, alike = rules.rules[scratch.active[action, number]], 0
+            for earlier in scratch.chosen[:count]:
+                if action == FAMILY_CAP:
+                    is_alike = earlier.family == features.family
+                else:
+                    is_alike = earlier.brand == features.brand and features.brand != 0
+                if is_alike:
+                    alike += passes(
+                        rules.program, rule.products, product_of(catalog, earlier.item)[1:], page
+                    )
+            if alike >= rule.most and passes(rules.program, rule.products, (cells, terms), page):
+                return True
+    return False
+
+
+@kernel
+def _write_list(settings: Any, count: int, pins: int, scratch: Scratch, result: Array) -> int:
+    """Merge the pins into the chosen products, and return the length of the page's part."""
+    taken = pin = length = 0
+    while length < settings.limit and (taken < count or pin < pins):
+        entry, place = result[length], taken + pin
+        if pin < pins and (scratch.pinned[pin].place <= place or taken == count):
+            entry.item, entry.source = scratch.pinned[pin].item, PIN_SOURCE
+            entry.score = scratch.chosen[min(taken, count - 1)].score if count else 1
+            pin += 1
+        else:
+            chosen = scratch.chosen[taken]
+            entry.item, entry.score, entry.source = chosen.item, chosen.score, chosen.source
+            taken += 1
+        length += place >= settings.offset
+    return length
+
+
+@kernel
+def select(
+    catalog: Catalog,
+    orders: Orders,
+    rules: CompiledRules,
+    condition: Program,
+    all_settings: Array,
+    excluded: Array,
+    pages: Array,
+    entries: Array,
+    budget: int,
+    scratch: Scratch,
+    results: Array,
+) -> bool:
+    """Write each page's list into a row of `results`, and its length over the page's first column.
+
+    A page is its product, its flags and the end of its entries. `excluded` holds products, and the
+    complements of families, in rising order. Returns False once `budget` products were looked at.
+    """
+    settings, viewed, first_entry = all_settings[0], scratch.viewed[0], 0
+    wanted = settings.offset + settings.limit
+    for row in range(len(pages)):
+        viewed_item, flags, last_entry = pages[row, 0], pages[row, 1], pages[row, 2]
+        scratch.viewed[0], viewed_cells, viewed_terms = product_of(catalog, viewed_item)
+        page, for_family = (viewed_cells, viewed_terms), flags & FOR_FAMILY != 0
+        if viewed_item < 0:
+            viewed.adult, viewed.audience = settings.lists_adult, settings.unknown_audience
+        itself = -1 if flags & MAY_RETURN else viewed_item
+        is_ranked_by_order = settings.is_listing or flags & FALLBACK != 0
+        node = settings.adult_node if viewed.adult else settings.node
+        node = node if settings.is_listing or viewed_item < 0 else viewed.node
+        node = node if settings.backfills else NO_NODE
+        order_source = settings.source if settings.is_listing else FALLBACK_SOURCE
+        _find_active_rules(rules, page, scratch.active)
+
+        queued = 0
+        for at in range(first_entry, min(last_entry, first_entry + _MOST_CANDIDATES)):
+            if 0 <= entries[at].item < len(catalog.slots) and entries[at].score >= 0:
+                prefetch(catalog.base.features, entries[at].item)
+                prefetch(catalog.slots, entries[at].item)
+                scratch.candidates[queued] = entries[at]
+                queued += 1
+        first_entry = last_entry
+        if is_ranked_by_order and node != NO_NODE and (queued or scratch.active[BOOST, 0]):
+            start, stop = orders.node_starts[node], orders.node_starts[node + 1]
+            for item in orders.members[settings.order, start : min(stop, start + _BOOSTED_LEADERS)]:
+                leader = scratch.candidates[queued]
+                leader.item, leader.source = item, order_source
+                leader.score = orders.scores[settings.order, item]
+                queued += 1
+        _rank_candidates(catalog, rules, page, queued, is_ranked_by_order, scratch)
+
+        stage, group, at, stop, count, pins = _PINS, 0, 0, 0, 0, 0
+        while count < wanted:
+            if at == stop:  # on to the next pin's products, or the next node's
+                group, at = group + 1, 0
+                if stage == _PINS and group <= scratch.active[PIN, 0]:
+                    rule = rules.rules[scratch.active[PIN, group]]
+                    at, stop = rule.first_pin, rule.last_pin
+                elif stage == _PINS:
+                    stage, group, stop = _CANDIDATES, 0, queued
+                elif stage == _ADDED or not settings.backfills:
+                    break
+                else:
+                    if stage == _NODES:
+                        stays = settings.is_listing or (
+                            settings.same_category and viewed.category != 0
+                        )
+                        node = NO_NODE if stays or group > _MOST_NODES else orders.next_nodes[node]
+                    if node == NO_NODE:
+                        stage, stop = _ADDED, len(catalog.added)
+                    else:
+                        stage, at, stop = (
+                            _NODES,
+                            orders.node_starts[node],
+                            orders.node_starts[node + 1],
+                        )
+                continue
+
+            score, source, stands_for_family = np.float32(0), CATEGORY_FILL, False
+            if stage == _PINS:
+                item, stands_for_family = rules.pins[at].item, rules.pins[at].for_family
+            elif stage == _CANDIDATES:
+                candidate = scratch.candidates[number_of(scratch.keys[at])]
+                item, score, source = (
+                    candidate.item,
+                    score_of(scratch.keys[at]),
+                    int(np.int64(candidate.source)),
+                )
+            elif stage == _NODES:
+                item = orders.members[settings.order, at]
+                ahead = orders.members[settings.order, min(at + _LOOK_AHEAD, stop - 1)]
+                prefetch(catalog.base.features, ahead)
+                source = CATEGORY_FILL if orders.is_category[node] else SHOP_FILL
+                score = orders.scores[settings.order, item] if is_ranked_by_order else score
+            else:
+                item = catalog.added[at]
+            if stage >= _NODES and is_ranked_by_order:
+                source = order_source
+            at, budget = at + 1, budget - 1
+            if budget < 0:
+                return False
+
+            product = product_of(catalog, item)
+            features = product[0]
+            if item == itself or not may_show(viewed, features) or catalog.hidden[item]:
+                continue
+            if stage == _PINS:
+                if features.family == viewed.family and (for_family or stands_for_family):
+                    continue
+            elif not (
+                may_meet(viewed, features)
+                and fits_placement(viewed, features, for_family, settings)
+            ):
+                continue
+            if stage >= _NODES and settings.keeps_to_department and not is_near(viewed, features):
+                continue
+            if not passes(condition, settings.filter, product[1:], page):
+                continue
+            is_left_out = False
+            for key in (np.int64(item), ~np.int64(features.family)):
+                is_left_out |= is_among_sorted(excluded, 0, len(excluded), key)
+            for pinned in scratch.pinned[:pins]:
+                is_left_out |= pinned.item == item
+                is_left_out |= pinned.family == features.family and (
+                    stage != _PINS or stands_for_family
+                )
+            for earlier in scratch.chosen[:count]:
+                is_left_out |= earlier.item == item
+                is_left_out |= settings.other_families and earlier.family == features.family
+            for number in range(1, scratch.active[BLOCK, 0] + 1):
+                block = rules.rules[scratch.active[BLOCK, number]]
+                is_left_out = is_left_out or passes(
+                    rules.program, block.products, product[1:], page
+                )
+            if is_left_out:
+                continue
+
+            if stage == _PINS:
+                rule = rules.rules[scratch.active[PIN, group]]
+                if pins < len(scratch.pinned) and passes(
+                    rules.program, rule.products, product[1:], page
+                ):
+                    pinned = scratch.pinned[pins]
+                    pinned.item = item
+                    pinned.place = max(
+                        rule.position - 1, scratch.pinned[pins - 1].place + 1 if pins else 0
+                    )
+                    is_alone = stands_for_family or settings.pages_are_shared
+                    pinned.family = features.family if is_alone else _NO_FAMILY
+                    pins += 1
+            elif not _is_capped(catalog, rules, product, page, count, scratch):
+                chosen = scratch.chosen[count]
+                chosen.item, chosen.score, chosen.source = item, score, source
+                chosen.family, chosen.brand = features.family, features.brand
+                count += 1
+        pages[row, 0] = _write_list(settings, count, pins, scratch, results[row])
+    return True

@@ -1,0 +1,1 @@
+"""The indexes behind session recommendations. `docs/sessions.md` has the method."""

@@ -1,0 +1,1 @@
+"""A generation's product table, which kernels read and servers map from disk."""
