@@ -6,10 +6,13 @@ import pytest
 
 # Or Google's libraries would look for a metadata server.
 os.environ["NO_GCE_CHECK"] = "true"
+# A kernel that reads past an array then fails its test.
+os.environ.setdefault("NUMBA_BOUNDSCHECK", "1")
 
 pytest.register_assert_rewrite("tests.support")
 
 from abo.local_redis import local_redis  # noqa: E402
+from abo_recommend.recommender import Recommender  # noqa: E402
 from tests.support.services import require  # noqa: E402
 
 REAL_DATA = Path(os.environ.get("ABO_DATA", Path(__file__).parents[2] / "shared/data")).absolute()
@@ -19,6 +22,17 @@ REAL_DATA = Path(os.environ.get("ABO_DATA", Path(__file__).parents[2] / "shared/
 def _no_outside_settings(monkeypatch):
     for name in [name for name in os.environ if name.startswith("ABO_") and name != "ABO_DATA"]:
         monkeypatch.delenv(name)
+
+
+@pytest.fixture(autouse=True)
+def _no_polling(monkeypatch):
+    """An app in the test's own process sees every change at once. Real servers poll for them."""
+
+    def recommender(*arguments, **options):
+        return Recommender(*arguments, **options | {"polls": False})
+
+    monkeypatch.setattr("abo_serving.retailers.Recommender", recommender)
+    monkeypatch.setattr("abo_recommend.recommender._REDIS_SECONDS", 10)
 
 
 @pytest.fixture(scope="session")

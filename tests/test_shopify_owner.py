@@ -11,9 +11,7 @@ import pytest
 import abo
 from abo.api.lookups import resembling
 from abo_core.domain.names import PLACEMENTS
-from abo_core.settings import Settings
-from abo_serving.app import create_app
-from abo_serving.launch import ConsoleSetup
+from tests.support.servers import console_client
 
 HANDLES = ["tee", "hoodie", "crème-socks", "cap", "scarf", "belt"]
 
@@ -88,8 +86,7 @@ def test_a_handle_hides_pins_and_blocks_the_whole_product(home):
 
 
 def test_the_consoles_buttons_act_on_handles(home):
-    setup = ConsoleSetup(workshop="abo.workshop", secret="secret")
-    client = create_app(Settings(home=home), console=setup).test_client()
+    client = console_client(home, "secret")
     client.get("/console/login?secret=secret")
     for asked in ("TEE-S", "tee"):
         page = client.get(f"/console/product?id={asked}").text

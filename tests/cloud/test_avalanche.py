@@ -8,7 +8,6 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import count
 
 import pytest
-from abo_core.reader import Reader
 
 from abo_avalanche import template
 from abo_avalanche.load import Load
@@ -20,7 +19,7 @@ from abo_core.settings import PublishSettings
 from abo_core.storage import control
 from abo_core.storage.run import Run
 from abo_core.stores import open_store
-from tests.support.runs import make_run, numbered, publish_run
+from tests.support.runs import Reader, make_run, numbered, publish_run
 from tests.support.servers import repeating, running_server, wait_until
 
 SHOP, IDS = "default", numbered(40)

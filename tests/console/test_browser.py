@@ -93,7 +93,7 @@ def test_search_pin_hide_boost_and_roll_back(page, shop):
     press(page, "Save this rule")
     expect(page.get_by_role("heading", name="Rules", exact=True, level=1)).to_be_visible()
     wait_until(lambda: served(shop)[1] == first[-1], 90)
-    expect(page.get_by_text("Ranking the lists again")).to_have_count(0, timeout=30_000)
+    abo.rerank(home=shop.home)
     page.get_by_role("link", name="Compare", exact=True).click()
     expect(page.locator("main")).to_contain_text("lists differ")
 

@@ -7,7 +7,7 @@ import pytest
 import abo
 from abo_core.settings import Settings
 from abo_serving.app import create_app
-from abo_serving.launch import ConsoleSetup
+from tests.support.servers import console_client
 from tests.support.shops import visits_of
 
 
@@ -21,8 +21,7 @@ def home(tmp_path_factory):
 
 @pytest.fixture
 def client(home):
-    setup = ConsoleSetup(workshop="abo.workshop", secret="long and random")
-    return create_app(Settings(home=home), console=setup).test_client()
+    return console_client(home, "long and random")
 
 
 def routes(client, method):
@@ -81,8 +80,7 @@ def test_the_cookie_holds_no_key_and_ends_with_the_logout_on_every_server(client
     cookie = client.get_cookie("abo_console", path="/console").value
     assert secret not in cookie.replace("%20", " ")
     assert not any(cookie.encode() in file.read_bytes() for file in home.glob("store*"))
-    setup = ConsoleSetup(workshop="abo.workshop", secret="long and random")
-    copy = create_app(Settings(home=home), console=setup).test_client()
+    copy = console_client(home, "long and random")
     copy.set_cookie("abo_console", cookie, path="/console")
     token = re.search(r'name="token" value="(\w+)"', copy.get("/console/rules").text)[1]
     client.post("/console/logout", data={"token": token})

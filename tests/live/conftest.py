@@ -28,10 +28,8 @@ def redis(settings):
 
 
 @pytest.fixture
-def client(settings, monkeypatch):
-    """With a key. Its lookups wait for Redis as long as a busy machine needs, and never lag."""
-    monkeypatch.setattr("abo_core.live.layer.REDIS_SECONDS", 10)
-    monkeypatch.setattr("abo_core.live.layer._SYNC_SECONDS", 0)
+def client(settings):
+    """A client with a key."""
     client = create_app(settings).test_client()
     client.environ_base["HTTP_AUTHORIZATION"] = (
         f"Bearer {abo.create_key('test', home=settings.home)}"

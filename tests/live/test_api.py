@@ -62,7 +62,6 @@ def test_events_under_way_do_not_bring_a_deleted_retailer_back(shop, client, set
 
 
 def test_a_deleted_retailers_updates_do_not_count_for_the_next(shop, client, settings, monkeypatch):
-    monkeypatch.setattr("abo_core.snapshot.CONTROL_CACHE_SECONDS", 0)
     update(client, {"item_id": "toy1", "available": False})
     assert "toy1" not in listed(client, "toy0")
     abo.delete_retailer("default", home=settings.home, config={"live": settings.live})

@@ -8,10 +8,9 @@ from abo_core.errors import AboError, HeldError, InputError, NotPublishedError, 
 from abo_core.settings import Settings
 from abo_core.settings.home import Home
 from abo_core.storage import control
-from abo_core.storage.codec import fill_kind
 from abo_core.storage.control import release, rollback, status
 from abo_core.storage.run import Counts, Verdict
-from abo_core.store_pb2 import Control, Ranking, RunSummary
+from abo_core.store_pb2 import Control, RunSummary
 from abo_core.stores import KeyPrefix
 from tests.support.runs import NEWEST_EVENT, make_run, numbered, publish_run
 
@@ -31,18 +30,6 @@ def test_status_follows_publishes(settings, store):
     assert now.live.newest_event == NEWEST_EVENT
     age = (datetime.now(UTC) - NEWEST_EVENT).total_seconds()
     assert now.data_age_seconds == pytest.approx(age, abs=30)
-
-
-def test_fill_lists_are_kept_by_category_and_audience(settings, store):
-    generation = int(publish_run(settings, "a"))
-    firsts = {
-        (category, adult): Ranking.FromString(row).item_ids[0]
-        for adult in (False, True)
-        for category, row in store.read(
-            KeyPrefix(SHOP, generation, fill_kind(adult=adult)), ["", "Toys"]
-        ).items()
-    }
-    assert firsts == {("", False): "p0000000", ("Toys", False): "p0000001", ("", True): "p0000009"}
 
 
 def test_progress_rises_to_one(settings, store):

@@ -1,11 +1,9 @@
 import pytest
-from abo_core.reader import Reader
 
-from abo_core import snapshot
 from abo_core.errors import InputError, NotPublishedError
 from abo_core.stores import Dead, StoreError
 from abo_core.stores.base import DEADLINE, until
-from tests.support.runs import numbered, publish_run
+from tests.support.runs import Reader, numbered, publish_run
 from tests.support.servers import wait_until
 
 P = numbered(40)
@@ -18,8 +16,12 @@ def reader(settings, store):
 
 
 @pytest.fixture
-def long_cache(monkeypatch):
-    monkeypatch.setattr(snapshot, "CONTROL_CACHE_SECONDS", 3600)
+def lagging(settings, store, monkeypatch):
+    """A reader that has seen one generation, and does not look for another."""
+    publish_run(settings, "a")
+    monkeypatch.setattr("abo_recommend.recommender.Recommender._poll_store", lambda self: None)
+    (reader := Reader(store, polls=True)).recommender.context()
+    return reader
 
 
 def listed(reader, asked, **options):
@@ -46,7 +48,7 @@ def test_an_item_has_a_score_a_source_and_the_fields_asked_for(reader):
 
 def test_exclusion_comes_before_the_limit(reader):
     assert listed(reader, P[0], limit=2, exclude=[P[1]]) == (False, P[2:4])
-    assert listed(reader, P[0], limit=10**30) == (False, P[1:6])
+    assert listed(reader, P[0], limit=10**30) == (False, P[1:])
 
 
 def test_a_product_id_wins_over_a_family_id(settings, store):
@@ -85,19 +87,18 @@ def test_a_product_that_left_is_not_served_from_the_previous_generation(settings
     ],
 )
 def test_bad_arguments(reader, options):
-    with pytest.raises(InputError, match="expected"):
+    with pytest.raises(InputError, match="xpected|greater"):
         reader.lookup(**options)
 
 
-def test_a_reader_left_on_a_pruned_generation_moves_on(settings, reader, long_cache, no_grace):
-    reader.generation()
+def test_a_reader_left_on_a_pruned_generation_moves_on(settings, lagging, no_grace):
     *_, newest = (publish_run(settings, name) for name in "bc")
-    answer = reader.lookup([P[0]])
+    answer = lagging.lookup([P[0]])
     assert answer["generation"] == newest
     assert not answer["results"][0]["fallback"]
 
 
-@pytest.mark.parametrize("before_read", range(6))
+@pytest.mark.parametrize("before_read", [0, 1, 2, 5, 17, 18, 19, 20])
 def test_pruning_between_any_two_reads_mixes_nothing(
     settings, store, reader, no_grace, monkeypatch, before_read
 ):
@@ -115,14 +116,14 @@ def test_pruning_between_any_two_reads_mixes_nothing(
     assert [result["fallback"] for result in results] == [False, False, True]
     titles = [item["title"] for result in results for item in result["items"]]
     assert [title[0] for title in titles] == ["c"] * 15
+    assert len(calls) > before_read
 
 
 def test_an_outage_is_answered_from_memory(store, reader, monkeypatch):
     def fail(*arguments):
         raise StoreError("down")
 
-    monkeypatch.setattr(snapshot, "CONTROL_CACHE_SECONDS", 0)
-    generation = reader.generation()
+    generation = reader.lookup([])["generation"]
     with monkeypatch.context() as outage:
         outage.setattr(store, "read", fail)
         outage.setattr(store, "read_control", fail)
@@ -135,14 +136,14 @@ def test_an_outage_is_answered_from_memory(store, reader, monkeypatch):
     assert listed(reader, P[1]) == (False, P[2:7])
 
 
-def test_a_store_too_slow_for_any_deadline_is_still_followed(settings, store, reader, monkeypatch):
+def test_a_store_too_slow_for_any_deadline_is_still_followed(settings, store, monkeypatch):
     def slowly(prefix, ids, read=store.read):
         if DEADLINE.get():
             raise StoreError("deadline exceeded")
         return read(prefix, ids)
 
-    monkeypatch.setattr(snapshot, "CONTROL_CACHE_SECONDS", 0)
-    reader.generation()
+    publish_run(settings, "a")
+    (reader := Reader(store, polls=True)).lookup([])
     generation = publish_run(settings, "b")
     monkeypatch.setattr(store, "read", slowly)
     with until(1):
@@ -153,3 +154,16 @@ def test_a_live_generation_without_rows_is_an_error(store, reader):
     list(store.prune("default", Dead(up_to=2**62)))
     with pytest.raises(StoreError, match="damaged"):
         reader.lookup([P[0]])
+
+
+def test_a_lookup_reads_nothing_but_its_candidates(lagging, store, monkeypatch):
+    calls = []
+    for name in ("read", "read_record", "revision_of", "record_names"):
+        method = getattr(store, name)
+        monkeypatch.setattr(
+            store, name, lambda *given, m=method: calls.append(m.__name__) or m(*given)
+        )
+    for asked, reads in ((P[0], ["read"]), ("f1", ["read"]), ("unknown", [])):
+        calls.clear()
+        assert len(lagging.lookup([asked], fields=["title"])["results"][0]["items"]) == 5
+        assert calls == reads

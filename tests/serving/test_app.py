@@ -143,7 +143,6 @@ def test_a_server_stays_ready_through_an_outage(tmp_path, monkeypatch, retailer)
         raise StoreError("down")
 
     publish_run(Settings(home=tmp_path, retailer=retailer), "a")
-    monkeypatch.setattr("abo_core.snapshot.CONTROL_CACHE_SECONDS", 0)
     client = create_app(Settings(home=tmp_path)).test_client()
     monkeypatch.setattr("abo_core.stores.sqlite.SqliteStore._select", fail)
     assert client.get("/readyz").status_code == 200

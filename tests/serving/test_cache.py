@@ -38,16 +38,14 @@ def test_a_full_cache_keeps_what_was_used_last():
     assert remote.asked == ["1"]
 
 
-def test_a_new_generation_replaces_the_old_and_spares_other_retailers():
+def test_a_new_generation_is_warmed_with_what_the_old_was_asked():
     cache = CachedStore(remote := Remote(), 64)
-    cache.read(prefix(1), IDS)
+    cache.read(prefix(1), IDS[:50])
     cache.read(prefix(1, "b"), IDS)
-    assert cache.read(prefix(2), IDS) == dict.fromkeys(IDS, b"\2" * 600)
+    cache.warm("a", 1, 2)
     remote.asked.clear()
-    cache.read(prefix(1, "b"), IDS)
-    assert remote.asked == []
-    cache.read(prefix(1), IDS)
-    assert remote.asked == IDS
+    assert cache.read(prefix(2), IDS) == dict.fromkeys(IDS, b"\2" * 600)
+    assert remote.asked == IDS[50:]
 
 
 def test_after_failures_one_lookup_waits_and_its_success_admits_more():

@@ -8,9 +8,10 @@ import pytest
 import abo
 from abo_core.settings import Settings
 from abo_core.settings.home import Home
-from abo_core.storage.run import Run
+from abo_core.storage.run import SESSION_PRODUCTS, SESSION_VISITS, Run
+from abo_recommend.bulk import run_context
 from abo_recommend.sessions import neighbours
-from abo_recommend.sessions.index import LONGEST_SESSION, TABLES, SessionIndex
+from abo_recommend.sessions.index import LONGEST_SESSION
 from abo_serving.app import create_app
 from abo_training.evaluation.sessions import replay
 from tests.support.servers import running_server, wait_until
@@ -21,7 +22,10 @@ RECENT = 12
 
 def tables_of(home, *shop, **config):
     built = abo.train(*shop, home=home, config={"learning": {"enabled": False}} | config)
-    return [Run(Home(home, "default").runs / built.run_id).table(name) for name in TABLES]
+    run = Run(Home(home, "default").runs / built.run_id)
+    columns = "item_id", "department", "family", "adult", "recommendable"
+    products = run.table(SESSION_PRODUCTS).hstack(run.table("products", columns))
+    return products, run.table(SESSION_VISITS), run
 
 
 @pytest.fixture(scope="module")
@@ -36,7 +40,7 @@ def tables(shop, tmp_path_factory):
 
 
 def test_the_index_holds_each_products_newest_sessions(shop, tables):
-    products, visits = tables
+    products, visits, _ = tables
     ids = products["item_id"].to_list()
     stored = [[ids[item] for item in items] for items in visits["items"]]
     plain = shop[0].sort("timestamp", "item_id").group_by("session_id", maintain_order=True)
@@ -53,7 +57,9 @@ def test_the_index_holds_each_products_newest_sessions(shop, tables):
 
 def test_any_number_of_partitions_gives_the_same_index(shop, tables, tmp_path):
     found = tables_of(tmp_path, *shop, sessions={"recent": RECENT}, engine={"partitions": 5})
-    assert [ours.equals(theirs) for ours, theirs in zip(found, tables, strict=True)] == [True] * 2
+    assert [ours.equals(theirs) for ours, theirs in zip(found[:2], tables[:2], strict=True)] == [
+        True
+    ] * 2
 
 
 def plain_scores(products, sessions, history, weights, k, support):
@@ -76,7 +82,10 @@ def plain_scores(products, sessions, history, weights, k, support):
         for item, score in scores.items()
         if item not in history[: weights.barred] and (own := products[item])["recommendable"]
         if own["adult"] == products[known[0]]["adult"]
-        if votes[item] >= support or 0 in departments or own["department"] in {0, *departments}
+        if votes[item] >= support
+        or None in departments
+        or own["department"] in {None, *departments}
+        or own["family"] in {products[item]["family"] for item in known}
     }
 
 
@@ -84,12 +93,14 @@ def plain_scores(products, sessions, history, weights, k, support):
 @pytest.mark.parametrize("k", [RECENT, 5])
 def test_the_kernel_equals_a_plain_reference(tables, weights, k):
     rng, weights = random.Random(k), getattr(neighbours, weights)
-    index, search = SessionIndex.of(*tables), neighbours.Neighbours(RECENT, k, weights)
+    search = neighbours.Neighbours(RECENT, k, weights)
+    with run_context(tables[2]) as context:
+        index, catalog = context.generation.sessions().index, context.overlay.catalog
     products, sessions = tables[0].to_dicts(), tables[1]["items"].to_list()
     answered = 0
     for _ in range(200):
         history = rng.sample(range(-1, len(products)), rng.randint(1, 10))
-        items, scores = search.best(index, history, 200, 2)
+        items, scores = search.best(index, catalog, history, 200, 2)
         expected = plain_scores(products, sessions, history, weights, k, 2)
         assert dict(zip(items, scores, strict=True)) == pytest.approx(expected, rel=1e-4)
         assert list(scores) == sorted(scores, reverse=True)
@@ -98,8 +109,10 @@ def test_the_kernel_equals_a_plain_reference(tables, weights, k):
 
 
 def test_ids_are_found_whatever_their_script(tables):
-    index, ids = SessionIndex.of(*tables), tables[0]["item_id"].to_list()
-    assert index.numbers([*ids, "", "0", "\U0010ffff"]) == [*range(len(ids)), -1, -1, -1]
+    ids = tables[0]["item_id"].to_list()
+    with run_context(tables[2]) as context:
+        numbers = list(map(context.overlay.find, [*ids, "", "0", "\U0010ffff"]))
+    assert numbers == [*range(len(ids)), -1, -1, -1]
 
 
 def test_a_long_visit_keeps_its_last_products(tmp_path):

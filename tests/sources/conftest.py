@@ -19,6 +19,7 @@ class Reader:
         frames, dropped = [self.schema.to_frame()], Counter()
         for piece in open_source(source, self.role):
             for batch in self.read(piece, InputSettings(**settings)):
+                batch.rows = batch.rows.drop("listed_at", strict=False)
                 assert batch.rows.schema == self.schema
                 frames.append(batch.rows)
                 dropped.update(batch.dropped)

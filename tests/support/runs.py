@@ -1,15 +1,18 @@
 """Runs in the format that training writes, with lists that a test can predict."""
 
+import json
 from datetime import UTC, datetime
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import polars as pl
 
 from abo_avalanche.publish import publish
 from abo_core.domain.names import PLACEMENTS
+from abo_core.settings import Settings
 from abo_core.settings.home import Home
 from abo_core.storage.run import (
-    FILL_SCHEMA,
     LIST_SCHEMA,
     MANIFEST,
     PRODUCT_SCHEMA,
@@ -18,6 +21,8 @@ from abo_core.storage.run import (
     Run,
 )
 from abo_core.stores import open_store
+from abo_recommend.query import Query, options_of
+from abo_recommend.recommender import Recommender
 
 NEWEST_EVENT = datetime(2024, 5, 1, 12, tzinfo=UTC)
 
@@ -31,7 +36,7 @@ def make_run(settings, name, ids=None, *, length=5, parts=1, shift=0, **manifest
 
     Product `n` lists the `length` products after `n + shift`, and has no `bought_together` list if
     it is the first. Products pair up as families "f0", "f1" and so on, whose lists are those of
-    their second member. The shop's fill list holds the first products. Every title and source
+    their second member. The first products are the most popular. Every title and source
     starts with the run's name, so an answer tells which runs it came from.
     """
     ids = sorted(numbered(40) if ids is None else ids)
@@ -63,9 +68,15 @@ def make_run(settings, name, ids=None, *, length=5, parts=1, shift=0, **manifest
         available=None,
         barred=False,
         events=1,
+        creator=None,
+        publisher=None,
         audience=0,
+        sold_out=False,
+        listed_at=1,
+        added_on=item,
+        popularity=1 / (item + 1),
     )
-    write("products", products, PRODUCT_SCHEMA)
+    write("products", products, pl.Schema({**PRODUCT_SCHEMA, "popularity": pl.Float32}))
 
     ranks = np.arange(1, length + 1)
     items = np.arange(count)[:, None]
@@ -78,18 +89,12 @@ def make_run(settings, name, ids=None, *, length=5, parts=1, shift=0, **manifest
         schema_overrides={"others": pl.Array(pl.Int32, length)},
     ).cast({"others": pl.List(pl.Int32), "scores": pl.List(pl.Float32)})
     for source, placement in enumerate(PLACEMENTS):
-        own = lists.with_columns(sources=pl.lit([source] * length), for_family=False)
+        rows = lists.with_columns(sources=pl.lit([source] * length), for_family=False)
         if placement == "bought_together":
             kept = pl.when(item == 0).then(0).otherwise(length)
-            own = own.with_columns(pl.col("others", "scores", "sources").list.head(kept))
-        families = own.filter(item % 2 == 1).with_columns(for_family=True)
-        write(f"lists/{placement}", pl.concat([own, families]).sort("item"), LIST_SCHEMA)
-
-    popular = list(range(min(count, 2 * length)))
-    scores = [1 / (rank + 1) for rank in popular]
-    fills = [("", False, popular, scores), ("", True, popular[::-1], scores)]
-    fills.append(("Toys", False, popular[1:], scores[1:]))
-    write("fills", pl.DataFrame(fills, FILL_SCHEMA, orient="row"), FILL_SCHEMA)
+            rows = rows.with_columns(pl.col("others", "scores", "sources").list.head(kept))
+        families = rows.filter(item % 2 == 1).with_columns(for_family=True)
+        write(f"lists/{placement}", pl.concat([rows, families]).sort("item"), LIST_SCHEMA)
 
     defaults = {
         "run_id": name,
@@ -100,6 +105,8 @@ def make_run(settings, name, ids=None, *, length=5, parts=1, shift=0, **manifest
         "counts": Counts(products=count, recommendable=count, with_events=count, with_lists=count),
         "sources": [f"{name} {placement}" for placement in PLACEMENTS],
         "weights": {},
+        "catalog_time": 1,
+        "lists_reflect_rules": False,
     }
     (folder / MANIFEST).write_text(Manifest(**defaults | manifest).model_dump_json())
     return Run(folder)
@@ -109,3 +116,16 @@ def publish_run(settings, name, ids=None, *, force=False, **options):
     """Make a run, publish it and return the generation."""
     with open_store(settings) as store:
         return publish(make_run(settings, name, ids, **options), store, settings, force=force)
+
+
+class Reader:
+    """Looks lists up as a batch, and gives the answer's JSON."""
+
+    def __init__(self, store, retailer="default", **options):
+        self._scratch = TemporaryDirectory()
+        settings = Settings(retailer=retailer)
+        self.recommender = Recommender(store, settings, Path(self._scratch.name), **options)
+
+    def lookup(self, ids, family=False, **options):
+        answer = self.recommender.answer(Query(ids, options_of(**options), families_only=family))
+        return json.loads(answer.as_batch_json())

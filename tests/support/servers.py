@@ -12,6 +12,10 @@ from http.client import HTTPConnection
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from abo_console.pages import add_console
+from abo_core.settings import Settings
+from abo_serving.app import create_app
+
 _SCRIPT = """
 import sys
 from abo_core.settings import Settings
@@ -101,6 +105,11 @@ def wait_until(condition, seconds=15):
     while not condition():
         assert time.monotonic() < deadline, "waited in vain"
         time.sleep(0.02)
+
+
+def console_client(home, secret):
+    add_console(app := create_app(Settings(home=home)), secret)
+    return app.test_client()
 
 
 def announced_url(server):
