@@ -24,15 +24,17 @@ def _no_outside_settings(monkeypatch):
         monkeypatch.delenv(name)
 
 
-@pytest.fixture(autouse=True)
-def _no_polling(monkeypatch):
+@pytest.fixture(autouse=True, scope="session")
+def _no_polling():
     """An app in the test's own process sees every change at once. Real servers poll for them."""
 
     def recommender(*arguments, **options):
         return Recommender(*arguments, **options | {"polls": False})
 
-    monkeypatch.setattr("abo_serving.retailers.Recommender", recommender)
-    monkeypatch.setattr("abo_recommend.recommender._REDIS_SECONDS", 10)
+    with pytest.MonkeyPatch.context() as monkeypatch:
+        monkeypatch.setattr("abo_serving.retailers.Recommender", recommender)
+        monkeypatch.setattr("abo_recommend.recommender._REDIS_SECONDS", 10)
+        yield
 
 
 @pytest.fixture(scope="session")

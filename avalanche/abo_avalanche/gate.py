@@ -7,6 +7,7 @@ from pathlib import Path
 from polars.exceptions import PolarsError
 
 from abo_avalanche.drift import implausible_changes
+from abo_core.domain.eligibility import PLACEMENT_RULES
 from abo_core.domain.profile import Profile
 from abo_core.errors import HeldError, InputError, StaleDataError
 from abo_core.settings import BuildInfo
@@ -47,23 +48,25 @@ def _objection(run: Run, store: Store, home: Home, record: Control) -> str | Non
             f"{home.root} lacks the user.key that this store's shoppers are hashed with, so "
             "forgotten users would count again; build in the shop's home"
         )
-    if not counts.products or not counts.with_lists:
+    if not counts.products or (not counts.with_lists and counts.recommendable < 2):
         return "the run is empty"
     if not verdict.passed:
         return verdict.reason or "the run failed its quality check"
+    info = read_info(store, run.manifest.retailer, record.live.id)
+    build = BuildInfo.model_validate_json(info.ranking) if info else BuildInfo()
+    # Format 1 stored its backfill, so nearly every product counted as having a list.
+    counts_backfill = build.lists_reflect_rules and not run.manifest.lists_reflect_rules
     for what, new, old in (
         ("products", counts.products, live.products),
         # A catalog that is cut short changes only this, as its lost products still have events.
         ("products that can be recommended", counts.recommendable, live.recommendable),
-        ("products with lists", counts.with_lists, live.with_lists),
+        ("products with lists", counts.with_lists, 0 if counts_backfill else live.with_lists),
         ("products with events", counts.with_events, live.with_events),
     ):
         if new < old * MIN_SHARE_KEPT:
             advice = "; a build needs the earlier events too" * what.endswith("events")
             return f"the run has {new:,} {what} and the live one {old:,}{advice}"
-    info = read_info(store, run.manifest.retailer, record.live.id)
-    had_catalog = info and BuildInfo.model_validate_json(info.ranking).has_catalog
-    if had_catalog and not run.manifest.has_catalog:
+    if info and build.has_catalog and not run.manifest.has_catalog:
         return "the run has no catalog and the live one has; give --catalog again"
     if info and info.sample:
         batches = run.batches("products", ["item_id"])
@@ -72,6 +75,11 @@ def _objection(run: Run, store: Store, home: Home, record: Control) -> str | Non
         if kept < MIN_SHARE_KEPT:
             return f"the run holds only about {kept:.0%} of the live one's product ids"
     before = _live_profile(info, home.runs / live.run_id) if info else None
+    if before and counts_backfill:
+        unfilled = {
+            name: count for name, count in before.lists.items() if not PLACEMENT_RULES[name].filled
+        }
+        before = before.model_copy(update={"lists": unfilled})
     changes = implausible_changes(before, run.profile) if before else []
     more = f"; and {len(changes) - _CHANGES_NAMED} more" * (len(changes) > _CHANGES_NAMED)
     return "; ".join(changes[:_CHANGES_NAMED]) + more or None

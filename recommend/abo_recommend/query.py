@@ -78,7 +78,7 @@ def checked_options(values: Mapping[str, Any]) -> dict[str, Any]:
             if value is not None:
                 checked[name] = _ADAPTERS[name].validate_python(value)
         except ValidationError as error:
-            raise InputError(f"{name} {value!r:.60}: {error.errors()[0]['msg']}") from None
+            raise InputError(f"{name} {value!s:.60}: {error.errors()[0]['msg']}") from None
     return checked
 
 

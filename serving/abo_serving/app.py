@@ -36,6 +36,8 @@ def create_app(
     context = app.extensions["abo"] = Context(settings, scratch or _own_folder(app), settings_file)
     with suppress(AboError), until(time.monotonic() + PATIENT_SECONDS):
         context.retailers.recommender().context(BOOT_SECONDS)
+    with suppress(AboError), until(time.monotonic() + PATIENT_SECONDS):
+        context.retailers.require_ready()
     lookups = Lookups(context)
 
     def look_up() -> Response:

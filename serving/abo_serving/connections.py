@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterable, Mapping
 from enum import Enum, auto
 from http import HTTPStatus
 from typing import Any, cast
+from urllib.parse import quote_from_bytes
 
 from abo_serving.limits import MAX_BODY_BYTES, MAX_CONNECTIONS, MAX_HEAD_BYTES, REQUEST_SECONDS
 from abo_serving.problems import problem
@@ -105,6 +106,7 @@ class Connection(asyncio.Protocol):
 
     def __init__(self, connections: Connections, inner: asyncio.Protocol) -> None:
         self._connections, self._inner = connections, inner
+        self._transport = asyncio.Transport()  # until the connection is made
         self._state, self._since = IDLE, time.monotonic()
         self._head, self._is_half_closed = b"", False  # what has arrived of the request
         self._blocked_since: float | None = None  # when the client stopped taking its answer
@@ -138,6 +140,9 @@ class Connection(asyncio.Protocol):
                 return
             self._state, self._since, self._head = HEAD, time.monotonic(), b""
         if self._state is HEAD:
+            if not data.isascii() and b"\n" not in self._head:  # curl sends an id as it was typed
+                line, newline, rest = data.partition(b"\n")
+                data = quote_from_bytes(line, safe=bytes(range(128))).encode() + newline + rest
             head = self._head = self._head + data
             if len(head) >= MAX_HEAD_BYTES and head.find(b"\r\n\r\n", 0, MAX_HEAD_BYTES) < 0:
                 status = 431 if b"\r\n" in head[:MAX_HEAD_BYTES] else 414

@@ -1,6 +1,7 @@
 """Reading a query from a query string or a JSON body. `Options` defines most of what it holds."""
 
 import re
+from collections import Counter
 from collections.abc import Mapping
 from functools import lru_cache
 from typing import Annotated, Any, NamedTuple, TypeVar
@@ -80,7 +81,8 @@ def single_lookup(query_string: bytes) -> Lookup:
     options, retailer = (_remembered if len(rest) < _LONGEST_REMEMBERED else _options)(rest)
     ids = {name: _unquoted(value) for name, value in zip(parts[1::3], parts[2::3], strict=True)}
     if len(ids) < len(parts) // 3:
-        raise InputError(f"{max(ids, key=parts[1::3].count).decode()} is given several times")
+        name, times = Counter(parts[1::3]).most_common(1)[0]
+        raise InputError(f"{name.decode()} is given {times} times")
     visitor = _visitor(ids.pop(b"visitor_id", None))
     if len(ids) > 1:
         raise InputError("expected either item_id or family_id")

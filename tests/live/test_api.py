@@ -1,6 +1,8 @@
 """From a posted event to a changed lookup and the next build."""
 
+import json
 import signal
+import time
 from contextlib import closing
 
 import polars as pl
@@ -117,10 +119,12 @@ def test_a_sold_out_product_leaves_every_answer(shop, client):
     assert "toy0" in listed(client, "toy1")
 
 
-def test_an_update_gives_way_to_a_build_that_has_seen_a_day_more(shop, client, monkeypatch):
-    update(client, {"item_id": "toy1", "available": False})
-    monkeypatch.setattr("abo_core.products._SUPERSEDED_AFTER_MS", -(10**13))
-    assert "toy1" in listed(client, "toy0")
+def test_updates_that_the_first_release_kept_in_redis_move_to_the_store(shop, settings, redis):
+    key, posted = key_prefix(settings.live, "default") + "updates", str(time.time_ns() // 10**6)
+    redis.hset(key, "toy1", json.dumps({"item_id": ["toy1", posted], "available": [False, posted]}))
+    assert "toy1" not in listed(create_app(settings).test_client(), "toy0")
+    assert not redis.exists(key)
+    assert "toy1" not in abo.export(home=settings.home)["recommended_id"]
 
 
 def test_a_session_can_be_named(shop, client, post):

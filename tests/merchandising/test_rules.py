@@ -160,7 +160,8 @@ def test_rules_start_and_end_without_a_publish(home, monkeypatch):
         def now(cls, zone):
             return datetime.now(zone) + timedelta(1)
 
-    monkeypatch.setattr("abo_core.merchandising.arranging.datetime", Later)
+    monkeypatch.setattr("abo_recommend.plans.datetime", Later)
+    monkeypatch.setattr("abo_recommend.plans.time.time", lambda: Later.now(UTC).timestamp())
     assert shown(home) == ["toy3", "toy2", "toy4", "toy5"]
 
 

@@ -10,6 +10,7 @@ import time
 
 import pytest
 
+import abo
 from abo_avalanche.publish import publish
 from abo_core.errors import AboError, HeldError
 from abo_core.storage import control
@@ -98,7 +99,13 @@ class Shop:
         return name
 
     def live_run(self):
-        return self.look_up("unknown")  # a miss makes the server read the control record
+        live = abo.status(home=self.settings.home).live.generation
+        wait_until(
+            lambda: (
+                self.server.request("/v1/recommendations?item_id=x")[1].get("generation") == live
+            )
+        )
+        return self.look_up("unknown")
 
 
 def exit_code(process):

@@ -142,8 +142,8 @@ def test_a_damaged_run_leaves_nothing_behind(settings, store, damage, force):
 
 
 def test_a_newer_control_record_is_refused(store):
-    store.swap_control(SHOP, 1, Control(format=2, revision=1).SerializeToString())
-    with pytest.raises(AboError, match="format 2 needs a newer abo"):
+    store.swap_control(SHOP, 1, Control(format=3, revision=1).SerializeToString())
+    with pytest.raises(AboError, match="format 3 needs a newer abo"):
         status(store, SHOP)
 
 

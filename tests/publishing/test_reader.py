@@ -57,7 +57,7 @@ def test_a_product_id_wins_over_a_family_id(settings, store):
     assert listed(reader, "f0") == (False, ["a"])
     assert listed(reader, "f0", family=True) == (False, ["c"])
     assert listed(reader, "f1") == (False, ["f0"])
-    assert listed(reader, "a", family=True) == (True, ["b"])
+    assert listed(reader, "a", family=True) == (True, ["a"])
 
 
 def test_fallbacks(reader):
@@ -87,7 +87,7 @@ def test_a_product_that_left_is_not_served_from_the_previous_generation(settings
     ],
 )
 def test_bad_arguments(reader, options):
-    with pytest.raises(InputError, match="xpected|greater"):
+    with pytest.raises(InputError, match=r"xpected|greater"):
         reader.lookup(**options)
 
 

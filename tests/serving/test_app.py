@@ -177,9 +177,9 @@ def test_openapi_is_valid_complete_and_true(client):
         jsonschema.validate(content, document | {"$ref": f"#/components/schemas/{schema}"})
 
 
-def test_the_server_imports_nothing_heavy():
-    modules = "abo_serving.app, abo_serving.master, abo_serving.server, abo_serving.worker"
+def test_gunicorns_master_imports_nothing_that_a_fork_would_break():
+    modules = "abo_serving.master, abo_serving.server, abo_console.server"
     loaded = subprocess.check_output(
         [sys.executable, "-c", f"import sys, {modules}; print(*sys.modules)"], text=True
     )
-    assert not {"numba", "numpy", "polars", "pyarrow"} & set(loaded.split())
+    assert not {"grpc", "numba", "polars", "pyarrow"} & set(loaded.split())

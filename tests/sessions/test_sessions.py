@@ -201,7 +201,7 @@ def test_replay_scores_by_hand():
 
 
 def test_evaluating_sessions(shop):
-    found = abo.evaluate_sessions(*shop, test_days=4)
+    found = abo.evaluate_sessions(shop[0], shop[1].drop("category"), test_days=4)
     scores = {own.name: own for own in found.scores}
     assert list(scores) == [
         "association rules",

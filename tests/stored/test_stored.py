@@ -44,10 +44,11 @@ def test_it_rolls_back(answers, tmp_path):
 
 
 def test_its_run_is_published_and_ranked_again(answers, tmp_path):
-    for renew in (abo.publish, abo.rerank):
+    # Ranking again makes up for the hidden product with a further candidate, not with backfill.
+    for renew, same in ((abo.publish, 4), (abo.rerank, 3)):
         renew(home=tmp_path)
         for item_id, expected in answers["lists"].items():
-            assert ids_of(abo.show(item_id, home=tmp_path)) == ids_of(expected)
+            assert ids_of(abo.show(item_id, home=tmp_path))[:same] == ids_of(expected)[:same]
 
 
 def test_its_archive_tombstones_and_experiment_still_count(answers, tmp_path):

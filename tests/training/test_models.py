@@ -111,9 +111,13 @@ class TestContract:
         (folder,) = (built.home / "retailers/default/runs").iterdir()
         table = Run(folder).table(f"candidates/{name}")
         assert table["key"].is_unique().all()
+        sold_out = Run(folder).product_column("sold_out")
         for _, others, scores in table.iter_rows():
-            assert len(set(others)) == len(scores) <= CANDIDATES + 1
-            assert scores == sorted(scores, reverse=True)
+            assert len(set(others)) == len(scores)
+            in_stock = len(others) - sum(sold_out[other] for other in others)
+            assert in_stock <= CANDIDATES + 1
+            for part in (scores[:in_stock], scores[in_stock:]):
+                assert part == sorted(part, reverse=True)
             assert all(0 < score < math.inf for score in scores)
 
     def test_refuses_unknown_settings(self, tmp_path, name):
