@@ -51,13 +51,20 @@ class LiveShop:
         return time.perf_counter() - start - SECONDS
 
     def delays(self, stop: threading.Event, seconds: list[float]) -> None:
-        """From posting two views until one product's list holds the other."""
+        """Time from posting two shoppers' views until one product's list holds the other."""
         for number in count():
             if stop.wait(0.1):
                 return
             one, other = f"probe-{number}-a", f"probe-{number}-b"
             start = time.perf_counter()
-            self._ask("events", [{"session_id": one, "item_id": own} for own in (one, other)])
+            self._ask(
+                "events",
+                [
+                    {"session_id": shopper, "item_id": item}
+                    for shopper in (one, other)
+                    for item in (one, other)
+                ],
+            )
             while other not in self._ask(f"recommendations?item_id={one}"):
                 time.sleep(0.005)
             seconds.append(time.perf_counter() - start)

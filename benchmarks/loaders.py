@@ -19,30 +19,27 @@ from abo_core.domain.names import PLACEMENTS
 from abo_core.settings import load_settings
 from abo_core.storage.run import Run
 from abo_core.storage.run_finder import named_run
-from abo_core.store_pb2 import Card, Ranking
 from abo_core.stores import open_store
 from abo_core.stores.bigtable import BigtableStore
 from abo_core.stores.bigtable.admin import GENERATIONS, prepare_table
+from abo_recommend.entries import packed
 
 
 def direct_rows(table: str, run: Run) -> Iterator[DirectRow]:
     ids, now = run.item_ids.to_list(), datetime.now(UTC)
     for batch in run.batches(table):
         for row in batch.iter_rows(named=True):
-            if table == "products":
-                message = Card(**{name: row[name] for name in Card.DESCRIPTOR.fields_by_name})
-            else:
-                others, sources = [ids[other] for other in row["others"]], bytes(row["sources"])
-                message = Ranking(item_ids=others, scores=row["scores"], sources=sources)
             direct = DirectRow(f"{row.get('for_family')}/{ids[row['item']]}".encode())
-            direct.set_cell(GENERATIONS, table, message.SerializeToString(), now)
+            direct.set_cell(
+                GENERATIONS, table, packed(row["others"], row["scores"], row["sources"]), now
+            )
             yield direct
 
 
 def row_by_row(run: Run, store: BigtableStore) -> None:
     prepare_table(store.table, [])
     with beam.Pipeline("FnApiRunner") as pipeline:
-        tables = pipeline | beam.Create(["products", *(f"lists/{name}" for name in PLACEMENTS)])
+        tables = pipeline | beam.Create([f"lists/{name}" for name in PLACEMENTS])
         _ = tables | beam.FlatMap(direct_rows, run) | WriteToBigTable(*store.table)
 
 

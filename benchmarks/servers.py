@@ -1,43 +1,250 @@
-"""The same app under abo's gunicorn worker and under Granian, with one process each."""
+"""Lookups a second on one core, with `wrk` on another, under `abo serve` and under Granian.
 
+`ABO_BENCH_BASELINE` may name a checkout of another version, which is then measured in the same run.
+"""
+
+import json
 import os
 import random
+import re
+import subprocess
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlencode
+from urllib.request import Request, urlopen
 
-from abo_core.settings import Settings
-from benchmarks.common import ROOT, generated_shop, print_table, run_module, scratch, timed
-from benchmarks.lookups import Address, get, live_ids, run_trial, running_server, send_at
-from tests.support.services import free_ports, listening
+import polars as pl
+import tomlkit
 
-_REQUESTS = 30_000
+from abo.local_redis import local_redis
+from benchmarks.common import ROOT, Files, print_table, real_shop, scratch
+from tests.support.services import free_ports
+
+SECONDS, EVENTS_A_SECOND = 10, 500
+_REQUESTS = 200_000
+_FILTER = "colour != 'Black' AND category = viewed.category OR colour IN ('White', 'Blue')"
+# Each line of the file is a path, or after a tab a body to post to it.
+_SCRIPT = """
+local requests, at = {}, 0
+function init(arguments)
+  for line in io.lines(arguments[1]) do
+    local path, body = line:match("([^\\t]*)\\t?(.*)")
+    local is_post = body ~= ""
+    requests[#requests + 1] = wrk.format(is_post and "POST", path, nil, is_post and body)
+  end
+end
+function request()
+  at = at % #requests + 1
+  return requests[at]
+end
+"""
+
+
+class Version:
+    """A checkout of abo, with a home of its own."""
+
+    def __init__(self, checkout: Path, home: Path) -> None:
+        folders = [checkout, *(package.parent for package in checkout.glob("*/abo_*"))]
+        self.home, self.checkout = home, checkout
+        self.variables = os.environ | {
+            "PYTHONPATH": os.pathsep.join(map(str, folders)),
+            "ABO_HOME": str(home),
+        }
+
+    def run(self, *words: object) -> str:
+        command = [sys.executable, "-m", "abo", *map(str, words)]
+        return subprocess.check_output(
+            command, env=self.variables, cwd=self.checkout, text=True, stderr=subprocess.DEVNULL
+        )
+
+    @contextmanager
+    def running(self, core: int, *words: str) -> Iterator[subprocess.Popen[bytes]]:
+        command = ["taskset", "-c", str(core), sys.executable, "-m", *words]
+        with subprocess.Popen(
+            command, env=self.variables, cwd=self.checkout, stdout=subprocess.DEVNULL
+        ) as process:
+            try:
+                yield process
+            finally:
+                process.terminate()
+
+    @contextmanager
+    def serving(self, is_granian: bool = False) -> Iterator[str]:
+        (port,) = free_ports(1)
+        granian = (
+            "granian",
+            "--interface=wsgi",
+            "--blocking-threads=1",
+            "--backpressure=1024",
+            "--factory",
+            "abo_serving.app:create_app",
+        )
+        with self.running(
+            0, *(granian if is_granian else ("abo", "serve", "--workers=1")), f"--port={port}"
+        ):
+            await_ready(url := f"http://127.0.0.1:{port}")
+            yield url
+
+
+def await_ready(url: str, seconds: float = 300) -> None:
+    deadline = time.monotonic() + seconds
+    while True:
+        try:
+            urlopen(f"{url}/readyz").close()
+            return
+        except OSError:
+            if time.monotonic() > deadline:
+                raise
+            time.sleep(0.1)
+
+
+def wrk(url: str, lines: Sequence[str], seconds: int = SECONDS) -> float:
+    """Return the requests a second, none of which may fail."""
+    with scratch() as folder:
+        (folder / "script.lua").write_text(_SCRIPT)
+        (folder / "requests").write_text("\n".join(lines))
+        options = (
+            "-t1",
+            "-c32",
+            f"-d{seconds}s",
+            "--timeout=10s",
+            "-s",
+            folder / "script.lua",
+            url,
+            "--",
+            folder / "requests",
+        )
+        report = subprocess.check_output(["taskset", "-c", "1", "wrk", *options], text=True)
+    if "Non-2xx" in report or "Socket errors" in report:
+        raise SystemExit(report)
+    return float(re.findall(r"Requests/sec:\s*(\S+)", report)[0])
+
+
+def rate(url: str, lines: Sequence[str]) -> float:
+    wrk(url, lines[::-1], seconds=3)  # to warm up
+    return wrk(url, lines)
+
+
+def lookups(ids: Sequence[str], with_visitors: bool = False, **options: str) -> list[str]:
+    queries = (
+        {"item_id": item_id, "fields": "title,price", **options}
+        | ({"visitor_id": random.getrandbits(60)} if with_visitors else {})
+        for item_id in random.choices(ids, k=_REQUESTS)
+    )
+    return [f"/v1/recommendations?{urlencode(query)}" for query in queries]
+
+
+def some_rules(catalog: pl.DataFrame) -> list[dict[str, Any]]:
+    """Of the largest categories and brands. Three hold on every page."""
+    rng, ids = random.Random(0), catalog["item_id"]
+    categories, brands = (
+        catalog[name].drop_nulls().value_counts(sort=True)[name].head(40).to_list()
+        if name in catalog
+        else ["none"]
+        for name in ("category", "brand")
+    )
+
+    def category() -> dict[str, Any]:
+        return {"categories": [rng.choice(categories)]}
+
+    rules: list[dict[str, Any]] = [{"action": "cap", "most": 3}]
+    rules += [{"action": "block", "products": {"brands": [brands[-1]]}}]
+    rules += [{"action": "block", "products": {"min_price_ratio": 10}}]
+    for _ in range(25):
+        rules.append(
+            {"action": "pin", "products": {"item_ids": [rng.choice(ids)]}, "pages": category()}
+        )
+        rules.append({"action": "block", "products": category(), "pages": category()})
+        rules.append({"action": "boost", "products": {"brands": [rng.choice(brands)]}})
+        rules.append(
+            {"action": "bury", "products": category() | {"same_brand": False}, "pages": category()}
+        )
+    return rules[:100]
 
 
 @contextmanager
-def running_granian(settings: Settings) -> Iterator[Address]:
-    (port,) = free_ports(1)
-    command = [sys.executable, "-m", "granian", "--interface=wsgi", "--blocking-threads=1"]
-    command += ["--backpressure=1024", f"--port={port}", "--factory", "abo_serving.app:create_app"]
-    variables = os.environ | {"ABO_HOME": str(settings.home)}
-    with listening(command, [port], env=variables, cwd=ROOT) as process:
-        yield "127.0.0.1", port
-        process.terminate()
-        process.wait()
+def posting_events(url: str, key: str, events: pl.DataFrame) -> Iterator[None]:
+    """Replay the shop's last events as views, in ten posts a second."""
+    rows, stop = events.select("user_id", "item_id").tail(50_000), threading.Event()
+
+    def post() -> None:
+        start = time.monotonic()
+        for number, some in enumerate(rows.iter_slices(EVENTS_A_SECOND // 10)):
+            if stop.wait(max(0, start + number / 10 - time.monotonic())):
+                return
+            body, headers = json.dumps(some.to_dicts()).encode(), {"Authorization": f"Bearer {key}"}
+            urlopen(Request(f"{url}/v1/events", body, headers)).close()
+
+    (poster := threading.Thread(target=post)).start()
+    yield
+    assert poster.is_alive(), "events were refused"
+    stop.set()
+    poster.join()
+
+
+def product_pages(version: Version, files: Files) -> list[float]:
+    random.seed(0)
+    catalog = pl.read_parquet(files.catalog or "")
+    ids = catalog["item_id"].to_list()
+    version.run("build", *files.arguments)
+    with version.serving() as url:
+        plain = rate(url, lookups(ids))
+    with version.serving(is_granian=True) as url:
+        granian = rate(url, lookups(ids))
+
+    key = re.findall(r"abo_\S+", version.run("keys", "create", "events"))[0]
+    with ExitStack() as stack:
+        redis_url, redis = stack.enter_context(local_redis(version.home / "redis"))
+        os.sched_setaffinity(redis.pid, {1})
+        version.variables["ABO_LIVE__REDIS"] = redis_url
+        url = stack.enter_context(version.serving())
+        stack.enter_context(version.running(1, "abo", "stream"))
+        with posting_events(url, key, pl.read_parquet(files.events)):
+            time.sleep(15)  # until there are neighbours and trends
+            live = rate(url, lookups(ids))
+    del version.variables["ABO_LIVE__REDIS"]
+
+    variants = {"a": {}, "b": {"weights": {"also_viewed": {"similar": 1, "together": 2}}}}
+    settings = {
+        "merchandising": some_rules(catalog),
+        "experiment": {"name": "x", "variants": variants},
+    }
+    (config := version.home / "rules.toml").write_text(tomlkit.dumps(settings))
+    version.run("rerank", "--config", config)
+    version.run("hide", *random.sample(ids, 10_000))
+    with version.serving() as url:
+        ruled = rate(url, lookups(ids, with_visitors=True, filter=_FILTER))
+    return [plain, ruled, live, granian]
+
+
+def sessions(version: Version, files: Files) -> list[float]:
+    visits = (
+        pl.read_parquet(files.events).group_by("session_id", maintain_order=True).agg("item_id")
+    )
+    clicks = visits["item_id"].sample(50_000, seed=0, shuffle=True).to_list()
+    bodies = (json.dumps({"item_ids": ids[: random.randint(1, len(ids))]}) for ids in clicks)
+    version.run("build", *files.arguments, "--force")
+    with version.serving() as url:
+        return [rate(url, [f"/v1/recommendations/session\t{body}" for body in bodies])]
 
 
 def main() -> None:
-    rows = [["", "Highest rate", "p50 at 2,000 a second, ms", "p90", "p99"]]
-    with scratch() as home:
-        run_module("abo", "build", *generated_shop(10**6, 100_000).arguments, "--home", home)
-        settings = Settings.model_validate({"home": home, "serve": {"port": 0, "workers": 1}})
-        ids = live_ids(settings)
-        requests = [get(own) for own in random.choices(ids, k=_REQUESTS)]
-        for name, running in (("abo serve", running_server), ("Granian", running_granian)):
-            with running(settings) as address:
-                seconds, flood = timed(lambda own=address: send_at(own, requests, 10**9), 2)
-                steady = run_trial(address, ids, "", 2000, seconds=10)
-            assert not flood.failed + steady.failed
-            times = (f"{steady.percentile(share):.2f}" for share in (0.5, 0.9, 0.99))
-            rows.append([name, f"{_REQUESTS / seconds:,.0f}", *times])
-    print_table("Lookups under two servers", rows)
+    checkouts = {"abo": ROOT}
+    if baseline := os.environ.get("ABO_BENCH_BASELINE"):
+        checkouts["The baseline"] = Path(baseline)
+    pages, clicks = real_shop("hm_fashion"), real_shop("diginetica")
+    rows = [
+        ["", "Plain", "Filter, rules, hidden, experiment", "Live", "Plain, Granian", "Sessions"]
+    ]
+    for name, checkout in checkouts.items() if pages and clicks else ():
+        with scratch() as one, scratch() as other:
+            rates = product_pages(Version(checkout, one), pages) + sessions(
+                Version(checkout, other), clicks
+            )
+        rows.append([name, *(f"{requests:,.0f}" for requests in rates)])
+    print_table("Requests a second on one core", rows)

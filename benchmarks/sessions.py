@@ -8,12 +8,13 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
-from abo_core.sessions.blend import NEIGHBOURS_USED
-from abo_core.shop import open_shop
 
 from abo_core.settings import Settings
-from abo_core.storage.run import Run, finished_runs
-from abo_recommend.sessions.index import TABLES, SessionIndex
+from abo_core.stores import open_store
+from abo_recommend.query import Query
+from abo_recommend.recommender import Recommender
+from abo_recommend.retrievers.similar_sessions import RETRIEVED
+from abo_recommend.sessions.index import SessionIndex
 from abo_recommend.sessions.neighbours import Neighbours, history_of
 from benchmarks.common import generated_shop, print_table, run_module, scratch
 from benchmarks.lookups import highest_rate, post, running_server, send_at
@@ -48,23 +49,28 @@ def measure(home: Path, day: Path, title: str) -> None:
             start = time.perf_counter()
             predict(clicks)
             seconds.append(time.perf_counter() - start)
-        return [f"{1000 * own:.2f}" for own in np.quantile(seconds, [0.5, 0.9, 0.99])]
+        return [f"{1000 * value:.2f}" for value in np.quantile(seconds, [0.5, 0.9, 0.99])]
 
-    run = Run(finished_runs(home / "retailers" / settings.retailer / "runs")[-1])
-    index = SessionIndex.of(*(pl.read_parquet(run.folder / name) for name in TABLES))
-    search = Neighbours(settings.sessions.recent, settings.sessions.neighbours)
+    with open_store(settings) as store, scratch() as folder:
+        recommender = Recommender(store, settings, folder, polls=True)
+        context = recommender.context(wait=600)
+        index, overlay = context.generation.sessions().index, context.overlay
+        search = Neighbours(settings.sessions.recent, settings.sessions.neighbours)
 
-    def similar(clicks: list[str]) -> list[str]:
-        numbers = index.numbers(history_of(clicks))
-        return index.ids(search.best(index, numbers, NEIGHBOURS_USED, 2)[0])
+        def similar(clicks: list[str]) -> object:
+            history = list(map(overlay.find, history_of(clicks)))
+            return search.best(index, overlay.catalog, history, RETRIEVED, 2)
 
-    rows = [["Milliseconds", "p50", "p90", "p99"], ["Similar sessions", *percentiles(similar)]]
-    with open_shop(settings) as shop:
-        shop.sessions.warm_up(wait=None)
-        rows.append(["The blend, from the store", *percentiles(shop.sessions.recommend)])
+        def blended(clicks: list[str]) -> object:
+            return recommender.answer(Query(clicks, is_session=True)).as_json()
+
+        rows = [["Milliseconds", "p50", "p90", "p99"], ["Similar sessions", *percentiles(similar)]]
+        rows.append(["The blend, from the store", *percentiles(blended)])
     print_table(f"Sessions on {title}; an index of {_gigabytes(index):.2f} GB", rows)
 
-    requests = [post("recommendations/session", {"item_ids": own, "limit": 20}) for own in asked]
+    requests = [
+        post("recommendations/session", {"item_ids": clicks, "limit": 20}) for clicks in asked
+    ]
     with running_server(settings) as address:
         send_at(address, requests[-5000:], 250)  # meanwhile the index loads
         held = highest_rate(
@@ -75,4 +81,4 @@ def measure(home: Path, day: Path, title: str) -> None:
 
 
 def _gigabytes(index: SessionIndex) -> float:
-    return sum(own.nbytes for own in index) / 1e9
+    return sum(array.nbytes for array in index) / 1e9

@@ -45,9 +45,9 @@ class Answer:
             [item for item in items if not overlay.catalog.slots[item]]
         )
 
-    def as_json(self) -> bytes:
-        """Return the one list, as `GET /v1/recommendations` gives it."""
-        return b"{%b,%b}" % (self._head(), self._list(0))
+    def as_json(self, number: int = 0) -> bytes:
+        """Return one list, as `GET /v1/recommendations` gives it."""
+        return b"{%b,%b}" % (self._head(), self._list(number))
 
     def as_batch_json(self) -> bytes:
         results = (

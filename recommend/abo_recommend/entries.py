@@ -6,7 +6,7 @@ from itertools import accumulate
 
 import numpy as np
 
-from abo_core.compute.jit import Array, kernel
+from abo_core.compute.jit import Array, kernel, with_fixed_types
 from abo_core.compute.slots import FREE, find_slot, new_slots
 from abo_core.compute.threads import per_thread
 from abo_core.compute.top import keep_best, number_of, pack, score_of
@@ -74,6 +74,7 @@ def _scratch() -> tuple[Array, ...]:
     return np.empty(MOST_BLENDED, ENTRY), slots, np.empty(len(slots), np.int32), sums, *keys
 
 
+@with_fixed_types
 @kernel
 def _blend(
     entries: Array,

@@ -9,8 +9,8 @@ import numpy as np
 
 from abo_core.compute.jit import Array
 from abo_core.compute.threads import per_thread
-from abo_core.domain.names import MAX_ID_BYTES, check_ids
-from abo_core.errors import InputError, WouldWaitError
+from abo_core.domain.names import check_ids
+from abo_core.errors import WouldWaitError
 from abo_core.stores import StoreError
 from abo_core.stores.base import MAY_WAIT
 from abo_recommend.answers import Answer
@@ -42,10 +42,7 @@ class MissingRowError(StoreError):
 
 def recommend(context: Context, query: Query, store_is_down: bool = False) -> Answer:
     check_ids(query.ids)
-    visitor, experiment = query.visitor_id, context.generation.build.experiment
-    if visitor and len(visitor) > MAX_ID_BYTES:
-        raise InputError(f"visitor_id: is over {MAX_ID_BYTES:,} characters long")
-    variant = experiment.variant_of(visitor) if experiment and visitor else ""
+    variant = context.variant_of(query.visitor_id)
     plan = context.plan(query.options, variant, not query.is_listing, query.is_session)
     overlay = context.overlay
     excluded = excluded_numbers(overlay, query.options.exclude) if query.options.exclude else []

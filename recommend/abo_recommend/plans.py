@@ -21,7 +21,7 @@ from abo_core.domain.filters import (
     one_of,
     parse_filter,
 )
-from abo_core.domain.names import CHILDREN, DEFAULT_PLACEMENT, MAX_LIST_LENGTH
+from abo_core.domain.names import CHILDREN, DEFAULT_PLACEMENT, MAX_ID_BYTES, MAX_LIST_LENGTH
 from abo_core.domain.rules import CustomPlacement, Rule
 from abo_core.domain.schemas import folded_category
 from abo_core.errors import InputError
@@ -83,6 +83,14 @@ class Context:
             has_viewed,
             is_session,
         )
+
+    def variant_of(self, visitor: str | None) -> str:
+        if not visitor:
+            return ""
+        if len(visitor) > MAX_ID_BYTES:
+            raise InputError(f"visitor_id: is over {MAX_ID_BYTES:,} characters long")
+        experiment = self.generation.build.experiment
+        return experiment.variant_of(visitor) if experiment else ""
 
     def bare_plan(self, options: Options, limit: int) -> Plan:
         """Return a plan that only leaves out what may not be shown, for a model's candidates."""

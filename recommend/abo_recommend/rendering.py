@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from abo_core.compute.arrays import frozen
-from abo_core.compute.jit import Array, inlined, kernel
+from abo_core.compute.jit import Array, inlined, kernel, with_fixed_types
 from abo_core.compute.prefetch import prefetch
 from abo_recommend.table.layout import SEPARATOR, Catalog
 
@@ -81,6 +81,7 @@ def _write_score(score: float, out: Array, end: int) -> int:
     return end
 
 
+@with_fixed_types
 @kernel
 def render(
     catalog: Catalog, template: Template, entries: Array, cards: Array, card_ends: Array, out: Array

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from abo_core.compute.jit import Array, inlined, kernel
+from abo_core.compute.jit import Array, inlined, kernel, with_fixed_types
 from abo_core.compute.prefetch import prefetch
 from abo_core.compute.search import is_among_sorted
 from abo_core.compute.top import number_of, pack, score_of
@@ -76,6 +76,13 @@ def passes(program: Program, start: Any, product: Any, page: Any) -> bool:
     return holds(program, start, product[0], product[1], page[0], page[1])
 
 
+@inlined
+def _prefetch_cells(catalog: Catalog, item: Any) -> None:
+    first = np.int64(item) * catalog.base.cells.shape[1]
+    prefetch(catalog.base.cells, first + 2)
+    prefetch(catalog.base.cells, first + 9)
+
+
 @kernel
 def _find_active_rules(rules: CompiledRules, page: Any, active: Array) -> None:
     for action in range(len(active)):
@@ -89,22 +96,25 @@ def _find_active_rules(rules: CompiledRules, page: Any, active: Array) -> None:
 
 @kernel
 def _rank_candidates(
-    catalog: Catalog, rules: CompiledRules, page: Any, count: int, must_sort: bool, scratch: Scratch
-) -> None:
-    """Fill the keys with the candidates' boosted scores and places, best first."""
-    boosts, keys = scratch.active[BOOST], scratch.keys
+    catalog: Catalog, rules: CompiledRules, condition: Program, start: Any, page: Any, count: int, must_sort: bool, scratch: Scratch
+) -> int:
+    """Fill the keys with the candidates' boosted scores and places, best first, and count them."""
+    boosts, keys, ranked = scratch.active[BOOST], scratch.keys, 0
     for place in range(count):
         score = float(np.float64(scratch.candidates[place].score))
         if boosts[0]:
             _, cells, terms = product_of(catalog, scratch.candidates[place].item)
+            if not passes(condition, start, (cells, terms), page):  # so need not meet the boosts
+                continue
             for number in range(1, boosts[0] + 1):
                 rule = rules.rules[boosts[number]]
                 if holds(rules.program, rule.products, cells, terms, page[0], page[1]):
                     score = min(score * rule.factor, 1e30)
-        key, at = pack(score, place), place
+        key, at = pack(score, place), ranked
         while (must_sort or boosts[0]) and at and keys[at - 1] < key:
             keys[at], at = keys[at - 1], at - 1
-        keys[at] = key
+        keys[at], ranked = key, ranked + 1
+    return ranked
 
 
 @inlined
@@ -147,6 +157,7 @@ def _write_list(settings: Any, count: int, pins: int, scratch: Scratch, result: 
     return length
 
 
+@with_fixed_types
 @kernel
 def select(
     catalog: Catalog,
@@ -167,7 +178,7 @@ def select(
     complements of families, in rising order. Returns False once `budget` products were looked at.
     """
     settings, viewed, first_entry = all_settings[0], scratch.viewed[0], 0
-    wanted = settings.offset + settings.limit
+    wanted, reads_cells = settings.offset + settings.limit, settings.filter >= 0 or len(rules.rules) > 0
     for row in range(len(pages)):
         viewed_item, flags, last_entry = pages[row, 0], pages[row, 1], pages[row, 2]
         scratch.viewed[0], viewed_cells, viewed_terms = product_of(catalog, viewed_item)
@@ -187,6 +198,8 @@ def select(
             if 0 <= entries[at].item < len(catalog.slots) and entries[at].score >= 0:
                 prefetch(catalog.base.features, entries[at].item)
                 prefetch(catalog.slots, entries[at].item)
+                if reads_cells:
+                    _prefetch_cells(catalog, entries[at].item)
                 scratch.candidates[queued] = entries[at]
                 queued += 1
         first_entry = last_entry
@@ -197,7 +210,7 @@ def select(
                 leader.item, leader.source = item, order_source
                 leader.score = orders.scores[settings.order, item]
                 queued += 1
-        _rank_candidates(catalog, rules, page, queued, is_ranked_by_order, scratch)
+        queued = _rank_candidates(catalog, rules, condition, settings.filter, page, queued, is_ranked_by_order, scratch)
 
         stage, group, at, stop, count, pins = _PINS, 0, 0, 0, 0, 0
         while count < wanted:
@@ -240,6 +253,7 @@ def select(
                 item = orders.members[settings.order, at]
                 ahead = orders.members[settings.order, min(at + _LOOK_AHEAD, stop - 1)]
                 prefetch(catalog.base.features, ahead)
+                _prefetch_cells(catalog, ahead)
                 source = CATEGORY_FILL if orders.is_category[node] else SHOP_FILL
                 score = orders.scores[settings.order, item] if is_ranked_by_order else score
             else:

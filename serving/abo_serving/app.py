@@ -85,7 +85,9 @@ def create_app(
     def count(response: Response) -> Response:
         rule = request.url_rule
         seconds = time.monotonic() - g.started
-        context.metrics.count_request(rule.rule if rule else "other", response.status_code, seconds)
+        context.metrics.count_requests(
+            rule.rule if rule else "other", response.status_code, seconds
+        )
         if request.path in ROUTES:
             origin = (request.origin or "").encode("latin-1", "replace")
             response.headers.extend(

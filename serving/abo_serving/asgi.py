@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from typing import Any, TypeVar
 
 from a2wsgi import WSGIMiddleware
 from flask import Flask
@@ -14,9 +14,10 @@ from abo_core.stores.base import MAY_WAIT
 from abo_serving.admission import MOST_WAITING
 from abo_serving.connections import BODY_TOO_LARGE, Connections
 from abo_serving.limits import MAX_BODY_BYTES
-from abo_serving.lookups import ROUTES, Lookups
-from abo_serving.messages import Request
+from abo_serving.lookups import ROUTES, SINGLE_PATH, Lookups
+from abo_serving.messages import Reply, Request
 
+T = TypeVar("T")
 Message = dict[str, Any]
 Receive = Callable[[], Awaitable[Message]]
 Send = Callable[[Message], Awaitable[None]]
@@ -29,6 +30,9 @@ class AsgiApp:
         self._context, self._connections = flask_app.extensions["abo"], connections
         self._lookups, self._pool = Lookups(self._context), ThreadPoolExecutor(MOST_WAITING)
         self._rest: Any = WSGIMiddleware(flask_app, workers=8)  # type: ignore[arg-type]
+        self._loop = asyncio.get_event_loop()
+        # The single lookups that have arrived in this turn of the event loop.
+        self._gathered: list[tuple[Request, asyncio.Future[Reply | None]]] = []
 
     async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -36,8 +40,8 @@ class AsgiApp:
         connection, headers, body = self._connections.of(scope), dict(scope["headers"]), b""
         if connection is None:  # the client has left
             return None
-        connection.begin_body()
         if b"content-length" in headers or b"transfer-encoding" in headers:
+            connection.begin_body()
             if (whole := await _read_body(int(headers.get(b"content-length", 0)), receive)) is None:
                 return connection.refuse(413, BODY_TOO_LARGE)
             body = whole
@@ -54,18 +58,9 @@ class AsgiApp:
                 scope["http_version"],
                 time.monotonic(),
             )
-            token = MAY_WAIT.set(False)
-            try:
-                reply = self._lookups.reply(route, request)
-            except WouldWaitError:
-                reply = await asyncio.get_running_loop().run_in_executor(
-                    self._pool, self._lookups.reply, route, request
-                )
-            finally:
-                MAY_WAIT.reset(token)
-            self._context.metrics.count_request(
-                scope["path"], reply.status, time.monotonic() - request.arrived
-            )
+            reply = (
+                scope["path"] == SINGLE_PATH and await self._gather(request)
+            ) or await self._reply(scope["path"], request)
             reply_headers = [
                 (b"Content-Type", reply.content_type),
                 (b"Content-Length", b"%d" % len(reply.body)),
@@ -79,6 +74,35 @@ class AsgiApp:
         finally:
             connection.end_answer()
 
+    def _gather(self, request: Request) -> "asyncio.Future[Reply | None]":
+        if not self._gathered:
+            self._loop.call_soon(self._reply_to_gathered)
+        self._gathered.append((request, reply := self._loop.create_future()))
+        return reply
+
+    def _reply_to_gathered(self) -> None:
+        gathered, self._gathered = self._gathered, []
+        replies = _without_waiting(
+            self._lookups.reply_together, [request for request, _ in gathered]
+        )
+        now, seconds = time.monotonic(), []
+        for (request, future), reply in zip(gathered, replies, strict=True):
+            if not future.cancelled():
+                future.set_result(reply)
+            if reply:
+                seconds.append(now - request.arrived)
+        self._context.metrics.count_requests(SINGLE_PATH, 200, *seconds)
+
+    async def _reply(self, path: str, request: Request) -> Reply:
+        try:
+            reply = _without_waiting(self._lookups.reply, ROUTES[path], request)
+        except WouldWaitError:
+            reply = await self._loop.run_in_executor(
+                self._pool, self._lookups.reply, ROUTES[path], request
+            )
+        self._context.metrics.count_requests(path, reply.status, time.monotonic() - request.arrived)
+        return reply
+
     async def _pass_on(self, scope: Message, body: bytes, send: Send) -> None:
         async def replay() -> Message:
             return {"type": "http.request", "body": body}
@@ -91,6 +115,14 @@ class AsgiApp:
         await self._rest(
             scope | {"headers": [*headers, (b"content-length", b"%d" % len(body))]}, replay, send
         )
+
+
+def _without_waiting(work: Callable[..., T], *arguments: Any) -> T:
+    token = MAY_WAIT.set(False)
+    try:
+        return work(*arguments)
+    finally:
+        MAY_WAIT.reset(token)
 
 
 async def _read_body(announced: int, receive: Receive) -> bytes | None:

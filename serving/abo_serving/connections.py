@@ -41,14 +41,22 @@ IDLE, HEAD, BODY, ANSWERING, CLOSING = _State
 class Connections:
     def __init__(self) -> None:
         self.open: dict[tuple[object, ...], Connection] = {}  # by the client's address and our port
+        self.unsent: list[tuple[asyncio.Transport, bytes]] = []
         self.capacity, self.is_draining = _make_room_for_connections(), False
 
     def of(self, scope: Mapping[str, Any]) -> "Connection | None":
         return self.open.get((*scope["client"], scope["server"][1]))
 
+    def flush(self) -> None:
+        """Send a turn's answers together, as system calls between them would cool the caches."""
+        unsent, self.unsent = self.unsent, []
+        for transport, data in unsent:
+            if not transport.is_closing():
+                transport.write(data)
+
     def guard(self, loop: asyncio.AbstractEventLoop) -> None:
         """Wrap the protocols of the servers that will be made on this loop."""
-        create_server = loop.create_server
+        create_server, self.loop = loop.create_server, loop
 
         async def guarded(factory: Callable[[], asyncio.Protocol], **options: Any) -> _Server:
             def wrapped() -> Connection:
@@ -111,6 +119,9 @@ class Connection(asyncio.Protocol):
         self._head, self._is_half_closed = b"", False  # what has arrived of the request
         self._blocked_since: float | None = None  # when the client stopped taking its answer
 
+    def get_extra_info(self, name: str, default: Any = None) -> Any:
+        return self._transport.get_extra_info(name, default)
+
     def __getattr__(self, name: str) -> Any:
         return getattr(self._transport, name)
 
@@ -168,22 +179,27 @@ class Connection(asyncio.Protocol):
     def begin_body(self) -> None:
         if self._state is IDLE:  # it was pipelined, so arrived during the last answer
             self._since = time.monotonic()
-        self._move_to(BODY)
+        if self._state is not CLOSING:
+            self._state = BODY
 
     def begin_answer(self) -> None:
-        self._move_to(ANSWERING)
+        if self._state is not CLOSING:
+            self._state = ANSWERING
 
     def end_answer(self) -> None:
-        self._since, self._head = time.monotonic(), b""
-        self._move_to(IDLE)
+        if self._state is not CLOSING:
+            self._state, self._since, self._head = IDLE, time.monotonic(), b""
 
     def write(self, data: bytes) -> None:
         if self._state is CLOSING:
             return
         if refusal := _PLAIN_REFUSAL.match(data):
             self.refuse(status := int(refusal[1]), _PARSER_PROBLEMS.get(status, "not valid HTTP"))
-        else:
-            self._transport.write(data)
+            return
+        connections = self._connections
+        if not connections.unsent:
+            connections.loop.call_soon(connections.flush)
+        connections.unsent.append((self._transport, data))
 
     def writelines(self, parts: Iterable[bytes]) -> None:
         self.write(b"".join(parts))
@@ -195,8 +211,10 @@ class Connection(asyncio.Protocol):
         """Closing with bytes unread would reset the connection and could destroy the answer."""
         if self._state is not CLOSING and not self._transport.is_closing():
             self._state, self._since = CLOSING, time.monotonic()
-            self._transport.resume_reading()
-            self._transport.write_eof()
+            self._connections.flush()
+            if not self._transport.is_closing():
+                self._transport.resume_reading()
+                self._transport.write_eof()
 
     def refuse(self, status: int, detail: str) -> None:
         if self._state is not CLOSING and not self._transport.is_closing():
@@ -205,7 +223,7 @@ class Connection(asyncio.Protocol):
                 f"HTTP/1.1 {status} {HTTPStatus(status).phrase}\r\nConnection: close\r\n"
                 f"Content-Type: {reply.content_type.decode()}\r\nContent-Length: {len(reply.body)}"
             )
-            self._transport.write(head.encode() + b"\r\n\r\n" + reply.body)
+            self.write(head.encode() + b"\r\n\r\n" + reply.body)
             self.close()
 
     def check(self, now: float) -> None:
@@ -220,10 +238,6 @@ class Connection(asyncio.Protocol):
                 self.refuse(408, f"the request took over {REQUEST_SECONDS} seconds to arrive")
         elif is_over and waited > _LINGER_SECONDS:
             self._transport.close()
-
-    def _move_to(self, state: _State) -> None:
-        if self._state is not CLOSING:
-            self._state = state
 
 
 def _make_room_for_connections() -> int:

@@ -1,14 +1,17 @@
 """The routes that recommend, as plain functions that both the ASGI and the WSGI app call."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
 from abo_core.errors import InputError, WouldWaitError
 from abo_core.stores import StoreError
-from abo_core.stores.base import DEADLINE, before_waiting
+from abo_core.stores.base import before_waiting, until
 from abo_recommend.answers import Answer
+from abo_recommend.pipeline import recommend
+from abo_recommend.plans import Context as PipelineContext
+from abo_recommend.query import Options, Query
 from abo_serving.context import LIVE_IS_OFF, Context
 from abo_serving.keys import bearer, is_token
 from abo_serving.launch import reads_are_open
@@ -27,10 +30,9 @@ class Route(NamedTuple):
     write: Callable[[Answer], bytes]
 
 
+SINGLE_PATH = "/v1/recommendations"
 ROUTES = {
-    "/v1/recommendations": Route(
-        "GET", lambda request: single_lookup(request.query_string), Answer.as_json
-    ),
+    SINGLE_PATH: Route("GET", lambda request: single_lookup(request.query_string), Answer.as_json),
     "/v1/recommendations/batch": Route(
         "POST",
         lambda request: batch_lookup(request.query_string, request.body),
@@ -50,43 +52,67 @@ class Lookups:
     def reply(self, route: Route, request: Request) -> Reply:
         """Raises only `WouldWaitError`, and then has had no effect."""
         try:
-            lookup = route.read(request)
-            body = route.write(self._answer(lookup, request))
+            query, retailer, session_id = route.read(request)
+            retailer = retailer or self._context.settings.retailer
+            lists = 1 if query.is_session else len(query.ids)
+            if lists > IDS_PER_DEADLINE or session_id is not None:
+                before_waiting()
+            allowed = self._serve.deadline_ms / 1000 * max(1, lists / IDS_PER_DEADLINE)
+            with until(request.arrived + allowed):
+                self._authorise(retailer, session_id, request)
+                if session_id is not None:
+                    query = query._replace(ids=[*self._clicks(retailer, session_id), *query.ids])
+                answer = self._context.retailers.recommender(retailer).answer(query)
+                answer.attribution_token = self._enrol(retailer, query.visitor_id, answer, request)
+            self._context.metrics.count_lookups(answer)
+            return _reply(route.write(answer), bool(query.visitor_id) or session_id is not None)
         except WouldWaitError:
             raise
         except Exception as error:
             return problem_of(error)
-        is_private = lookup.query.visitor_id or lookup.session_id is not None
-        return Reply(body, 200, JSON_TYPE, _PRIVATE if is_private else ())
 
-    def _answer(self, lookup: Lookup, request: Request) -> Answer:
-        context, (query, retailer, session_id) = self._context, lookup
-        retailer, lists = (
-            retailer or context.settings.retailer,
-            1 if query.is_session else len(query.ids),
-        )
-        if lists > IDS_PER_DEADLINE or session_id is not None:
-            before_waiting()
-        token = DEADLINE.set(
-            request.arrived + self._serve.deadline_ms / 1000 * max(1, lists / IDS_PER_DEADLINE)
-        )
-        try:
-            self._authorise(retailer, session_id, request)
-            recommender = context.retailers.recommender(retailer)
-            if session_id is not None:
-                if recommender.signals is None:
-                    raise InputError(f"session_id: {LIVE_IS_OFF}")
-                user_key = bytes.fromhex(context.keys.access(retailer).user_key)
-                query = query._replace(
-                    ids=[*recommender.signals.session(session_id, user_key), *query.ids]
+    def reply_together(self, requests: Sequence[Request]) -> list[Reply | None]:
+        """Answer single lookups that differ only in their ids as batches, without waiting.
+
+        A batch costs far less than its lookups do one by one. A request that cannot join one, for
+        whatever reason, gets None and must go to `reply`.
+        """
+        replies: list[Reply | None] = [None] * len(requests)
+        batches: dict[tuple[str, Options, bool, str], list[tuple[int, Query]]] = {}
+        contexts: dict[str, PipelineContext] = {}
+        for place, request in enumerate(requests):
+            try:
+                query, retailer, _ = single_lookup(request.query_string)
+                self._authorise(
+                    retailer := retailer or self._context.settings.retailer, None, request
                 )
-            answer = recommender.answer(query)
-            if answer.variant and query.visitor_id:
-                self._enrol(retailer, query.visitor_id, answer, request)
-        finally:
-            DEADLINE.reset(token)
-        context.metrics.count_lookups(answer)
-        return answer
+                if retailer not in contexts:
+                    contexts[retailer] = self._context.retailers.recommender(retailer).context()
+                variant = contexts[retailer].variant_of(query.visitor_id)
+            except Exception:
+                continue
+            if query.ids:
+                batches.setdefault(
+                    (retailer, query.options, query.families_only, variant), []
+                ).append((place, query))
+        for (retailer, *_), members in batches.items():
+            with suppress(Exception):
+                batch = members[0][1]._replace(ids=[query.ids[0] for _, query in members])
+                answer = recommend(contexts[retailer], batch)
+                for number, (place, query) in enumerate(members):
+                    answer.attribution_token = self._enrol(
+                        retailer, query.visitor_id, answer, requests[place]
+                    )
+                    replies[place] = _reply(answer.as_json(number), bool(query.visitor_id))
+                self._context.metrics.count_lookups(answer)
+        return replies
+
+    def _clicks(self, retailer: str, session_id: str) -> list[str]:
+        if (signals := self._context.retailers.recommender(retailer).signals) is None:
+            raise InputError(f"session_id: {LIVE_IS_OFF}")
+        return signals.session(
+            session_id, bytes.fromhex(self._context.keys.access(retailer).user_key)
+        )
 
     def _authorise(self, retailer: str, session_id: str | None, request: Request) -> None:
         given = request.headers.get(b"authorization", b"").decode("latin-1")
@@ -97,16 +123,21 @@ class Lookups:
         if is_ours or session_id is not None or not is_exempt:
             self._context.keys.require_reader(retailer, given, session_id)
 
-    def _enrol(self, retailer: str, visitor: str, answer: Answer, request: Request) -> None:
-        with suppress(StoreError):  # the answer is worth more than its record
+    def _enrol(self, retailer: str, visitor: str | None, answer: Answer, request: Request) -> str:
+        """Record that the visitor has seen a variant, and return the token that stands for them."""
+        if not (visitor and (experiment := answer.context.generation.build.experiment)):
+            return ""
+        try:
             key = bytes.fromhex(self._context.keys.access(retailer).user_key)
-            if key and (experiment := answer.context.generation.build.experiment):
-                token = answer.attribution_token = experiment.token_of(visitor, key)
-                exposure = (
-                    visitor,
-                    token,
-                    answer.variant,
-                    time.time(),
-                    time.monotonic() - request.arrived,
-                )
-                self._context.exposures.add(retailer, experiment.name, key, exposure)
+        except StoreError:  # the answer is worth more than its record
+            return ""
+        if not key:
+            return ""
+        token = experiment.token_of(visitor, key)
+        exposure = visitor, token, answer.variant, time.time(), time.monotonic() - request.arrived
+        self._context.exposures.add(retailer, experiment.name, key, exposure)
+        return token
+
+
+def _reply(body: bytes, is_private: bool) -> Reply:
+    return Reply(body, 200, JSON_TYPE, _PRIVATE if is_private else ())

@@ -44,6 +44,7 @@ class _Application(BaseApplication):  # type: ignore[misc]
         self._extend(app, self._launch)
         (connections := Connections()).guard(asyncio.get_event_loop())
         gc.freeze()  # or each full collection would stall lookups to scan every imported module
+        gc.set_threshold(20_000)  # above what the requests in flight hold
         return AsgiApp(app, connections)
 
 

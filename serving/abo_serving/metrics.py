@@ -53,19 +53,23 @@ class Metrics:
         self._durations = cache(durations.labels)
         self._lookups = cache(lookups.labels)
 
-    def count_request(self, route: str, status_code: int, seconds: float) -> None:
-        self._requests(route, status_code).inc()
-        self._durations(route).observe(seconds)
+    def count_requests(self, route: str, status_code: int, *seconds: float) -> None:
+        self._requests(route, status_code).inc(len(seconds))
+        observe = self._durations(route).observe
+        for duration in seconds:
+            observe(duration)
 
     def count_lookups(self, answer: Answer) -> None:
         """A placement's name is the shop's choice, as an unknown one gets no answer."""
         placement = answer.query.options.placement
         if answer.query.is_session and placement == DEFAULT_PLACEMENT:
             placement = "session"
-        for is_fallback, length in zip(answer.fallbacks, answer.lengths, strict=True):
-            self._lookups(
-                placement, "fallback" if is_fallback else "list" if length else "empty"
-            ).inc()
+        outcomes = [
+            "fallback" if is_fallback else "list" if length else "empty"
+            for is_fallback, length in zip(answer.fallbacks, answer.lengths, strict=True)
+        ]
+        for outcome in set(outcomes):
+            self._lookups(placement, outcome).inc(outcomes.count(outcome))
 
     def render(self, names_retailers: bool) -> bytes:
         gauges = _StoreCollector(self._store, names_retailers)

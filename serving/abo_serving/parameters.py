@@ -72,12 +72,12 @@ class Hiding(_Strict):
 
 
 # These differ from one request to the next. The rest of a query string seldom does.
-_IDS = re.compile(rf"(?:^|&)({'|'.join([*Subject.model_fields, 'visitor_id'])})=([^&]+)".encode())
+_IDS = re.compile(rf"&({'|'.join([*Subject.model_fields, 'visitor_id'])})=([^&]+)".encode())
 
 
 def single_lookup(query_string: bytes) -> Lookup:
-    parts = _IDS.split(query_string)
-    rest = b"&".join(parts[::3])
+    parts = _IDS.split(b"&" + query_string)
+    rest = b"".join(parts[::3])
     options, retailer = (_remembered if len(rest) < _LONGEST_REMEMBERED else _options)(rest)
     ids = {name: _unquoted(value) for name, value in zip(parts[1::3], parts[2::3], strict=True)}
     if len(ids) < len(parts) // 3:

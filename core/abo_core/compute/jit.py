@@ -40,6 +40,29 @@ def vectorised(function: F) -> F:
     return _compile(function, inline="never", fastmath={"reassoc", "contract", "arcp", "nsz"})
 
 
+def with_fixed_types(function: F) -> F:
+    """Wrap a kernel that is always called with the types of its first call.
+
+    Numba otherwise works the types out on each call, which for named tuples takes longer than a
+    lookup's own work. With bounds checks on, as in the tests, a change of types is an error.
+    """
+    dispatcher: Any = function
+    compiled: Any = None
+
+    def call(*arguments: Any) -> Any:
+        nonlocal compiled
+        if compiled is None:
+            compiled = dispatcher.compile(tuple(map(numba.typeof, arguments)))
+        return compiled(*arguments)
+
+    def checked_call(*arguments: Any) -> Any:
+        result = dispatcher(*arguments)
+        assert len(dispatcher.signatures) == 1, dispatcher.signatures
+        return result
+
+    return cast(F, checked_call if numba.config.BOUNDSCHECK else call)
+
+
 def _compile(function: F, **options: Any) -> F:
     function.__qualname__ += "_" + _fingerprint(function)
     options |= {"nogil": True, "error_model": "numpy", "_nrt": False}

@@ -21,5 +21,6 @@ def _prefetch(_: Any, array_type: Any, index_type: Any) -> Any:
     return types.void(array_type, index_type), generate
 
 
-# prefetch(array, index), on a one-dimensional array. An index past the end does no harm.
+# prefetch(array, index), with the index counted as if the array were flat.
+# An index past the end does no harm.
 prefetch = intrinsic(_prefetch)

@@ -1,5 +1,8 @@
 """An experiment's variants, and who gets which."""
 
+from bisect import bisect_right
+from functools import cached_property
+from itertools import accumulate
 from hashlib import blake2b
 from typing import Annotated, Literal
 
@@ -29,15 +32,12 @@ class Experiment(Section):
 
     def variant_of(self, visitor: str) -> str:
         digest = blake2b(_bytes(visitor), key=self.name.encode(), digest_size=8).digest()
-        point = (
-            int.from_bytes(digest)
-            / 2**64
-            * sum(variant.share for variant in self.variants.values())
-        )
-        for name, variant in self.variants.items():
-            if (point := point - variant.share) < 0:
-                return name
-        return name
+        names, bounds = self._shares
+        return names[bisect_right(bounds, int.from_bytes(digest) / 2**64 * bounds[-1], hi=len(names) - 1)]
+
+    @cached_property
+    def _shares(self) -> tuple[list[str], list[float]]:
+        return list(self.variants), list(accumulate(variant.share for variant in self.variants.values()))
 
     def token_of(self, visitor: str, user_key: bytes) -> str:
         """Return a token that stands for the visitor, and tells nothing without the key."""

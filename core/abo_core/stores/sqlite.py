@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from functools import lru_cache
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from abo_core.errors import require_known_format
 from abo_core.stores.base import Dead, KeyPrefix, Store, StoreError
@@ -78,14 +78,11 @@ class SqliteStore(Store):
                 )
 
     def read(self, prefix: KeyPrefix, ids: Iterable[str]) -> dict[str, bytes]:
-        found: dict[str, bytes] = {}
         ordered = sorted(ids)  # so that each page is read once
-        for start in range(0, len(ordered), _PARAMETERS_AT_ONCE):
-            some = ordered[start : start + _PARAMETERS_AT_ONCE]
-            found.update(
-                self._select(_read_query(prefix, len(some)), prefix.variant, prefix.kind, *some)
-            )
-        return found
+        if len(ordered) <= _PARAMETERS_AT_ONCE:
+            return dict(self._select(_read_query(prefix, len(ordered)), *ordered))
+        groups = (self.read(prefix, cast(list[str], some)) for some in _groups(ordered))
+        return {row_id: row for rows in groups for row_id, row in rows.items()}
 
     def scan(self, prefix: KeyPrefix) -> Iterator[tuple[str, bytes]]:
         table = _table(prefix.retailer, prefix.generation)
@@ -136,6 +133,7 @@ class SqliteStore(Store):
                     if not self._path.exists():
                         return []
                     self._reader = self._connect("rw", READ_WAIT_SECONDS)
+                    self._reader.execute(f"PRAGMA mmap_size = {1 << 40}")  # halves a read's time
                 return self._reader.execute(query, parameters).fetchall()
             except (sqlite3.Error, OSError) as error:
                 if str(error).startswith("no such table"):
@@ -193,9 +191,12 @@ def _groups(values: Iterable[object]) -> Iterator[list[object]]:
 
 @lru_cache(maxsize=1024)
 def _read_query(prefix: KeyPrefix, count: int) -> str:
+    variant, kind = (
+        f"CAST(x'{name.encode().hex()}' AS TEXT)" for name in (prefix.variant, prefix.kind)
+    )
     return (
         f"SELECT id, value FROM {_table(prefix.retailer, prefix.generation)} "
-        f"WHERE variant = ? AND kind = ? AND id IN ({','.join('?' * count)})"
+        f"WHERE variant = {variant} AND kind = {kind} AND id IN ({','.join('?' * count)})"
     )
 
 

@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from abo_core.compute.arrays import frozen
-from abo_core.compute.jit import Array, kernel
+from abo_core.compute.jit import Array, kernel, with_fixed_types
 from abo_core.compute.prefetch import prefetch
 from abo_core.compute.slots import FREE, find_slot, new_slots
 from abo_core.compute.threads import per_thread
@@ -119,6 +119,7 @@ def _newest_sessions(
     return len(found)
 
 
+@with_fixed_types
 @kernel
 def _vote(
     index: SessionIndex,

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from pydantic import BaseModel
 
-from abo_core.compute.jit import Array, inlined, kernel
+from abo_core.compute.jit import Array, inlined, kernel, with_fixed_types
 from abo_core.compute.siphash import fixed_hash
 from abo_core.domain.attributes import Kind
 from abo_core.domain.names import CATEGORY_SEPARATOR
@@ -143,6 +143,7 @@ def product_of(catalog: Catalog, item: Any) -> tuple[Any, Array, Array]:
     return catalog.changed.features[slot], catalog.changed.cells[slot], catalog.changed.terms
 
 
+@with_fixed_types
 @kernel
 def _find(offsets: Array, data: Array, wanted: bytes) -> int:
     low, high = 0, len(offsets) - 1
