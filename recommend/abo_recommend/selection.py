@@ -96,7 +96,14 @@ def _find_active_rules(rules: CompiledRules, page: Any, active: Array) -> None:
 
 @kernel
 def _rank_candidates(
-    catalog: Catalog, rules: CompiledRules, condition: Program, start: Any, page: Any, count: int, must_sort: bool, scratch: Scratch
+    catalog: Catalog,
+    rules: CompiledRules,
+    condition: Program,
+    start: Any,
+    page: Any,
+    count: int,
+    must_sort: bool,
+    scratch: Scratch,
 ) -> int:
     """Fill the keys with the candidates' boosted scores and places, best first, and count them."""
     boosts, keys, ranked = scratch.active[BOOST], scratch.keys, 0
@@ -178,7 +185,10 @@ def select(
     complements of families, in rising order. Returns False once `budget` products were looked at.
     """
     settings, viewed, first_entry = all_settings[0], scratch.viewed[0], 0
-    wanted, reads_cells = settings.offset + settings.limit, settings.filter >= 0 or len(rules.rules) > 0
+    wanted, reads_cells = (
+        settings.offset + settings.limit,
+        settings.filter >= 0 or len(rules.rules) > 0,
+    )
     for row in range(len(pages)):
         viewed_item, flags, last_entry = pages[row, 0], pages[row, 1], pages[row, 2]
         scratch.viewed[0], viewed_cells, viewed_terms = product_of(catalog, viewed_item)
@@ -210,7 +220,9 @@ def select(
                 leader.item, leader.source = item, order_source
                 leader.score = orders.scores[settings.order, item]
                 queued += 1
-        queued = _rank_candidates(catalog, rules, condition, settings.filter, page, queued, is_ranked_by_order, scratch)
+        queued = _rank_candidates(
+            catalog, rules, condition, settings.filter, page, queued, is_ranked_by_order, scratch
+        )
 
         stage, group, at, stop, count, pins = _PINS, 0, 0, 0, 0, 0
         while count < wanted:

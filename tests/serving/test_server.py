@@ -242,3 +242,30 @@ def test_killing_the_caller_frees_the_port(home):
     with running_server(home) as server:
         server.process.kill()
         wait_until(lambda: refuses_connections(server))
+
+
+def test_lookups_that_arrive_together_get_their_own_answers(server):
+    queries = [
+        f"item_id={item_id}&limit={limit}" for item_id in (*P[:5], "f2", "?") for limit in (2, 3)
+    ]
+    queries += ["family_id=f1&limit=2", f"item_id={'x' * 2000}&limit=3", "placement=new", "limit=0"]
+    paths = [f"/v1/recommendations?{query}" for query in queries]
+    expected = [server.request(path) for path in paths]
+    (worker,) = server.workers()
+    with ExitStack() as stack:
+        clients = [stack.enter_context(server.connection()) for _ in paths]
+        for client in clients:
+            request(client, "/healthz")
+        os.kill(worker, signal.SIGSTOP)
+        for client, path in zip(clients, paths, strict=True):
+            client.request("GET", path)
+        os.kill(worker, signal.SIGCONT)
+        responses = [client.getresponse() for client in clients]
+        assert [(response.status, json.load(response)) for response in responses] == expected
+
+
+def test_a_client_that_has_finished_sending_gets_its_answer(server):
+    with server.socket() as client:
+        client.sendall(GET)
+        client.shutdown(socket.SHUT_WR)
+        assert receive(client)[0].status == 200

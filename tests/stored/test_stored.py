@@ -9,7 +9,7 @@ import pytest
 
 import abo
 from tests.support.servers import running_server
-from tests.support.shops import visits_of
+from tests.support.shops import random_shop, visits_of
 
 FORMATS = sorted(Path(__file__).parent.glob("format-*"))
 assert FORMATS
@@ -41,6 +41,16 @@ def test_it_rolls_back(answers, tmp_path):
     abo.unhide(abo.hidden_ids(home=tmp_path), home=tmp_path)
     abo.rollback(home=tmp_path)
     assert {own: abo.show(own, home=tmp_path) for own in answers["previous"]} == answers["previous"]
+
+
+def test_it_can_be_returned_to_after_a_new_build(answers, tmp_path):
+    generation = abo.build(
+        *random_shop(1, products=24, visits=120, days=3), home=tmp_path
+    ).generation
+    assert abo.show("any", home=tmp_path)["generation"] == generation
+    abo.rollback(home=tmp_path)
+    for item_id, expected in answers["lists"].items():
+        assert abo.show(item_id, fields=["title", "price"], home=tmp_path) == expected
 
 
 def test_its_run_is_published_and_ranked_again(answers, tmp_path):

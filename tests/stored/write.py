@@ -22,6 +22,7 @@ from abo_core.settings.home import Home
 from abo_core.storage.exposures import Exposure, write_exposures
 from abo_core.storage.overrides import change_rules
 from abo_core.storage.shoppers import Shoppers
+from abo_core.storage.updates import post_updates
 from abo_core.stores import open_store
 from abo_streaming.archive import append_to_archive
 from tests.support.deployment import tool
@@ -43,6 +44,7 @@ def write(folder):
     with open_store(Settings()) as store:
         pin = Rule(action="pin", products={"item_ids": [ids[3]]}, pages={"item_ids": [ids[2]]})
         change_rules(store, "default", add=[pin])
+        post_updates(store, "default", [(ids[3], {"title": "Posted", "price": 1.0})])
 
     key, time = Shoppers.of(home).key, START + timedelta(2)
     posted = [

@@ -2,8 +2,8 @@
 
 from bisect import bisect_right
 from functools import cached_property
-from itertools import accumulate
 from hashlib import blake2b
+from itertools import accumulate
 from typing import Annotated, Literal
 
 from pydantic import Field
@@ -33,11 +33,15 @@ class Experiment(Section):
     def variant_of(self, visitor: str) -> str:
         digest = blake2b(_bytes(visitor), key=self.name.encode(), digest_size=8).digest()
         names, bounds = self._shares
-        return names[bisect_right(bounds, int.from_bytes(digest) / 2**64 * bounds[-1], hi=len(names) - 1)]
+        return names[
+            bisect_right(bounds, int.from_bytes(digest) / 2**64 * bounds[-1], hi=len(names) - 1)
+        ]
 
     @cached_property
     def _shares(self) -> tuple[list[str], list[float]]:
-        return list(self.variants), list(accumulate(variant.share for variant in self.variants.values()))
+        return list(self.variants), list(
+            accumulate(variant.share for variant in self.variants.values())
+        )
 
     def token_of(self, visitor: str, user_key: bytes) -> str:
         """Return a token that stands for the visitor, and tells nothing without the key."""
