@@ -29,7 +29,7 @@ from abo_core.storage.run import (
 )
 from abo_training.runs.lists import ROW_LENGTH
 from benchmarks.common import ROOT, print_table, scratch, timed
-from benchmarks.servers import Version, await_ready, lookups, wrk
+from benchmarks.servers import SECONDS, Version, await_ready, lookups, wrk
 from tests.support.services import free_ports
 
 PRODUCTS, _PER_FILE = 10_000_000, 500_000
@@ -124,7 +124,7 @@ def main(size: int = PRODUCTS) -> None:
             (publisher := threading.Thread(target=version.run, args=["publish"])).start()
             answered, last_turn = 0.0, float("inf")
             while time.monotonic() < last_turn:  # `wrk` stops the benchmark at any failure
-                answered += 10 * wrk(url, requests)
+                answered += SECONDS * wrk(url, requests)
                 last_turn = min(
                     last_turn,
                     float("inf") if publisher.is_alive() else time.monotonic() + 2 * ready,

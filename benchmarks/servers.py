@@ -25,7 +25,7 @@ from abo.local_redis import local_redis
 from benchmarks.common import ROOT, Files, print_table, real_shop, scratch
 from tests.support.services import free_ports
 
-SECONDS, EVENTS_A_SECOND = 10, 500
+SECONDS, EVENTS_A_SECOND = 5, 500
 _REQUESTS = 200_000
 _FILTER = "colour != 'Black' AND category = viewed.category OR colour IN ('White', 'Blue')"
 # Each line of the file is a path, or after a tab a body to post to it.
@@ -127,7 +127,7 @@ def wrk(url: str, lines: Sequence[str], seconds: int = SECONDS) -> float:
 
 def rate(url: str, lines: Sequence[str]) -> float:
     wrk(url, lines[::-1], seconds=3)  # to warm up
-    return wrk(url, lines)
+    return max(wrk(url, lines) for _ in range(3))  # a virtual machine's cores come and go
 
 
 def lookups(ids: Sequence[str], with_visitors: bool = False, **options: str) -> list[str]:

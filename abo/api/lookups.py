@@ -111,9 +111,9 @@ def resembling(query: str, **where: Unpack[Where]) -> list[tuple[str, str]]:
     """Return a few ids and titles that hold these words, where the live run is quick to search."""
     from abo_core.files import is_remote
     from abo_core.storage.run_finder import live_run
-    from abo_training.runs.search import Catalog
+    from abo_training.runs.search import ProductSearch
 
     run = live_run(settings_for(where))
     if run is None or is_remote(run.folder) or run.manifest.counts.products > _MOST_SEARCHED:
         return []
-    return Catalog(run).titled(query, 5)
+    return ProductSearch(run).titled(query, 5)

@@ -19,7 +19,7 @@ from abo_core.stores import Readable
 from abo_recommend.generation import Generation
 from abo_recommend.plans import as_built
 from abo_training.experiments.report import report
-from abo_training.runs.search import catalog_of
+from abo_training.runs.search import search_of
 
 pages = Blueprint("overview", __name__)
 _POPULAR, _COMPARED, _MOST_CHANGED = 12, 300, 12
@@ -27,7 +27,7 @@ _POPULAR, _COMPARED, _MOST_CHANGED = 12, 300, 12
 
 @pages.get("/")
 def home() -> str:
-    catalog = catalog_of(current.run.folder)
+    catalog = search_of(current.run.folder)
     scored = {
         entry.newest_event.date(): entry.ndcg
         for entry in History.read(current.server.store, current.retailer).entries
@@ -64,7 +64,7 @@ def compare() -> str:
         return render_template("compare.html", placement=DEFAULT_PLACEMENT)
     earlier = _generation(current.server.store, current.retailer, int(previous.generation))
     contexts = as_built(earlier[0]), as_built(current.live.generation)
-    sample, asked = catalog_of(current.run.folder).popular(_COMPARED), request.args.get("id")
+    sample, asked = search_of(current.run.folder).popular(_COMPARED), request.args.get("id")
     old, new = (lists_of(context, [*sample, asked or ""], placement) for context in contexts)
     kept = {
         page: len({*old.get(page, ())} & {*new[page]}) / len(new[page])

@@ -16,7 +16,7 @@ from abo_recommend.pipeline import recommend
 from abo_recommend.plans import as_built
 from abo_recommend.query import Options, Query
 from abo_recommend.rules import rules_that_hold
-from abo_training.runs.search import catalog_of
+from abo_training.runs.search import search_of
 
 pages = Blueprint("products", __name__)
 _FOUND, _TRAIL, _SESSION = 48, 8, 12
@@ -25,7 +25,7 @@ _FOUND, _TRAIL, _SESSION = 48, 8, 12
 @pages.get("/search")
 def search() -> str:
     query = request.args.get("q", "")
-    ids, total = catalog_of(current.run.folder).search(query, _FOUND)
+    ids, total = search_of(current.run.folder).search(query, _FOUND)
     return render_template("search.html", query=query, found=tiles_of(ids), total=total)
 
 

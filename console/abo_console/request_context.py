@@ -18,13 +18,13 @@ from abo_core.storage.run import Run
 from abo_core.storage.run_finder import named_run
 from abo_recommend.plans import Context
 from abo_recommend.recommender import LOAD_WAIT_SECONDS, Recommender
-from abo_serving.context import Context as Server
+from abo_serving.context import ServerContext
 from abo_training.runs.explain import Explainer
 
 
 @dataclass(frozen=True)
 class Console:
-    context: Server
+    context: ServerContext
     secret: str
 
 

@@ -14,7 +14,7 @@ from abo_core.domain.rules import PAGE_CAP, Rule
 from abo_core.errors import InputError
 from abo_core.storage.overrides import change_rules
 from abo_recommend.checks import check_rules
-from abo_training.runs.search import catalog_of
+from abo_training.runs.search import search_of
 
 pages = Blueprint("rules", __name__)
 _SAMPLED, _HIDDEN_SHOWN = 300, 60
@@ -79,7 +79,7 @@ def _preview(rule: Rule, page: str) -> Preview:
     """Show the rule as if it were on. Without a page, take a popular one that it changes."""
     draft, live = _checked(rule).model_copy(update={"starts": None, "ends": None}), current.live
     placement = next(iter(rule.placements), DEFAULT_PLACEMENT)
-    popular = catalog_of(current.run.folder).popular(_SAMPLED)
+    popular = search_of(current.run.folder).popular(_SAMPLED)
     sample = list(dict.fromkeys([*rule.pages.item_ids[:_SAMPLED], *popular]))
     before, after = (
         lists_of(context, [*sample, page], placement)

@@ -14,14 +14,14 @@ from abo_core.compute.threads import in_chunks
 from abo_core.settings import Settings
 from abo_core.storage.run import LIST_SCHEMA, Run, lists_table
 from abo_core.stores import Readable
-from abo_recommend.changes import Changes
+from abo_recommend.changes import ChangeFollower
 from abo_recommend.generation import Generation
 from abo_recommend.own_settings import OwnSettings
 from abo_recommend.pipeline import recommend, select_lists
 from abo_recommend.plans import Context, Plan, as_built
 from abo_recommend.query import Options, Query
 from abo_recommend.run_rows import entries_of
-from abo_recommend.selection import FOR_FAMILY
+from abo_recommend.selection import FOR_FAMILY, narrowed_orders
 
 _PAGES_AT_ONCE = 4096
 
@@ -34,7 +34,9 @@ def run_context(
     with tempfile.TemporaryDirectory(prefix="abo-") as folder:
         generation = Generation.from_run(run, Path(folder))
         if store and settings:
-            yield Changes(store, settings.retailer, OwnSettings(settings)).switch_to(generation)
+            yield ChangeFollower(store, settings.retailer, OwnSettings(settings)).switch_to(
+                generation
+            )
         else:
             yield as_built(generation)
 
@@ -64,6 +66,9 @@ def selected_lists(
     context: Context, plan: Plan, batches: Iterable[pl.DataFrame], families: bool = False
 ) -> Iterator[pl.DataFrame]:
     """Put batches of candidates through the filter, the rules and the backfill."""
+    plan = plan._replace(
+        orders=narrowed_orders(context.overlay.catalog, plan.orders, plan.condition, plan.settings)
+    )
     return (_selected(context, plan, rows, families) for rows in batches)
 
 

@@ -15,7 +15,7 @@ from abo_recommend.signals import LiveSignals
 from abo_recommend.table.overlay import Overlay
 
 
-class Changes:
+class ChangeFollower:
     """Keeps one generation's context up to date. Safe to share between threads."""
 
     def __init__(

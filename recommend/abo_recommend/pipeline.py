@@ -78,7 +78,7 @@ def select_lists(
     results = np.empty((len(pages), plan.limit), ENTRY)
     left_out = np.array(sorted(excluded), np.int64) if excluded else _NOTHING
     budget = _NO_BUDGET if MAY_WAIT.get() else _QUICK_BUDGET
-    catalog, orders = context.overlay.catalog, context.generation.table.orders
+    catalog, orders = context.overlay.catalog, plan.orders
     if not select(
         catalog,
         orders,

@@ -18,7 +18,7 @@ from abo_recommend.retrievers.stored import cart_lists, session_lists, stored_ca
 from abo_recommend.table.layout import NEW, POPULAR, TRENDING
 
 
-class Placement(NamedTuple):
+class PlacementSpec(NamedTuple):
     """One without `stored` lists is a listing: it ranks a category or the shop by its `order`."""
 
     retrievers: tuple[PageRetriever, ...]
@@ -35,23 +35,23 @@ _BROWSING = stored_candidates, live_neighbours, category_trends
 _SESSION = session_lists, similar_sessions, session_factors, seen_in_session
 
 BUILT_IN = {
-    "also_viewed": Placement(
+    "also_viewed": PlacementSpec(
         _BROWSING, "also_viewed", PLACEMENT_RULES["also_viewed"], session_retrievers=_SESSION
     ),
     # Views say nothing of what is bought together, so the live layer has no part here.
-    "bought_together": Placement(
+    "bought_together": PlacementSpec(
         (stored_candidates,),
         "bought_together",
         PLACEMENT_RULES["bought_together"],
         session_retrievers=(cart_lists,),
         is_for_carts=True,
     ),
-    "alternatives": Placement(
+    "alternatives": PlacementSpec(
         _BROWSING, "alternatives", PLACEMENT_RULES["alternatives"], session_retrievers=_SESSION
     ),
-    "popular": Placement((popular_now,), order=POPULAR),
-    "trending": Placement((rising_now,), order=TRENDING),
-    "new": Placement((posted_products,), order=NEW),
+    "popular": PlacementSpec((popular_now,), order=POPULAR),
+    "trending": PlacementSpec((rising_now,), order=TRENDING),
+    "new": PlacementSpec((posted_products,), order=NEW),
 }
 FALLBACK_RETRIEVERS = BUILT_IN["popular"].retrievers
 LISTING_SOURCES = {
@@ -59,7 +59,7 @@ LISTING_SOURCES = {
 }
 
 
-def find_placement(name: str, custom: Mapping[str, CustomPlacement]) -> Placement:
+def find_placement(name: str, custom: Mapping[str, CustomPlacement]) -> PlacementSpec:
     names, filters = [name], []
     while (derived := custom.get(names[-1])) and names[-1] not in BUILT_IN:
         if derived.base in names:

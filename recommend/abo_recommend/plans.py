@@ -3,7 +3,7 @@
 import time
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -29,24 +29,25 @@ from abo_core.storage.codec import list_kind
 from abo_recommend.conditions import Compiler, Program
 from abo_recommend.entries import source_names
 from abo_recommend.generation import Generation
-from abo_recommend.placements import LISTING_SOURCES, Placement, find_placement
+from abo_recommend.placements import LISTING_SOURCES, PlacementSpec, find_placement
 from abo_recommend.query import MAX_OFFSET, Options
 from abo_recommend.rendering import Template
 from abo_recommend.rules import CompiledRules, compile_rules, rules_at, same_as_viewed, shop_rules
 from abo_recommend.selection import SETTINGS
 from abo_recommend.signals import LiveSignals
-from abo_recommend.table.layout import NO_NODE
+from abo_recommend.table.layout import NO_NODE, Orders
 from abo_recommend.table.overlay import Overlay
 
 _PLANS_KEPT = 512
 
 
 class Plan(NamedTuple):
-    placement: Placement
+    placement: PlacementSpec
     row_kinds: tuple[str, ...]  # of products' and of families' stored candidates
     row_variant: str
     limit: int
     settings: Array
+    orders: Orders
     rules: CompiledRules
     condition: Program
     template: Template
@@ -70,6 +71,8 @@ class Context:
             lru_cache(_PLANS_KEPT)(self._make_plan),
             lru_cache(64)(self._compile),
         )
+        attributes = list(generation.table.info.attributes)
+        self._template = lru_cache(64)(partial(Template.of, self.sources, attributes))
         self._expires, self._new_products = 0.0, 0
 
     def plan(
@@ -175,14 +178,15 @@ class Context:
             row_variant=variant if variant in build.variants_with_lists() else "",
             limit=limit,
             settings=self._settings(placement, options, limit, start, has_viewed),
+            orders=generation.table.orders,
             rules=self._compiled(placement.names, placement.stored, variant),
             condition=compiler.program(),
-            template=Template.of(self.sources, fields, list(attributes)),
+            template=self._template(tuple(fields)),
         )
 
     def _settings(
         self,
-        placement: Placement,
+        placement: PlacementSpec,
         options: Options,
         limit: int,
         filter_start: int,

@@ -20,7 +20,7 @@ from abo_core.stores import Readable, StoreError, is_bigtable, open_store
 from abo_core.stores.base import before_waiting
 from abo_recommend.answers import Answer
 from abo_recommend.bundles import DamageError
-from abo_recommend.changes import Changes
+from abo_recommend.changes import ChangeFollower
 from abo_recommend.generation import Generation
 from abo_recommend.own_settings import OwnSettings
 from abo_recommend.pipeline import MissingRowError, recommend, report_outage
@@ -141,8 +141,10 @@ class Recommender:
         self._failure = None
         return context
 
-    def _new_changes(self) -> Changes:
-        return Changes(self._store, self._settings.retailer, self._own_settings, self.signals)
+    def _new_changes(self) -> ChangeFollower:
+        return ChangeFollower(
+            self._store, self._settings.retailer, self._own_settings, self.signals
+        )
 
     def _follow_control(self) -> threading.Thread | None:
         """Return the thread that is loading the live generation, if one is needed."""
@@ -195,7 +197,7 @@ class Recommender:
         if failure and self._changes.context:
             report_outage(failure)
 
-    def _load(self, number: int, changes: Changes) -> None:
+    def _load(self, number: int, changes: ChangeFollower) -> None:
         old = changes.context.generation if changes.context else None
         if old and old.id == number:
             changes.switch_to(old)

@@ -28,7 +28,7 @@ class Template(NamedTuple):
     lines: Array  # where a card holds each field
 
     @staticmethod
-    def of(sources: Sequence[str], fields: Sequence[str], attributes: Sequence[str]) -> "Template":
+    def of(sources: Sequence[str], attributes: Sequence[str], fields: Sequence[str]) -> "Template":
         fragments = ['{"item_id":', ',"score":', "null"]
         fragments += [f',"source":{json.dumps(name)}' for name in sources]
         fragments += [f",{json.dumps(name)}:" for name in fields]

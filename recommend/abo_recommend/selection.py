@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from abo_core.compute.arrays import frozen, offsets_of
 from abo_core.compute.jit import Array, inlined, kernel, with_fixed_types
 from abo_core.compute.prefetch import prefetch
 from abo_core.compute.search import is_among_sorted
@@ -29,6 +30,7 @@ PIN_SOURCE, CATEGORY_FILL, SHOP_FILL, FALLBACK_SOURCE = map(
 _BOOSTED_LEADERS = 200  # of a shop's or a category's order; boosts reach no further
 _MOST_CANDIDATES, _MOST_NODES = 1024, 16
 _LOOK_AHEAD = 8
+_MOST_LOOKED_AT = 2_000_000  # products, for one list
 _PINS, _CANDIDATES, _NODES, _ADDED = range(4)
 
 SETTINGS = np.dtype(
@@ -225,7 +227,8 @@ def select(
         )
 
         stage, group, at, stop, count, pins = _PINS, 0, 0, 0, 0, 0
-        while count < wanted:
+        last_budget = budget - _MOST_LOOKED_AT
+        while count < wanted and budget > last_budget:
             if at == stop:  # on to the next pin's products, or the next node's
                 group, at = group + 1, 0
                 if stage == _PINS and group <= scratch.active[PIN, 0]:
@@ -331,3 +334,27 @@ def select(
                 count += 1
         pages[row, 0] = _write_list(settings, count, pins, scratch, results[row])
     return True
+
+
+def narrowed_orders(
+    catalog: Catalog, orders: Orders, condition: Program, settings: Array
+) -> Orders:
+    """Drop the products that fail a filter on every page, so that no page looks at them again."""
+    steps, (start, order) = condition.steps, settings[0][["filter", "order"]].item()
+    if start < 0 or steps["left_of_viewed"].any() or steps["right_of_viewed"].any():
+        return orders
+    is_kept = np.empty(orders.members.shape[1], bool)
+    _mark_passing(catalog, orders.members[order], condition, start, is_kept)
+    members = np.tile(orders.members[order][is_kept], (len(orders.members), 1))
+    return orders._replace(
+        members=frozen(members), node_starts=frozen(offsets_of(is_kept)[orders.node_starts])
+    )
+
+
+@kernel
+def _mark_passing(
+    catalog: Catalog, items: Array, condition: Program, start: int, marks: Array
+) -> None:
+    for place, item in enumerate(items):
+        product = product_of(catalog, item)[1:]
+        marks[place] = passes(condition, start, product, product)

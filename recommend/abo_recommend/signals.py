@@ -138,9 +138,7 @@ def _resolved(trending: list[tuple[str, float]], overlay: Overlay) -> Trends:
     shops = [table.node_of("", adult) for adult in (False, True)]
 
     def least_in(node: int) -> float:
-        start, stop = orders.node_starts[node : node + 2]
-        leader = orders.members[POPULAR, start:stop][:1]
-        return _TREND_SHARE * float(orders.scores[POPULAR, leader].sum())
+        return _TREND_SHARE * float(orders.scores[POPULAR, table.leaders(node, 1)].sum())
 
     by_node: dict[int, dict[int, float]] = {}
     for item, count in shoppers.items():

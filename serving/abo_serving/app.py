@@ -11,7 +11,7 @@ from abo_core.errors import AboError, NotPublishedError
 from abo_core.settings import Settings, load_settings
 from abo_core.settings import settings_file as find_settings_file
 from abo_core.stores.base import until
-from abo_serving.context import PATIENT_SECONDS, Context, as_json
+from abo_serving.context import PATIENT_SECONDS, ServerContext, as_json
 from abo_serving.limits import BOOT_SECONDS, MAX_BODY_BYTES
 from abo_serving.locality import is_local, is_loopback
 from abo_serving.lookups import ROUTES, Lookups
@@ -33,7 +33,9 @@ def create_app(
     app = Flask(__name__, static_folder=None)
     app.config["MAX_CONTENT_LENGTH"] = MAX_BODY_BYTES
     app.url_map.merge_slashes = False  # which would answer with a redirect in HTML
-    context = app.extensions["abo"] = Context(settings, scratch or _own_folder(app), settings_file)
+    context = app.extensions["abo"] = ServerContext(
+        settings, scratch or _own_folder(app), settings_file
+    )
     with suppress(AboError), until(time.monotonic() + PATIENT_SECONDS):
         context.retailers.recommender().context(BOOT_SECONDS)
     with suppress(AboError), until(time.monotonic() + PATIENT_SECONDS):

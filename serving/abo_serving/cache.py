@@ -9,12 +9,13 @@ from itertools import groupby
 
 from cachetools import LRUCache
 
-from abo_core.storage.codec import SESSIONS, TABLE
+from abo_core.domain.names import DEFAULT_PLACEMENT
+from abo_core.storage.codec import SESSIONS, TABLE, list_kind
 from abo_core.stores import KeyPrefix, Readable, StoreError
 from abo_core.stores.base import DEADLINE, before_waiting, until
 from abo_serving.admission import Admission
 
-WARMING_SECONDS = 2  # by which a switch of generation may be delayed
+WARMING_SECONDS = 1  # by which a switch of generation may be delayed
 _WARMED_AT_ONCE = 200
 _ENTRY_BYTES = 500  # what Python needs to hold one, besides its id and value
 
@@ -63,15 +64,17 @@ class CachedStore(Readable):
                 rows |= self._fetch(prefix, unknown)
         return rows
 
-    def warm(self, retailer: str, old: int, new: int) -> None:
-        """Read from the new generation what lookups have asked of the old, the most asked first."""
+    def warm(self, retailer: str, old: int, new: int, popular: Iterable[str] = ()) -> None:
+        """Read from the new generation what the old was asked most, and then the popular lists."""
         with self._lock:
             asked = [
                 (key, entry.hits)
                 for key, entry in self._entries.items()
                 if key[0][:2] == (retailer, old)
             ]
-        keys = [key for key, _ in sorted(asked, key=lambda pair: -pair[1])]
+        usual = KeyPrefix(retailer, old, list_kind(DEFAULT_PLACEMENT))
+        most_asked = (key for key, _ in sorted(asked, key=lambda pair: -pair[1]))
+        keys = list(dict.fromkeys([*most_asked, *((usual, item_id) for item_id in popular)]))
         with suppress(StoreError), until(deadline := time.monotonic() + WARMING_SECONDS):
             for start in range(0, len(keys), _WARMED_AT_ONCE):
                 for prefix, some in groupby(

@@ -19,7 +19,7 @@ PATIENT_SECONDS = 5
 LIVE_IS_OFF = "this server has no live layer; set live.redis"
 
 
-class Context:
+class ServerContext:
     def __init__(
         self, settings: Settings, scratch: Path, settings_file: Path | None = None
     ) -> None:

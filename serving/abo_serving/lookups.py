@@ -10,9 +10,9 @@ from abo_core.stores import StoreError
 from abo_core.stores.base import before_waiting, until
 from abo_recommend.answers import Answer
 from abo_recommend.pipeline import recommend
-from abo_recommend.plans import Context as PipelineContext
+from abo_recommend.plans import Context
 from abo_recommend.query import Options, Query
-from abo_serving.context import LIVE_IS_OFF, Context
+from abo_serving.context import LIVE_IS_OFF, ServerContext
 from abo_serving.keys import bearer, is_token
 from abo_serving.launch import reads_are_open
 from abo_serving.limits import IDS_PER_DEADLINE
@@ -45,7 +45,7 @@ ROUTES = {
 
 
 class Lookups:
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: ServerContext) -> None:
         self._context, self._serve = context, context.settings.serve
         self._is_open = reads_are_open(self._serve)
 
@@ -79,7 +79,7 @@ class Lookups:
         """
         replies: list[Reply | None] = [None] * len(requests)
         batches: dict[tuple[str, Options, bool, str], list[tuple[int, Query]]] = {}
-        contexts: dict[str, PipelineContext] = {}
+        contexts: dict[str, Context] = {}
         for place, request in enumerate(requests):
             try:
                 query, retailer, _ = single_lookup(request.query_string)

@@ -23,6 +23,7 @@ from abo_recommend.warm_up import warm_up
 from abo_serving.cache import CachedStore
 
 _SWEEP_SECONDS = 10
+_POPULAR_WARMED = 5000
 
 
 class Retailers:
@@ -97,8 +98,9 @@ def _prepare(
     if has_sessions:
         new.sessions()
     warm_up(new, has_sessions)
-    if old and isinstance(store, CachedStore):
-        store.warm(retailer, old.id, new.id)
+    if isinstance(store, CachedStore):
+        popular = new.table.leaders(new.table.node_of("", adult=False), _POPULAR_WARMED).tolist()
+        store.warm(retailer, old.id if old else 0, new.id, map(new.table.item_ids.at, popular))
 
 
 def _keep_sweeping(reference: "weakref.ref[Retailers]") -> None:

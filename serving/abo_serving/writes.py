@@ -14,12 +14,12 @@ from abo_core.settings import Settings
 from abo_core.storage.overrides import Overrides, change_hidden
 from abo_core.storage.updates import post_updates
 from abo_core.stores.base import until
-from abo_serving.context import LIVE_IS_OFF, PATIENT_SECONDS, Context, as_json
+from abo_serving.context import LIVE_IS_OFF, PATIENT_SECONDS, ServerContext, as_json
 from abo_serving.intake import read_events, read_items
 from abo_serving.parameters import Hiding, named_retailer, parse_body
 
 
-def add_writes(app: Flask, context: Context) -> None:
+def add_writes(app: Flask, context: ServerContext) -> None:
     queue = _open_queue(context.settings)
 
     def writer() -> tuple[str, bytes]:

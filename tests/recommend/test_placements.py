@@ -106,6 +106,7 @@ def test_a_build_refuses_what_could_never_hold(tmp_path, config, message):
         ("price = NULL", "write IS NULL"),
         ("price > 1; DROP", "';' has no meaning here (character 10"),
         ("(" * (MAX_FILTER_DEPTH + 1) + "adult", "brackets nest over"),
+        ("adult OR " * 100 + "adult", "over 100 comparisons"),
         ("adult OR " * (MAX_FILTER_LENGTH // 8), "at most 10000"),
     ],
     ids=lambda text: text[:20],

@@ -24,6 +24,13 @@ class StoreSuite:
         assert list(store.prune("shop", Dead(1000))) == []
         assert store.retailers() == []
 
+    def test_a_scan_gives_the_rows_of_one_prefix(self, store):
+        rows = {str(number): b"%d" % number for number in range(5100)} | {"": b"", "a/b": b"c"}
+        store.write(PREFIX, rows.items())
+        for other in ({"variant": "b"}, {"kind": "list"}, {"generation": 1001}, {"retailer": "s"}):
+            store.write(PREFIX._replace(**other), [("other", b"x")])
+        assert sorted(store.scan(PREFIX)) == sorted(rows.items())
+
     def test_a_swap_needs_the_next_revision(self, store):
         assert not store.swap_control("shop", 2, b"early")
         assert store.swap_control("shop", 1, b"one")

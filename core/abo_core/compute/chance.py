@@ -1,7 +1,6 @@
 """How many shoppers it takes to show that two products do not meet by chance."""
 
 import numpy as np
-from scipy.special import gammaincinv
 
 from abo_core.compute.jit import Array
 
@@ -15,4 +14,6 @@ def most_expected(shoppers: Array) -> Array:
 
     This is a one-sided test, with meetings by chance taken as Poisson.
     """
+    from scipy.special import gammaincinv  # slow to import, and most lookups do without
+
     return np.asarray(gammaincinv(shoppers, LEVEL))

@@ -10,7 +10,7 @@ from abo_core.errors import InputError
 if TYPE_CHECKING:
     from lark import Lark
 
-MAX_FILTER_LENGTH, MAX_FILTER_DEPTH = 10_000, 32
+MAX_FILTER_LENGTH, MAX_FILTER_DEPTH, MAX_COMPARISONS = 10_000, 32, 100
 MIRRORED = {"=": "=", "<": ">", "<=": ">=", ">": "<", ">=": "<="}
 
 _GRAMMAR = r"""
@@ -135,8 +135,10 @@ def parse_filter(text: str) -> Condition:
 def _parse(text: str) -> Condition:
     from lark import UnexpectedCharacters, UnexpectedToken
 
-    depth = 0
-    for mark in re.finditer(r"""'[^']*'|"[^"]*"|[()]""", text):
+    depth, comparisons = 0, 1
+    for mark in re.finditer(r"""(?i)'[^']*'|"[^"]*"|[()]|\b(and|or)\b""", text):
+        if (comparisons := comparisons + bool(mark[1])) > MAX_COMPARISONS:
+            raise FilterError(f"makes over {MAX_COMPARISONS} comparisons; use IN", mark.start())
         depth += {"(": 1, ")": -1}.get(mark[0], 0)
         if depth > MAX_FILTER_DEPTH:
             raise FilterError(f"brackets nest over {MAX_FILTER_DEPTH} deep", mark.start())

@@ -91,9 +91,9 @@ class Readable(ABC):
     def read(self, prefix: KeyPrefix, ids: Iterable[str]) -> dict[str, bytes]:
         """Return the rows that exist."""
 
-    @abstractmethod
     def scan(self, prefix: KeyPrefix) -> Iterator[tuple[str, bytes]]:
-        """Yield the ids and values of all rows of a kind, in any order."""
+        """Yield the ids and values of all rows of a kind. Only format 1 is read this way."""
+        raise AboError("this store cannot open a generation in format 1: run abo publish")
 
 
 class Store(Readable):

@@ -98,6 +98,11 @@ class ProductTable:
         place = self.family_ids.find(family_id)
         return int(self.representatives[place]) if place >= 0 else -1
 
+    def leaders(self, node: int, count: int) -> Array:
+        """Return a node's most popular products."""
+        start, stop = self.orders.node_starts[node : node + 2]
+        return self.orders.members[POPULAR, start:stop][:count]
+
     def nearest_node(self, path: str, adult: bool) -> int:
         """Return the node of a folded category or else of its nearest parent that has one."""
         nodes = (self.node_of(parent, adult) for parent in [*paths_of(path), ""])

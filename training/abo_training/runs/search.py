@@ -12,7 +12,7 @@ _SEARCHED = "item_id", "family_id", "title", "brand", "category", "colour"
 _MOST_WORDS = 12
 
 
-class Catalog:
+class ProductSearch:
     """Finds a run's products by their words, the most popular first."""
 
     def __init__(self, run: Run) -> None:
@@ -50,5 +50,5 @@ def _plain(text: pl.Expr) -> pl.Expr:
 
 
 @lru_cache(maxsize=4)
-def catalog_of(run: Path) -> Catalog:
-    return Catalog(Run(run))
+def search_of(run: Path) -> ProductSearch:
+    return ProductSearch(Run(run))

@@ -31,14 +31,14 @@ class PopularByCategory(NamedTuple):
         categories = np.column_stack([taxonomy, np.full(size, shop, np.int32)])
         items = np.repeat(np.arange(size, dtype=np.int32), depth + 1)
         members = (
-            pl.DataFrame({"shelf": categories.ravel(), "item": items})
+            pl.DataFrame({"category": categories.ravel(), "item": items})
             .with_columns(popularity=item_features["popularity"][items])
-            .filter(pl.col("shelf") >= 0, item_features["recommendable"][items])
+            .filter(pl.col("category") >= 0, item_features["recommendable"][items])
             .unique()
-            .sort("shelf", "popularity", "item", descending=[False, True, False])
-            .filter(pl.int_range(pl.len()).over("shelf") < _PER_CATEGORY)
+            .sort("category", "popularity", "item", descending=[False, True, False])
+            .filter(pl.int_range(pl.len()).over("category") < _PER_CATEGORY)
         )
-        sizes = np.bincount(frozen(members["shelf"]), minlength=shop + 1)
+        sizes = np.bincount(frozen(members["category"]), minlength=shop + 1)
         return PopularByCategory(taxonomy, offsets_of(sizes), frozen(members["item"]))
 
 
