@@ -59,14 +59,14 @@ def measure_costs(settings: Settings) -> Costs:
         local_redis(Path(folder)) as (url, _),
     ):
         live = LiveSettings(redis=url, feedback=settings.live.feedback)
-        own = Settings.model_validate(
+        for_events = Settings.model_validate(
             {"home": folder, "live": live, "sessions": {"enabled": False}}
         )
         # With the live layer if the shop has one, but never on the shop's own Redis.
         for_lookups = settings.model_copy(
             update={"live": live if settings.live.redis else LiveSettings()}
         )
-        return Costs(lookup=_lookup_cost(for_lookups), **_event_costs(own))
+        return Costs(lookup=_lookup_cost(for_lookups), **_event_costs(for_events))
 
 
 def _lookup_cost(settings: Settings) -> float | None:

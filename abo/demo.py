@@ -101,8 +101,8 @@ def _run(
         if url and key:
             terminal.say("  # launch a product, view it beside the tent, then ask again:")
             views = [
-                {"session_id": own, "item_id": item}
-                for own in "abc"
+                {"session_id": session_id, "item_id": item}
+                for session_id in "abc"
                 for item in (SHOWCASE_ITEM, "lamp")
             ]
             lamp = {"item_id": "lamp", "title": "Tent Lamp"}

@@ -85,11 +85,15 @@ def print_build(built: Build) -> None:
     if summary.catalog:
         _print_reading("Catalog", summary.catalog)
     _print_plan(summary)
-    for name, own in summary.factors.items():
-        origin = "the best of a full search" if own.searched else "continued from the last build"
-        features = f" with {', '.join(own.features)}" * bool(own.features)
-        say(f"{name}: {origin}, {own.factors} factors{features}, MAP@10 {own.map_at_10:.4f}")
-        for category, days in list(own.bought_again.items())[:10]:
+    for name, trained in summary.factors.items():
+        origin = (
+            "the best of a full search" if trained.searched else "continued from the last build"
+        )
+        features = f" with {', '.join(trained.features)}" * bool(trained.features)
+        say(
+            f"{name}: {origin}, {trained.factors} factors{features}, MAP@10 {trained.map_at_10:.4f}"
+        )
+        for category, days in list(trained.bought_again.items())[:10]:
             say(f"  bought again after {days:.0f} days: {category}")
     for placement, method in summary.ranking.items():
         say(f"{placement}: {method}")
@@ -193,7 +197,7 @@ def _print_plan(summary: BuildPlan) -> None:
         say("  if one of those is a product, add its id to rules.keep_items")
     say(f"Models: {', '.join(summary.models)}")
     for reason in dict.fromkeys(summary.models_left_out.values()):
-        names = [name for name, own in summary.models_left_out.items() if own == reason]
+        names = [name for name, why in summary.models_left_out.items() if why == reason]
         say(f"  left out, {reason}: {', '.join(names)}")
 
 
@@ -264,29 +268,31 @@ def print_fleet(build: FleetBuild) -> None:
     outcomes = build.retailers.values()
     rows = [
         (
-            own.retailer,
-            own.state,
-            f"{own.products:,}",
-            f"{own.seconds:.1f}",
-            own.reason or own.generation or own.run_id or "",
+            outcome.retailer,
+            outcome.state,
+            f"{outcome.products:,}",
+            f"{outcome.seconds:.1f}",
+            outcome.reason or outcome.generation or outcome.run_id or "",
         )
-        for own in sorted(outcomes, key=lambda own: bool(own.reason))  # what went wrong comes last
+        for outcome in sorted(
+            outcomes, key=lambda outcome: bool(outcome.reason)
+        )  # what went wrong comes last
     ]
     print_table([("retailer", "", "products", "seconds", ""), *rows], "<<>><", indent="")
     _print_counts("dropped", build.dropped)
-    states = Counter(own.state for own in outcomes)
+    states = Counter(outcome.state for outcome in outcomes)
     say(f"{len(rows):,} retailers: " + ", ".join(f"{n:,} {state}" for state, n in states.items()))
 
 
 def print_fleet_status(fleet: Sequence[Status]) -> None:
     rows = [["retailer", "generation", "products", "published, UTC", "newest event", ""]]
-    for own in fleet:
-        notes = ", ".join(compress(("on hold", "loading"), (own.held, own.loading)))
-        if live := own.live:
+    for status in fleet:
+        notes = ", ".join(compress(("on hold", "loading"), (status.held, status.loading)))
+        if live := status.live:
             times = (f"{time:%Y-%m-%d %H:%M}" for time in (live.published_at, live.newest_event))
-            rows.append([own.retailer, live.generation, f"{live.products:,}", *times, notes])
+            rows.append([status.retailer, live.generation, f"{live.products:,}", *times, notes])
         else:
-            rows.append([own.retailer, "none", "", "", "", notes])
+            rows.append([status.retailer, "none", "", "", "", notes])
     print_table(rows, "<<><<<", indent="")
 
 
@@ -318,9 +324,12 @@ def print_session_evaluation(found: SessionEvaluation) -> None:
         f"{found.first_test_day} to {found.last_test_day}, down to rank 20."
     )
     rows = [["", "MRR", "hit rate", "precision", "recall", "MAP", "training, s", "p90, ms"]]
-    for own in found.scores:
-        quality = (f"{n:.4f}" for n in (own.mrr, own.hit_rate, own.precision, own.recall, own.map))
-        rows.append([own.name, *quality, f"{own.training_seconds:.2f}", f"{own.p90_ms:.3f}"])
+    for score in found.scores:
+        quality = (
+            f"{n:.4f}"
+            for n in (score.mrr, score.hit_rate, score.precision, score.recall, score.map)
+        )
+        rows.append([score.name, *quality, f"{score.training_seconds:.2f}", f"{score.p90_ms:.3f}"])
     print_table(rows, "<" + ">" * 7)
 
 

@@ -62,7 +62,7 @@ def best_of_implicit(training_set: TrainingSet) -> tuple[float, float]:
         seconds = 0.0
         for model.iterations in _EPOCHS:
             with threadpool_limits(1, "blas"):
-                seconds += timed(lambda own=model: own.fit(matrix, show_progress=False))[0]
+                seconds += timed(lambda model=model: model.fit(matrix, show_progress=False))[0]
             rivals = np.sort(training_set.by_popularity)
             best, _ = model.recommend(
                 examples.quizzed, matrix[examples.quizzed], CUTOFF, items=rivals
@@ -124,17 +124,17 @@ def warm() -> None:
 
 def _unseen(today: TrainingSet, yesterday: TrainingSet) -> Examples:
     """Today's held-out actions, apart from any that yesterday's models learnt from."""
-    known, own = yesterday.examples.histories, today.examples
+    known, examples = yesterday.examples.histories, today.examples
     learnt = {
         tuple(known.items[a:b].tolist())
         for a, b in zip(known.offsets, known.offsets[1:], strict=False)
     }
-    offsets, items = own.histories.offsets, own.histories.items
+    offsets, items = examples.histories.offsets, examples.histories.items
     is_new = [
         (*items[offsets[n] : offsets[n + 1]].tolist(), answer) not in learnt
-        for n, answer in zip(own.quizzed, own.answers.tolist(), strict=True)
+        for n, answer in zip(examples.quizzed, examples.answers.tolist(), strict=True)
     ]
-    return Examples(own.histories, own.quizzed[is_new], own.answers[is_new])
+    return Examples(examples.histories, examples.quizzed[is_new], examples.answers[is_new])
 
 
 def factor_gains() -> None:
@@ -147,11 +147,11 @@ def factor_gains() -> None:
                 with test.run(Settings(models={"factors": {"enabled": enabled}})) as run:
                     seconds = f"{time.perf_counter() - start:.0f}"
                     for name, examiner in test.examiners.items():
-                        own = examiner.score(
+                        scored = examiner.score(
                             "", "ensemble", test.pairs(run, placement_lists(run, name))
                         )
                         means = (
-                            own.metrics[f"ndcg{end}"].mean for end in ("", "_head", "_long_tail")
+                            scored.metrics[f"ndcg{end}"].mean for end in ("", "_head", "_long_tail")
                         )
                         found.setdefault(name, []).append([*(f"{n:.4f}" for n in means), seconds])
         for name, both in found.items():

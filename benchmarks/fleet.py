@@ -52,8 +52,10 @@ def main() -> None:
             start = time.perf_counter()
             built = abo.build(*files, now=str(FIRST_DAY + timedelta(days)), home=home)
             seconds = time.perf_counter() - start
-            perfect = sum(own.seconds for own in built.retailers.values()) / pl.thread_pool_size()
+            perfect = (
+                sum(outcome.seconds for outcome in built.retailers.values()) / pl.thread_pool_size()
+            )
             using = len(list(home.glob("retailers/*/factors/*/actions")))
             rows.append([name, f"{seconds:.0f}", f"{seconds / perfect:.2f}x", using])
-    events, products = (pl.scan_parquet(own).select(pl.len()).collect().item() for own in files)
+    events, products = (pl.scan_parquet(file).select(pl.len()).collect().item() for file in files)
     print_table(f"{RETAILERS:,} retailers, {events:,} events, {products:,} products", rows)

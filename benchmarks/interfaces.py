@@ -64,8 +64,10 @@ def routes(folder: Path, ids: list[str]) -> Iterator[tuple[str, float]]:
         "GET /v1/recommendations": lambda: {"item_id": some(1)[0], "fields": "title,price"},
         "POST /v1/recommendations/batch": lambda: {"item_ids": some(500), "fields": "title"},
         "POST /v1/recommendations/session": lambda: {"item_ids": some(10)},
-        "POST /v1/events": lambda: [{"session_id": "s", "item_id": own} for own in some(1000)],
-        "POST /v1/items": lambda: [{"item_id": own, "price": 5} for own in some(1000)],
+        "POST /v1/events": lambda: [
+            {"session_id": "s", "item_id": item_id} for item_id in some(1000)
+        ],
+        "POST /v1/items": lambda: [{"item_id": item_id, "price": 5} for item_id in some(1000)],
         "POST /v1/hidden": lambda: {"hide": some(1)},
         **{
             f"GET {path}": dict

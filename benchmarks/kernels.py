@@ -60,7 +60,8 @@ def cooccurrence(files: Files) -> None:
     same = np.isclose(ours, theirs, rtol=1e-3).all(axis=1).mean()
     _report(f"Co-occurrence on {files.name}: the same scores for {same:.2%} of products", seconds)
     whole = {
-        name: own + (indexing if name == "abo" else transposing) for name, own in seconds.items()
+        name: taken + (indexing if name == "abo" else transposing)
+        for name, taken in seconds.items()
     }
     _report(
         "The same, with the time to index visits by product (for the peers, to transpose)", whole
@@ -110,5 +111,7 @@ def _best_scores(rows: np.ndarray, scores: np.ndarray, size: int) -> np.ndarray:
 
 
 def _report(title: str, seconds: dict[str, float]) -> None:
-    rows = [(name, f"{own:.2f}", f"{own / seconds['abo']:.1f}x") for name, own in seconds.items()]
+    rows = [
+        (name, f"{taken:.2f}", f"{taken / seconds['abo']:.1f}x") for name, taken in seconds.items()
+    ]
     print_table(title, [("", "Seconds", "Of abo's time"), *rows])

@@ -109,7 +109,7 @@ def main() -> None:
         shop.offer(3000)
         stop.set()
         probe.join()
-    delays = [f"{1000 * own:.0f}" for own in np.quantile(seconds, [0.5, 0.95, 1])]
+    delays = [f"{1000 * delay:.0f}" for delay in np.quantile(seconds, [0.5, 0.95, 1])]
     rows = [["Probes", "p50, ms", "p95", "max"], [len(seconds), *delays]]
     print_table("From an event to a changed lookup, at 3,000 events a second", rows)
 

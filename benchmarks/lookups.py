@@ -88,7 +88,7 @@ def post(route: str, content: object, key: str = "") -> bytes:
 
 def run_trial(address: Address, ids: list[str], fields: str, rate: int, seconds: float) -> Trial:
     asked = random.choices(ids, k=max(1, int(rate * seconds)))
-    return send_at(address, [get(own, fields) for own in asked], rate)
+    return send_at(address, [get(item_id, fields) for item_id in asked], rate)
 
 
 def highest_rate(trial_at: Callable[[int], Trial], first: int, p90: float) -> int:

@@ -31,6 +31,7 @@ def reading() -> None:
         jobs = {"Polars": with_polars, "abo, read and mapped": mapped, "abo, also cleaned": cleaned}
         seconds = {name: timed(job, repeats=3)[0] for name, job in jobs.items()}
     rows = [
-        (name, f"{own:.2f}", f"{own / seconds['Polars']:.1f}x") for name, own in seconds.items()
+        (name, f"{taken:.2f}", f"{taken / seconds['Polars']:.1f}x")
+        for name, taken in seconds.items()
     ]
     print_table("A CSV file of 10,000,000 events", [("", "Seconds", "Ratio"), *rows])

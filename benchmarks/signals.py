@@ -30,6 +30,6 @@ def main() -> None:
     columns = [["NDCG@20", *steps()]]
     for files in filter(None, map(real_shop, REAL_SHOPS)):
         with backtest(Inputs.open(files.events, files.catalog), Settings(), None) as test:
-            scores = (test.ndcg(Settings.model_validate(own)) for own in steps().values())
+            scores = (test.ndcg(Settings.model_validate(step)) for step in steps().values())
             columns.append([files.name, *(f"{score:.4f}" for score in scores)])
     print_table("What each signal adds", list(zip(*columns, strict=True)))

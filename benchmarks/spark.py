@@ -29,8 +29,8 @@ def spark_speed() -> None:
         run_module("benchmarks.self_join", files.events, folder / "c", BOT_LIMIT, "apart")
         counting = [float((folder / name / "seconds").read_text()) for name in "ac"]
     rows = [
-        (name, f"{own:.1f}", f"{other:.1f}", f"{other / own:.1f}x")
-        for name, own, other in (
+        (name, f"{abo_seconds:.1f}", f"{other:.1f}", f"{other / abo_seconds:.1f}x")
+        for name, abo_seconds, other in (
             ("From cleaned events", *counting),
             ("Whole process", ours, theirs),
         )

@@ -52,8 +52,8 @@ def test_build_tells_what_it_did_and_show_gives_the_exported_list(run):
     assert rows.columns == ["item_id", "recommended_id", "rank", "score", "source"]
     item = rows["item_id"][0]
     shown = json.loads(run("show", item, "--json"))["items"]
-    own = rows.filter(item_id=item)
-    assert [(i["item_id"], i["source"]) for i in shown] == own.select(
+    item_rows = rows.filter(item_id=item)
+    assert [(i["item_id"], i["source"]) for i in shown] == item_rows.select(
         "recommended_id", "source"
     ).rows()
     assert shown[0]["title"] in run("show", item)
@@ -222,7 +222,7 @@ def test_the_demo_exercises_every_model_and_serves_what_it_suggests(tmp_path):
         finally:
             demo.terminate()
     assert demo.returncode == 0
-    assert f"Models: {', '.join(own for own in MODELS if own not in FACTOR_MODELS)}" in lines
+    assert f"Models: {', '.join(name for name in MODELS if name not in FACTOR_MODELS)}" in lines
     assert len(answers[2]["items"]) == 5
     assert SHOWCASE_ITEM in urls[0]
     assert "Tent" in answers[0]["items"][0]["title"]

@@ -14,7 +14,9 @@ from tests.support.runs import numbered, publish_run
 
 RULES = yaml.safe_load((CHART / "files/alerts.yaml").read_text())["groups"][0]["rules"]
 PANELS = json.loads((CHART / "files/dashboard.json").read_text())["panels"]
-QUERIES = [own["expr"].replace("$__rate_interval", "1m") for p in PANELS for own in p["targets"]]
+QUERIES = [
+    target["expr"].replace("$__rate_interval", "1m") for p in PANELS for target in p["targets"]
+]
 
 
 def test_terraform_is_valid_and_formatted(tmp_path):
@@ -83,7 +85,7 @@ def test_alerts_and_panels_ask_for_what_the_server_reports(tmp_path):
     queries = [*QUERIES, *(rule["expr"] for rule in RULES)]
     for wanted in re.findall(r'abo_\w+|(?:le|route)="[^"]*"', " ".join(queries)):
         assert re.search(rf"\b{re.escape(wanted)}[ {{,}}]", reported), wanted
-    rules = [{"record": f"query_{number}", "expr": own} for number, own in enumerate(queries)]
+    rules = [{"record": f"query_{number}", "expr": query} for number, query in enumerate(queries)]
     (tmp_path / "rules.yaml").write_text(yaml.dump({"groups": [{"name": "a", "rules": rules}]}))
     tool("promtool", "check", "rules", tmp_path / "rules.yaml")
 
@@ -115,9 +117,9 @@ def test_each_alert_fires_on_its_fault_alone(tmp_path):
         {
             "interval": "1m",
             "input_series": [
-                {"series": name, "values": f"{own}x40"}
-                for name, own in (healthy | fault).items()
-                if own
+                {"series": name, "values": f"{value}x40"}
+                for name, value in (healthy | fault).items()
+                if value
             ],
             "promql_expr_test": [
                 {

@@ -26,7 +26,7 @@ def commands(page):
     for language, text in re.findall(r"```(sh|console)\n(.*?)```", page.read_text(), re.DOTALL):
         if set(re.split(r"[\s(]", text)).isdisjoint(ELSEWHERE):
             lines = text.replace("\\\n", "").splitlines()
-            found += lines if language == "sh" else [own[2:] for own in lines if own[:2] == "$ "]
+            found += lines if language == "sh" else [line[2:] for line in lines if line[:2] == "$ "]
     return found
 
 
@@ -34,7 +34,7 @@ def write_shop():
     events, catalog = random_shop(2, products=40, visits=400, days=12)
     known = dict(zip(catalog["item_id"], ["A-17", "B-3", "PRODUCT_ID"], strict=False))
     events, catalog = (
-        own.with_columns(pl.col("item_id").replace(known)) for own in (events, catalog)
+        table.with_columns(pl.col("item_id").replace(known)) for table in (events, catalog)
     )
     for name, table in {
         "events": events,
@@ -51,11 +51,15 @@ def write_shop():
     for row in (events.columns, *events.head(50).rows()):
         sheet.append(row)
     workbook.save("orders.xlsx")
-    items = "".join(f"<item><id>{own}</id><title>Tea</title></item>" for own in catalog["item_id"])
+    items = "".join(
+        f"<item><id>{item_id}</id><title>Tea</title></item>" for item_id in catalog["item_id"]
+    )
     Path("feed.xml").write_text(f"<rss><channel>{items}</channel></rss>")
 
 
-@pytest.mark.parametrize("page", [own for own in PAGES if commands(own)], ids=lambda own: own.name)
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if commands(page)], ids=lambda page: page.name
+)
 def test_commands_succeed(page, tmp_path, monkeypatch, request):
     monkeypatch.chdir(tmp_path)
     write_shop()

@@ -15,7 +15,7 @@ from tests.support.shops import exported, random_shop, visits_of
 
 
 def ids(answer):
-    return [own["item_id"] for own in answer["items"]]
+    return [item["item_id"] for item in answer["items"]]
 
 
 def test_ids_may_be_numbers_and_columns(tmp_path):
@@ -103,7 +103,7 @@ def test_an_added_models_slips_are_named(tmp_path, monkeypatch, others, scores, 
     class Wrong(Model):
         def build(self, shop, built, sources):
             columns = {"key": pl.col("item"), "others": pl.lit(others), "scores": pl.lit(scores)}
-            named = [own.alias(name) for name, own in columns.items()]
+            named = [column.alias(name) for name, column in columns.items()]
             return shop.engine.apply(select, sources, columns=named)
 
     monkeypatch.setitem(MODELS, "mine", Wrong)

@@ -37,11 +37,11 @@ def orders(products):
         {
             "Name": f"#{order}",
             "Created at": f"2026-01-{1 + order % 28:02} 10:00:00 +0100",
-            "Lineitem name": f"{own['Title']} - {own['Option1 Value']}",
-            "Lineitem sku": own["Variant SKU"],
+            "Lineitem name": f"{row['Title']} - {row['Option1 Value']}",
+            "Lineitem sku": row["Variant SKU"],
         }
         for order in range(600)
-        for own in rng.sample(rows, 3)
+        for row in rng.sample(rows, 3)
     )
 
 
@@ -54,16 +54,16 @@ def home(tmp_path):
 def handles(home, page="tee", *rules, **options):
     config = {"merchandising": rules}
     answer = abo.show(page, fields="family_id", home=home, config=config, **options)
-    return [own["family_id"] for own in answer["items"]]
+    return [item["family_id"] for item in answer["items"]]
 
 
 def test_a_list_links_to_each_page_once_also_after_reranking(home):
     for _ in range(2):
         for placement in PLACEMENTS:
             assert sorted(handles(home, placement=placement)) == sorted(HANDLES[1:])
-            assert len(set(own := handles(home, "TEE-S", placement=placement))) == len(own)
+            assert len(set(shown := handles(home, "TEE-S", placement=placement))) == len(shown)
         items = abo.recommend_for_session(["CAP-S", "TEE-S"], fields="url", home=home)["items"]
-        assert len({own["url"] for own in items}) == len(items) > 3
+        assert len({item["url"] for item in items}) == len(items) > 3
         abo.rerank(home=home)
     abo.rerank(home=home, config={"merchandising": [{"action": "cap", "most": 2}]})
     assert handles(home).count("cap") == 2
@@ -104,9 +104,11 @@ def test_the_export_has_what_the_shop_shows(home, tmp_path):
         given = {"families": True, "limit": 4, "fields": "title,family_id", "home": home}
         rows = abo.export(**given, config={"merchandising": rules})
         assert set(rows["item_id"]) == set(HANDLES)
-        for (page,), own in rows.group_by("item_id"):
-            assert own["recommended_family_id"].to_list() == handles(home, page, *rules, limit=4)
-            assert own["item_title"].str.starts_with(f"Alpine {page}").all()
+        for (page,), page_rows in rows.group_by("item_id"):
+            assert page_rows["recommended_family_id"].to_list() == handles(
+                home, page, *rules, limit=4
+            )
+            assert page_rows["item_title"].str.starts_with(f"Alpine {page}").all()
     abo.export(tmp_path / "lists.jsonl", **given)
     assert json.loads((tmp_path / "lists.jsonl").read_text().splitlines()[0])["recommended_title"]
 
@@ -120,7 +122,9 @@ def test_a_title_stays_text_in_a_spreadsheet(tmp_path):
 
 def test_words_of_a_title_suggest_ids(home):
     found = resembling("Alpine creme", home=home)
-    assert sorted(found) == [(f"CRÈME-SOCKS-{own}", f"Alpine crème-socks - {own}") for own in "LMS"]
+    assert sorted(found) == [
+        (f"CRÈME-SOCKS-{size}", f"Alpine crème-socks - {size}") for size in "LMS"
+    ]
 
 
 def test_a_sku_of_two_products_merges_neither(tmp_path):

@@ -45,12 +45,12 @@ class FleetError(AboError):
 
     def __init__(self, build: FleetBuild) -> None:
         self.build = build
-        unwell = [own for own in build.retailers.values() if own.reason]
+        unwell = [outcome for outcome in build.retailers.values() if outcome.reason]
         super().__init__(
             f"{len(unwell):,} of {len(build.retailers):,} retailers were not published, such as "
             f"{unwell[0].retailer!r}: {unwell[0].reason}"
         )
-        if all(own.state == "held" for own in unwell):
+        if all(outcome.state == "held" for outcome in unwell):
             self.exit_code = HeldError.exit_code
 
 
@@ -97,7 +97,7 @@ def build_fleet(
         (_on_one_core(task), cost) for task, cost in zip(tasks, costs, strict=True) if cost <= fair
     ]
     for outcome in fleet.workers.run(
-        _build, [own for own, _ in rest], [own for _, own in rest], _died
+        _build, [task for task, _ in rest], [cost for _, cost in rest], _died
     ):
         report(outcome)
     return _concluded(outcomes, fleet.dropped)
@@ -110,15 +110,18 @@ def publish_fleet(
     for number, name in enumerate(retailers):
         progress(f"Publishing {name}", number / len(retailers))
         outcomes.append(
-            _attempt(lambda own: _publish(settings_of(own.retailer), force, own), Outcome(name))
+            _attempt(
+                lambda pending: _publish(settings_of(pending.retailer), force, pending),
+                Outcome(name),
+            )
         )
     return _concluded(outcomes, {})
 
 
 def _concluded(outcomes: Iterable[Outcome], dropped: Mapping[str, int]) -> FleetBuild:
-    ordered = sorted(outcomes, key=lambda own: own.retailer)
-    build = FleetBuild({own.retailer: own for own in ordered}, dict(dropped))
-    if any(own.reason for own in ordered):
+    ordered = sorted(outcomes, key=lambda outcome: outcome.retailer)
+    build = FleetBuild({outcome.retailer: outcome for outcome in ordered}, dict(dropped))
+    if any(outcome.reason for outcome in ordered):
         raise FleetError(build)
     return build
 
@@ -162,8 +165,8 @@ def _publish(settings: Settings, force: bool, outcome: Outcome) -> Outcome:
 
     manifest = named_run(settings, outcome.run_id).manifest
     generation = publish_run(settings, manifest.run_id, force, silent)
-    facts = manifest.run_id, generation, manifest.counts.products
-    return Outcome(outcome.retailer, "published", "", *facts, outcome.seconds)
+    published = manifest.run_id, generation, manifest.counts.products
+    return Outcome(outcome.retailer, "published", "", *published, outcome.seconds)
 
 
 def _attempt(step: Callable[[Outcome], Outcome], outcome: Outcome) -> Outcome:

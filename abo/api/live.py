@@ -43,7 +43,7 @@ def capacity(demand: Mapping[str, Any] | None = None, **where: Unpack[Where]) ->
     settings, live = settings_for(where), status(**where).live
     known = {"products": live.products if live else 0, "period": settings.live.archive_every}
     wanted = validate(
-        Demand, known | {name: own for name, own in (demand or {}).items() if own is not None}
+        Demand, known | {name: value for name, value in (demand or {}).items() if value is not None}
     )
     with needing_extra("live", "abo capacity"):
         from abo.costs import measure_costs

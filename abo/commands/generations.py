@@ -67,9 +67,13 @@ def status(where: Where, as_json: AsJson = False) -> None:
     """Tell what is live, and how old its data is."""
     found = abo.status(**where)
     fleet = abo.fleet_status(**where) if found.retailer == DEFAULT_RETAILER else []
-    is_fleet = any(own.retailer != DEFAULT_RETAILER for own in fleet)
+    is_fleet = any(retailer_status.retailer != DEFAULT_RETAILER for retailer_status in fleet)
     if as_json:
-        each = {"retailers": [own.model_dump(mode="json") for own in fleet]} if is_fleet else {}
+        each = (
+            {"retailers": [retailer_status.model_dump(mode="json") for retailer_status in fleet]}
+            if is_fleet
+            else {}
+        )
         print(json.dumps(found.model_dump(mode="json") | each, indent=1))
     elif is_fleet:
         terminal.print_fleet_status(fleet)

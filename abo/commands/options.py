@@ -59,13 +59,13 @@ def with_where(*, overrides: bool = False, retailer: bool = True) -> Callable[[C
             where = {name: given.pop(name) for name in shared}
             command(where | {"overrides": _as_settings(where.get("overrides") or [])}, **given)
 
-        _, *own = inspect.signature(command).parameters.values()
+        _, *declared = inspect.signature(command).parameters.values()
         added = [
             inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=kind)
             for name, kind in shared.items()
         ]
-        run.__signature__ = inspect.Signature([*own, *added])  # type: ignore[attr-defined]
-        run.__annotations__ = {each.name: each.annotation for each in (*own, *added)}
+        run.__signature__ = inspect.Signature([*declared, *added])  # type: ignore[attr-defined]
+        run.__annotations__ = {each.name: each.annotation for each in (*declared, *added)}
         return run
 
     return add_options

@@ -125,14 +125,15 @@ def report(week: Week, shop: Shop) -> bool:
     counts: dict[str, Counter[str]] = defaultdict(Counter)
     starts, names = zip(*week.phases, strict=True)
     for lookup in week.traffic.lookups:
-        own = counts[names[bisect(starts, lookup.due) - 1]]
-        own.update(["lookups", *verdicts(lookup, shop.editions, shop.reigns)])
+        tally = counts[names[bisect(starts, lookup.due) - 1]]
+        tally.update(["lookups", *verdicts(lookup, shop.editions, shop.reigns)])
     total, columns = sum(counts.values(), Counter[str]()), ("lookups", *VERDICTS)
     rows = [
-        [name, *(f"{own[c]:,}" for c in columns)] for name, own in [*counts.items(), ("All", total)]
+        [name, *(f"{tally[c]:,}" for c in columns)]
+        for name, tally in [*counts.items(), ("All", total)]
     ]
     print_table("The week", [["While", *map(str.capitalize, columns)], *rows])
-    print("\nA worker's MB after each day:", *(f"{own:.0f}" for own in week.megabytes))
+    print("\nA worker's MB after each day:", *(f"{megabytes:.0f}" for megabytes in week.megabytes))
     lost = total["failed"] - counts[KILLED_WORKER]["failed"]
     is_flat = max(week.megabytes) <= _MOST_GROWTH * week.megabytes[1]
     return is_flat and not (total["wrong"] or total["mixed"] or lost)

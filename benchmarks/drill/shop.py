@@ -69,7 +69,7 @@ class Shop:
 
     @contextmanager
     def _changing(self, should_change: bool) -> Iterator[None]:
-        start, before = time.monotonic(), [own.generation for own in self.reigns[-1:]]
+        start, before = time.monotonic(), [reign.generation for reign in self.reigns[-1:]]
         yield
         live = abo.status(**self._where).live
         if live is None or ([live.generation] != before) != should_change:

@@ -66,7 +66,7 @@ class Traffic(threading.Thread):
             except (OSError, EOFError):
                 pass
             now = time.monotonic()
-            self.lookups += (Lookup(due, now, own) for own in answers)
+            self.lookups += (Lookup(due, now, answer) for answer in answers)
             if streams and not stays_open:
                 streams[1].close()
                 streams = None
@@ -76,19 +76,19 @@ class Traffic(threading.Thread):
     def _answers(self, asked: list[str], body: bytes) -> list[Answer]:
         results = (content := json.loads(body)).get("results", [content])
         editions = frozenset(
-            str(item["title"]).partition(" ")[0] for own in results for item in own["items"]
+            str(item["title"]).partition(" ")[0] for result in results for item in result["items"]
         )
         answers = (
             Answer(
                 content["generation"],
                 item_id,
-                own["fallback"],
-                tuple(item["item_id"] for item in own["items"]),
+                result["fallback"],
+                tuple(item["item_id"] for item in result["items"]),
                 editions,
             )
-            for item_id, own in zip(asked, results, strict=True)
+            for item_id, result in zip(asked, results, strict=True)
         )
-        return [self._distinct.setdefault(own, own) for own in answers]
+        return [self._distinct.setdefault(answer, answer) for answer in answers]
 
 
 async def _exchange(

@@ -35,9 +35,9 @@ def verdicts(lookup: Lookup, editions: Mapping[str, Edition], reigns: Sequence[R
     if not (edition := editions.get(answer.generation)):
         return ["wrong"]
     was_live = any(
-        own.start <= lookup.answered and lookup.due <= own.end + _FOLLOWS_SECONDS
-        for own in reigns
-        if own.generation == answer.generation
+        reign.start <= lookup.answered and lookup.due <= reign.end + _FOLLOWS_SECONDS
+        for reign in reigns
+        if reign.generation == answer.generation
     )
     if answer.fallback:
         is_right = bool(answer.recommended) and answer.item_id not in answer.recommended

@@ -52,8 +52,10 @@ def test_both_loaders_write_what_the_embedded_store_holds(loading, store):
         generation = publish(run, store, loading)
         for placement in ("also_viewed", "bought_together", "alternatives"):
             ours, theirs = (
-                Reader(own, SHOP).lookup([*IDS, "f1", "?"], placement=placement, fields=["price"])
-                for own in (store, sqlite)
+                Reader(backend, SHOP).lookup(
+                    [*IDS, "f1", "?"], placement=placement, fields=["price"]
+                )
+                for backend in (store, sqlite)
             )
             assert ours == {"generation": generation, "results": theirs["results"]}
 

@@ -36,7 +36,9 @@ def recent_shop():
 
 
 def resources(state, kind):
-    return [own for address, own in state.items() if address.startswith(f"google_{kind}.")]
+    return [
+        resource for address, resource in state.items() if address.startswith(f"google_{kind}.")
+    ]
 
 
 def apply_to_emulators(state, tables):
@@ -46,7 +48,7 @@ def apply_to_emulators(state, tables):
         write_file(locate(f"gs://{file['bucket']}/{file['name']}"), file["content"].encode())
 
     (table,), lists = resources(state, "bigtable_table"), Table.parse(state["store"])
-    families = {own["family"]: {} for own in table["column_family"]}
+    families = {family["family"]: {} for family in table["column_family"]}
     for policy in resources(state, "bigtable_gc_policy"):
         (rule,) = json.loads(policy["gc_rules"])["rules"]
         families[policy["column_family"]] = {"gc_rule": {"max_num_versions": rule["max_version"]}}
@@ -57,12 +59,12 @@ def apply_to_emulators(state, tables):
     with bigquery_client.client("shop") as client:
         client.create_dataset(resources(state, "bigquery_dataset")[0]["dataset_id"])
     for table in resources(state, "bigquery_table"):
-        types = {own["name"]: own["type"] for own in json.loads(table["schema"])}
+        types = {column["name"]: column["type"] for column in json.loads(table["schema"])}
         rows = tables[table["table_id"]]
         assert set(rows.columns) <= set(types)
         url = f"bq://shop.{table['dataset_id']}.{table['table_id']}"
         bigquery_client.replace_table(
-            url, None, {own: types[own] for own in rows.columns}, rows.write_parquet
+            url, None, {column: types[column] for column in rows.columns}, rows.write_parquet
         )
 
 
@@ -80,7 +82,7 @@ def run_the_workflow(state, images):
     image = Image(template["image"], images)
     for retailer in json.loads(given["RETAILERS"]):
         parameters = load["parameters"] | {"retailer": retailer}
-        declared = {own["name"] for own in template["metadata"]["parameters"]}
+        declared = {parameter["name"] for parameter in template["metadata"]["parameters"]}
         assert set(parameters) - declared == {"sdk_container_image", "sdk_location"}  # Beam's
         words = ["python", image.variables["FLEX_TEMPLATE_PYTHON_PY_FILE"], "--runner=FnApiRunner"]
         words += [f"--{name}={value}" for name, value in parameters.items()]
@@ -101,7 +103,7 @@ def test_from_bigquery_through_spark_beam_and_bigtable_to_pods(
     manifests = rendered(values, tmp_path)
     grants = resources(states["kafka_and_own_tables"], "bigtable_table_iam_member")
     grants += resources(states["kafka_and_own_tables"], "storage_bucket_iam_member")
-    granted = {own["member"].partition("/ns/abo/sa/")[2] for own in grants} - {""}
+    granted = {grant["member"].partition("/ns/abo/sa/")[2] for grant in grants} - {""}
     assert granted == {name for kind, name in manifests if kind == "ServiceAccount"}
 
     kafka = Producer({"test.mock.num.brokers": 1, "log_level": 0})
@@ -119,7 +121,9 @@ def test_from_bigquery_through_spark_beam_and_bigtable_to_pods(
     key = abo.create_key("webshop", home=state["home"], store=state["store"])
     abo.build(events, catalog, home=tmp_path / "local")
     with stream.running(), server.serving() as http:
-        assert {server.probe(http, own) for own in ("startup", "liveness", "readiness")} == {200}
+        assert {server.probe(http, probe) for probe in ("startup", "liveness", "readiness")} == {
+            200
+        }
         body = {"item_ids": catalog["item_id"].to_list(), "fields": ["price"]}
         assert http.request("/v1/recommendations/batch", body)[0] == 401
         for result in http.request("/v1/recommendations/batch", body, key)[1]["results"]:
@@ -142,7 +146,7 @@ def test_the_small_set_up_builds_and_serves(images, tmp_path):
     build = Pod(manifests, "CronJob", "abo-build", images)
     events, catalog = recent_shop()
     with server.serving() as http:
-        assert [server.probe(http, own) for own in ("liveness", "readiness")] == [200, 503]
+        assert [server.probe(http, probe) for probe in ("liveness", "readiness")] == [200, 503]
         server.image.write("/data/events.csv", events.write_csv())
         server.image.write("/data/catalog.csv", catalog.write_csv())
         build.run()
@@ -156,14 +160,14 @@ def test_the_small_set_up_builds_and_serves(images, tmp_path):
 def test_the_systemd_units_build_and_serve(tmp_path):
     def unit(name):
         (parser := ConfigParser()).read(ROOT / "infra/systemd" / name)
-        own = {n: v.replace("/var/lib/abo", str(tmp_path)) for n, v in parser["Service"].items()}
-        variables = dict(pair.split("=") for pair in own["environment"].split())
+        unit = {n: v.replace("/var/lib/abo", str(tmp_path)) for n, v in parser["Service"].items()}
+        variables = dict(pair.split("=") for pair in unit["environment"].split())
         del variables["NUMBA_CACHE_DIR"]
-        words = own["execstart"].replace("/opt/abo", sys.prefix).split()
+        words = unit["execstart"].replace("/opt/abo", sys.prefix).split()
         return {
             "args": words,
             "env": variables | {"ABO_SERVE__PORT": "0"},
-            "cwd": own["workingdirectory"],
+            "cwd": unit["workingdirectory"],
         }
 
     events, catalog = recent_shop()

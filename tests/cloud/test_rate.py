@@ -104,8 +104,11 @@ def test_loaders_together_never_exceed_the_rate(monitored, settings, store):
             while time.monotonic() < start + 3:
                 pacer.pay(50)
                 rows += 50
-                own = pace()
-                assert sum(each.rate for each in own.loaders.values()) <= own.throttle.rate + 1e-6
+                current = pace()
+                assert (
+                    sum(each.rate for each in current.loaders.values())
+                    <= current.throttle.rate + 1e-6
+                )
         return rows
 
     monitored.monitoring_is_down = True  # so the rate is a tenth of one node's

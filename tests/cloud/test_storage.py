@@ -91,7 +91,7 @@ def test_merging_the_archive_spares_what_a_build_has_listed(bucket_url, monkeypa
     for _ in range(2):
         archive.merge_archive(home)
     (merged,) = archive_files(home)
-    assert [read_table(own).height for own in (*listed, merged)] == [1, 1, 2]
+    assert [read_table(file).height for file in (*listed, merged)] == [1, 1, 2]
     monkeypatch.setattr(archive, "_KEPT_SECONDS", -5)
     archive.merge_archive(home)
     assert children(merged.parent) == [merged]

@@ -55,7 +55,7 @@ def page(browser, shop):
 
 def served(shop):
     with urlopen(f"{shop['url']}/v1/recommendations?item_id={SHOWCASE_ITEM}") as answer:
-        return [own["item_id"] for own in json.load(answer)["items"]]
+        return [item["item_id"] for item in json.load(answer)["items"]]
 
 
 def press(place, name):
@@ -116,8 +116,8 @@ def test_a_shops_text_stays_text_and_no_page_is_wider_than_a_phone(page, shop):
     expect(page.locator("h1")).to_have_text("<i>odd")
     page.locator(".card > a").first.click()
     expect(page.locator("h1")).to_have_text(HOSTILE)
-    links = [page.url, page.get_by_role("link", name="Pin").first.evaluate("own => own.href")]
-    links += page.locator("nav a").evaluate_all("all => all.map(own => own.href)")
+    links = [page.url, page.get_by_role("link", name="Pin").first.evaluate("link => link.href")]
+    links += page.locator("nav a").evaluate_all("all => all.map(link => link.href)")
     for link in links:
         assert page.goto(link).ok
         assert page.locator("main img, main b:has-text('='), main i, script").count() == 0

@@ -27,9 +27,9 @@ def client(home):
 def routes(client, method):
     rules = client.application.url_map.iter_rules()
     return [
-        own.rule
-        for own in rules
-        if method in own.methods and re.match("/console/(?!login|static)", own.rule)
+        route.rule
+        for route in rules
+        if method in route.methods and re.match("/console/(?!login|static)", route.rule)
     ]
 
 
@@ -38,13 +38,13 @@ def test_there_is_no_console_unless_asked_for(home):
 
 
 def test_every_page_and_form_needs_a_login_and_every_form_its_token(client):
-    assert {client.get(own).location for own in routes(client, "GET")} == {"/console/login"}
-    assert {client.post(own).status_code for own in routes(client, "POST")} == {401}
+    assert {client.get(route).location for route in routes(client, "GET")} == {"/console/login"}
+    assert {client.post(route).status_code for route in routes(client, "POST")} == {401}
     assert client.get("/console/login?secret=guess").location is None
     client.get("/console/login?secret=long and random")
-    assert {client.get(f"{own}?id=a").status_code for own in routes(client, "GET")} == {200}
+    assert {client.get(f"{route}?id=a").status_code for route in routes(client, "GET")} == {200}
     assert {
-        client.post(own, data={"token": "é"}).status_code for own in routes(client, "POST")
+        client.post(route, data={"token": "é"}).status_code for route in routes(client, "POST")
     } == {403}
 
 
@@ -68,7 +68,10 @@ def test_a_key_opens_its_own_retailer_until_it_is_revoked(client, home, monkeypa
     }
     assert client.post("/console/hide?retailer=default", data=form).status_code == 401
     assert client.post("/console/hide", data=form).location == "/console/?retailer=other"
-    assert [abo.hidden_ids(home=home, retailer=own) for own in ("default", "other")] == [[], ["a"]]
+    assert [abo.hidden_ids(home=home, retailer=retailer) for retailer in ("default", "other")] == [
+        [],
+        ["a"],
+    ]
     abo.revoke_key("console", home=home, retailer="other")
     assert client.get("/console/").status_code == 302
 

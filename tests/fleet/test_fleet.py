@@ -39,7 +39,7 @@ def shops():
 def fleet(shops, tmp_path_factory):
     folder = tmp_path_factory.mktemp("fleet")
     events, catalog = (
-        pl.concat(with_name(own[side], name) for name, own in shops.items()) for side in (0, 1)
+        pl.concat(with_name(shop[side], name) for name, shop in shops.items()) for side in (0, 1)
     )
     pl.concat([events, with_name(visits_of("x y"), None)], how="diagonal").write_csv(
         folder / "e.csv"
@@ -58,10 +58,10 @@ def test_lists_are_the_same_alone_and_in_a_fleet(shops, fleet, tmp_path, name):
 def test_no_name_leaves_its_folder_and_nothing_divided_stays(fleet):
     home, built = fleet
     assert built.dropped == {"no retailer": 2}
-    assert [own.name for own in home.parent.iterdir()] == ["home"]
+    assert [path.name for path in home.parent.iterdir()] == ["home"]
     assert set((home / "retailers").iterdir()) == {Home(home, name).folder for name in NAMES}
     assert not list(home.glob("retailers/*/divided"))
-    assert [own.retailer for own in abo.fleet_status(home=home)] == sorted(NAMES)
+    assert [status.retailer for status in abo.fleet_status(home=home)] == sorted(NAMES)
 
 
 def test_titles_come_from_each_retailers_own_events(tmp_path):
@@ -90,7 +90,7 @@ def test_a_corrupt_file_fails_only_its_retailer(folders, tmp_path):
     (folders / "two/events.csv").write_bytes(b"PAR1 cut off")
     with pytest.raises(abo.FleetError, match=r"1 of 3 .* 'two': .*events.csv") as caught:
         abo.build(folders, home=home)
-    states = {name: own.state for name, own in caught.value.build.retailers.items()}
+    states = {name: outcome.state for name, outcome in caught.value.build.retailers.items()}
     assert states == {"one": "published", "three": "published", "two": "failed"}
     assert abo.show("a", home=home, retailer="two")["generation"] == first["two"].generation
     assert abo.show("a", fields="title", home=home, retailer="one")["items"][0]["title"] == "One"
@@ -102,7 +102,7 @@ def test_each_has_its_own_rollback_and_can_be_deleted(folders, tmp_path):
     first = abo.publish(home=home).retailers
     second = abo.build(folders, home=home).retailers
     abo.rollback(hold=True, home=home, retailer="one")
-    live = {own.retailer: own.live.generation for own in abo.fleet_status(home=home)}
+    live = {status.retailer: status.live.generation for status in abo.fleet_status(home=home)}
     assert (live["one"], live["two"]) == (first["one"].generation, second["two"].generation)
     with pytest.raises(abo.FleetError, match="on hold") as caught:
         abo.publish(home=home)
@@ -110,7 +110,7 @@ def test_each_has_its_own_rollback_and_can_be_deleted(folders, tmp_path):
 
     abo.create_key("shop", home=home, retailer="two")
     abo.delete_retailer("two", home=home)
-    assert [own.retailer for own in abo.fleet_status(home=home)] == ["one", "three"]
+    assert [status.retailer for status in abo.fleet_status(home=home)] == ["one", "three"]
     assert not Home(home, "two").folder.exists()
     assert not abo.list_keys(home=home, retailer="two")
     assert abo.show("a", home=home, retailer="three")["items"][0]["item_id"] == "three"
@@ -145,7 +145,9 @@ def test_layouts(tmp_path, monkeypatch, files, events, catalog, expected):
         (tmp_path / file).touch()
     monkeypatch.chdir(tmp_path)
     members, _ = by_folder(Given.of(events, catalog, None), lambda name: False)
-    assert {name: (len(own.events), len(own.catalog)) for name, own in members.items()} == expected
+    assert {
+        name: (len(member.events), len(member.catalog)) for name, member in members.items()
+    } == expected
 
 
 def test_events_without_a_retailer_are_never_shared(tmp_path):
@@ -158,7 +160,7 @@ def test_an_invalid_name_or_setting_fails_only_its_retailer(tmp_path):
     events = pl.concat(with_name(visits_of("a b"), name) for name in ("x" * 101, "typo", "fine"))
     with pytest.raises(abo.FleetError) as caught:
         abo.build(events, home=tmp_path, config={"retailers": {"typo": {"lenght": 3}}})
-    reasons = [own.reason for own in caught.value.build.retailers.values()]
+    reasons = [outcome.reason for outcome in caught.value.build.retailers.values()]
     assert reasons[:2] == ["", "unknown setting lenght"]
     assert "expected 1 to 100 printable" in reasons[2]
 
@@ -167,7 +169,7 @@ def test_a_process_that_dies_takes_one_task_with_it():
     def job(number):
         return os._exit(9) if number == 2 else number
 
-    assert sorted(LocalWorkers().run(job, range(1, 6), [1] * 5, lambda own: -own)) == [
+    assert sorted(LocalWorkers().run(job, range(1, 6), [1] * 5, lambda task: -task)) == [
         -2,
         1,
         3,
@@ -181,13 +183,13 @@ def test_bins_are_nearly_even(seed):
     rng = random.Random(seed)
     costs = [min(100, rng.paretovariate(1)) for _ in range(500)]
     bins = pack(costs, 8)
-    assert sorted(place for own in bins for place in own) == list(range(500))
-    assert max(sum(costs[place] for place in own) for own in bins) < 1.02 * sum(costs) / 8
+    assert sorted(place for packed in bins for place in packed) == list(range(500))
+    assert max(sum(costs[place] for place in packed) for packed in bins) < 1.02 * sum(costs) / 8
 
 
 def test_spark_builds_the_same_fleet(java, shops, fleet, tmp_path):
     events, catalog = (
-        pl.concat(with_name(own[side], name) for name, own in shops.items()) for side in (0, 1)
+        pl.concat(with_name(shop[side], name) for name, shop in shops.items()) for side in (0, 1)
     )
     spark = {"engine": {"spark": {"spark.master": "local[2]"}}}
     abo.build(events, catalog, engine="spark", home=tmp_path, config=FORCED | spark)

@@ -141,7 +141,9 @@ def test_the_next_build_reads_the_archive_and_forgetting_reaches_it(
     client, post, settings, live, redis
 ):
     home, user = Home(settings.home, "default"), "Ann@example.org"
-    bought = [{"user_id": user, "session_id": "s0", "item_id": own, "order_id": 1} for own in "cd"]
+    bought = [
+        {"user_id": user, "session_id": "s0", "item_id": item_id, "order_id": 1} for item_id in "cd"
+    ]
     post(*views("x", "a b"), *bought)
     abo.build(home=settings.home)
     assert set(exported(settings.home, model="order_after_click")["x"]) == {"c", "d"}
@@ -191,7 +193,9 @@ def test_writes_need_the_retailers_key(client, settings, path, monkeypatch):
         assert (response.status_code, response.headers["WWW-Authenticate"]) == (401, "Bearer")
     assert client.post(f"{path}?retailer=other", json=[]).status_code == 401
     assert client.post(path, json=[]).status_code == 202
-    assert other.encode() not in b"".join(own.read_bytes() for own in settings.home.glob("store*"))
+    assert other.encode() not in b"".join(
+        file.read_bytes() for file in settings.home.glob("store*")
+    )
     abo.revoke_key("test", home=settings.home)
     assert (client.post(path, json=[]).status_code, abo.list_keys(home=settings.home)) == (401, [])
 
@@ -223,10 +227,10 @@ def test_a_bad_request_is_refused_whole(client, redis, live, body, detail):
 def test_with_redis_stuck_or_down_lookups_go_on(has_redis, shop, settings, tmp_path):
     key = {"Authorization": f"Bearer {abo.create_key('own', home=settings.home)}"}
     with local_redis(tmp_path / "redis") as (url, process):
-        own = Settings(home=settings.home, live=LiveSettings(redis=url))
-        first = create_app(own).test_client()
+        with_redis = Settings(home=settings.home, live=LiveSettings(redis=url))
+        first = create_app(with_redis).test_client()
         first.post("/v1/items", json={"item_id": "toy2", "available": False}, headers=key)
-        client = create_app(own).test_client()
+        client = create_app(with_redis).test_client()
         expected = listed(client, "toy0")
         process.send_signal(signal.SIGSTOP)
         try:
@@ -235,6 +239,6 @@ def test_with_redis_stuck_or_down_lookups_go_on(has_redis, shop, settings, tmp_p
             process.kill()
     assert ("toy1" in expected, "toy2" in expected) == (True, False)
     assert listed(client, "toy0") == expected
-    assert "toy1" in listed(create_app(own).test_client(), "toy0")
+    assert "toy1" in listed(create_app(with_redis).test_client(), "toy0")
     response = client.post("/v1/events", json=views("a"), headers=key)
     assert (response.status_code, response.json["detail"]) == (503, "the live layer is down")

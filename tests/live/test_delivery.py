@@ -96,8 +96,8 @@ class Shop:
     def has_everything_once(self):
         blank = Queued(*[None] * 9)
         events = [
-            blank._replace(shopper=own["user_id"], item_id=own["item_id"], event=own["event"])
-            for own in self.acknowledged
+            blank._replace(shopper=event["user_id"], item_id=event["item_id"], event=event["event"])
+            for event in self.acknowledged
         ]
         with suppress(LiveError, FileNotFoundError):
             rows = archived(Home(self.settings.home, "default")).unique()
@@ -118,7 +118,7 @@ def test_nothing_acknowledged_is_lost_or_counted_twice(has_redis, queue_settings
             queue.send([b"\xff not a message", b'{"retailer": "", "events": []}'])
         workers = [stack.enter_context(shop.worker()) for _ in range(2)]
         # One that is still starting would take the outage for a wrong address, and exit.
-        assert all(own.stdout.readline().startswith(b"Taking events") for own in workers)
+        assert all(worker.stdout.readline().startswith(b"Taking events") for worker in workers)
         wait_until(shop.has_everything_once, 120)
 
         assert shop.post(300) == 202

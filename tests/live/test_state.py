@@ -48,14 +48,16 @@ def test_many_workers_with_repeats_equal_a_batch_also_after_expiry(redis, live, 
     for later in (0, HOUR // 2, 10 * HOUR, 20 * HOUR):
         assert state.expire(NOW + later, most=10**6)
         state.add(events[:100], NOW + later)  # a late delivery revives nothing
-        left = [own for own in events if own.time > (NOW + later - 24 * HOUR) * 10**6]
+        left = [event for event in events if event.time > (NOW + later - 24 * HOUR) * 10**6]
         expected = batch_cosines(left, feedback)
         assert expected
         assert stored_cosines(state, ITEMS) == pytest.approx(expected)
         recent = {
-            (own.item_id, own.shopper) for own in events if own.time > (NOW + later - HOUR) * 10**6
+            (event.item_id, event.shopper)
+            for event in events
+            if event.time > (NOW + later - HOUR) * 10**6
         }
-        counts = {item_id: sum(own == item_id for own, _ in recent) for item_id, _ in recent}
+        counts = {item_id: sum(other == item_id for other, _ in recent) for item_id, _ in recent}
         assert dict(state.trending(100, NOW + later)) == counts
     state.expire(NOW + 24 * HOUR, most=10**6)
     assert redis.keys(f"{live['name']}:{{*") == []
@@ -68,7 +70,9 @@ def test_forgetting_equals_never_having_seen(redis, live):
     assert state.session(0xABC) == ["p1", "p2"]
     state.forget([7])
     state.add([*events, before_login], NOW)
-    left = [own for own in events if own.shopper != 7 and own.time > (NOW - 24 * HOUR) * 10**6]
+    left = [
+        event for event in events if event.shopper != 7 and event.time > (NOW - 24 * HOUR) * 10**6
+    ]
     assert stored_cosines(state, ITEMS) == pytest.approx(batch_cosines(left, "weighted"))
     assert state.session(0xABC) == []
 

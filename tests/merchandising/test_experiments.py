@@ -38,7 +38,9 @@ NO_TIMES = pl.DataFrame(schema={"variant": str, "ms": float, "len": int})
 def app(tmp_path):
     titles = {"a": "red cup", "b": "lamp", "c": "red mug", "d": "desk", "e": "saucer"}
     events = [visits_of(*["a b"] * 9), visits_of("a e", event="purchase", user="b")]
-    abo.build(events, catalog_of(**{k: {"title": own} for k, own in titles.items()}), home=tmp_path)
+    abo.build(
+        events, catalog_of(**{k: {"title": title} for k, title in titles.items()}), home=tmp_path
+    )
     abo.rerank(home=tmp_path, config={"experiment": DESIGN.model_dump()})
     return create_app(Settings(home=tmp_path))
 
@@ -57,18 +59,18 @@ def test_assignment_is_stable_follows_the_shares_and_differs_between_experiments
     assert [counts[name] for name in VARIANTS] == pytest.approx([4000, 4000, 4000, 8000], rel=0.04)
     renamed = TWO.model_copy(update={"name": "next"})
     assert np.mean(
-        [TWO.variant_of(own) == renamed.variant_of(own) for own in ids]
+        [TWO.variant_of(visitor) == renamed.variant_of(visitor) for visitor in ids]
     ) == pytest.approx(0.5, abs=0.02)
-    assert {TWO.variant_of(own) for own in ("Ann@x.org", "ann@x.org ")} == {
+    assert {TWO.variant_of(visitor) for visitor in ("Ann@x.org", "ann@x.org ")} == {
         TWO.variant_of("ann@x.org")
     }
 
 
 def test_one_generation_answers_for_every_variant(app):
     answers = {name: ask(app, visitor) for name, visitor in VISITORS.items()}
-    first = {own["variant"]: own["items"][0]["item_id"] for own in answers.values()}
+    first = {answer["variant"]: answer["items"][0]["item_id"] for answer in answers.values()}
     assert first == {"control": "b", "text": "c", "pinned": "d", "basket": "e"}
-    assert len({own["generation"] for own in answers.values()}) == 1
+    assert len({answer["generation"] for answer in answers.values()}) == 1
     assert ask(app, "undefined").keys() == {"generation", "fallback", "items"}
     body = {"item_ids": ["a"], "visitor_id": VISITORS["pinned"]}
     session = app.test_client().post("/v1/recommendations/session", json=body).json
@@ -80,7 +82,7 @@ def test_the_report_follows_visitors_by_their_ids_and_tokens(app, tmp_path):
     tokens = {name: ask(app, visitor)["attribution_token"] for name, visitor in VISITORS.items()}
     ask(app, VISITORS["text"])
     app.extensions["abo"].exposures.flush()
-    soon, earlier = (datetime.now(UTC) + timedelta(hours=own) for own in (1, -1))
+    soon, earlier = (datetime.now(UTC) + timedelta(hours=hours) for hours in (1, -1))
     rows = [
         (VISITORS["control"].upper(), "o1", "a", soon, "purchase", 2, 5, None),
         (VISITORS["control"], "o1", "a", soon + timedelta(1), "purchase", 2, 5, None),  # sent again
@@ -93,7 +95,10 @@ def test_the_report_follows_visitors_by_their_ids_and_tokens(app, tmp_path):
     names = "user_id order_id item_id timestamp event quantity price attribution_token"
     events = pl.DataFrame(rows, names.split(), orient="row")
     report = abo.experiment_report(events=events, home=tmp_path)
-    found = {own.name: [m.mean.value for m in own.metrics.values()] for own in report.variants}
+    found = {
+        variant.name: [m.mean.value for m in variant.metrics.values()]
+        for variant in report.variants
+    }
     assert list(report.variants[0].metrics) == ["conversion", "click_through", "orders", "revenue"]
     assert found == {
         "control": [1, 0, 1, 11],
@@ -101,12 +106,17 @@ def test_the_report_follows_visitors_by_their_ids_and_tokens(app, tmp_path):
         "pinned": [0] * 4,
         "basket": [0] * 4,
     }
-    assert [own.answers for own in report.variants] == [1, 2, 1, 1]
+    assert [variant.answers for variant in report.variants] == [1, 2, 1, 1]
     assert report.state == "too early"
-    assert all(0 < own.median_ms <= own.p99_ms for own in report.variants)
+    assert all(0 < variant.median_ms <= variant.p99_ms for variant in report.variants)
     assert not any(b"x.org" in file.read_bytes() for file in tmp_path.rglob("*") if file.is_file())
     abo.forget_user(VISITORS["text"], home=tmp_path)
-    assert [own.visitors for own in abo.experiment_report(home=tmp_path).variants] == [1, 0, 1, 1]
+    assert [variant.visitors for variant in abo.experiment_report(home=tmp_path).variants] == [
+        1,
+        0,
+        1,
+        1,
+    ]
 
 
 def conversions(home, *rows):
@@ -239,7 +249,7 @@ def test_the_p_value_is_the_inverse_of_the_mixed_likelihood_ratio():
 def test_the_verdict(sizes, lift, days, state):
     rng, start = np.random.default_rng(1), datetime(2025, 1, 1)
     visitors = pl.concat(
-        pl.DataFrame({"orders": orders(rng, size, own)}).with_columns(variant=pl.lit(name))
-        for name, size, own in zip("ab", sizes, (0, lift), strict=True)
+        pl.DataFrame({"orders": orders(rng, size, effect)}).with_columns(variant=pl.lit(name))
+        for name, size, effect in zip("ab", sizes, (0, lift), strict=True)
     ).with_columns(clicks=0, revenue="orders", answers=1, first=start, last=start + timedelta(days))
     assert judge(TWO, visitors, NO_TIMES).state == state

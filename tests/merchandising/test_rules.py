@@ -50,12 +50,12 @@ def home(tmp_path):
 
 def shown(home, *rules, page="toy0", **options):
     answer = abo.show(page, home=home, config={"merchandising": rules}, **options)
-    return [own["item_id"] for own in answer["items"]]
+    return [item["item_id"] for item in answer["items"]]
 
 
 def in_session(home, *rules, clicks=("toy1", "toy0")):
     answer = abo.recommend_for_session(clicks, home=home, config={"merchandising": rules})
-    return [own["item_id"] for own in answer["items"]]
+    return [item["item_id"] for item in answer["items"]]
 
 
 def rule(action, **products):
@@ -91,7 +91,7 @@ def test_a_server_follows_hiding_within_two_seconds(home):
     }
     time.sleep(1.05)
     first, again = (client.get("/v1/recommendations?item_id=toy0").json for _ in range(2))
-    assert [own["item_id"] for own in first["items"]] == TOYS[3:7]
+    assert [item["item_id"] for item in first["items"]] == TOYS[3:7]
     assert again == first
     assert client.get("/v1/hidden", headers=key).json == {"item_ids": ["toy1", "toy2"]}
     assert client.post("/v1/hidden", json={"hide": ["a"] * 10_001}, headers=key).status_code == 400
@@ -198,9 +198,10 @@ def test_ranking_again_equals_a_build_with_the_rules(tmp_path, partitions):
     capped = shop[1].filter(shop[1]["category"].str.starts_with("A")).drop_nulls("brand")
     brands = dict(zip(capped["item_id"], capped["brand"].str.to_lowercase(), strict=True))
     counts = (
-        Counter(brands[o] for o in own if o in brands) for own in exported(tmp_path / "a").values()
+        Counter(brands[o] for o in item_ids if o in brands)
+        for item_ids in exported(tmp_path / "a").values()
     )
-    assert max(count for own in counts for count in own.values()) == 3
+    assert max(count for by_brand in counts for count in by_brand.values()) == 3
 
 
 def test_a_family_that_is_hidden_before_it_appears_stays_hidden(tmp_path):

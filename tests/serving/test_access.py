@@ -49,13 +49,13 @@ def admitted(keys, ask):
 
 def test_no_write_succeeds_without_its_key(home, keys):
     client = client_of(home)
-    routes = [own for own in client.application.url_map.iter_rules() if "POST" in own.methods]
-    writes = [own.rule for own in routes if not own.rule.startswith("/v1/recommendations")]
+    routes = [rule for rule in client.application.url_map.iter_rules() if "POST" in rule.methods]
+    writes = [rule.rule for rule in routes if not rule.rule.startswith("/v1/recommendations")]
     assert len(writes) == 3
     for route in writes:
-        assert admitted(keys, lambda own=route, **given: client.post(own, json={}, **given)) == {
-            "write"
-        }
+        assert admitted(
+            keys, lambda route=route, **given: client.post(route, json={}, **given)
+        ) == {"write"}
     assert admitted(keys, lambda **given: client.get("/v1/hidden", **given)) == {"write"}
 
 
@@ -79,7 +79,7 @@ def test_reads_are_open_only_on_loopback_or_by_choice(home, keys, serve, address
             "json": {"item_ids": ["a"], "retailer": "other"},
         }
         assert (
-            admitted(keys, lambda own=theirs, **given: client.post(**own, **given))
+            admitted(keys, lambda request=theirs, **given: client.post(**request, **given))
             == {"other"} | anyone
         )
     assert client.get("/readyz").status_code == 200

@@ -15,7 +15,7 @@ class Remote:
 
     def read(self, prefix, ids):
         self.asked += ids
-        return {own: bytes([prefix.generation]) * 600 for own in ids if own != "absent"}
+        return {item_id: bytes([prefix.generation]) * 600 for item_id in ids if item_id != "absent"}
 
 
 def prefix(generation, retailer="a"):
@@ -31,8 +31,8 @@ def test_rows_and_their_absence_are_read_once():
 
 def test_a_full_cache_keeps_what_was_used_last():
     cache = CachedStore(remote := Remote(), 0.01)
-    for own in IDS:
-        cache.read(prefix(1), [own, "0"] if own != "0" else [own])
+    for item_id in IDS:
+        cache.read(prefix(1), [item_id, "0"] if item_id != "0" else [item_id])
     remote.asked.clear()
     cache.read(prefix(1), ["0", "1", "99"])
     assert remote.asked == ["1"]

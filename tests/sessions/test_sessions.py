@@ -80,12 +80,12 @@ def plain_scores(products, sessions, history, weights, k, support):
     return {
         item: score
         for item, score in scores.items()
-        if item not in history[: weights.barred] and (own := products[item])["recommendable"]
-        if own["adult"] == products[known[0]]["adult"]
+        if item not in history[: weights.barred] and (product := products[item])["recommendable"]
+        if product["adult"] == products[known[0]]["adult"]
         if votes[item] >= support
         or None in departments
-        or own["department"] in {None, *departments}
-        or own["family"] in {products[item]["family"] for item in known}
+        or product["department"] in {None, *departments}
+        or product["family"] in {products[item]["family"] for item in known}
     }
 
 
@@ -202,7 +202,7 @@ def test_replay_scores_by_hand():
 
 def test_evaluating_sessions(shop):
     found = abo.evaluate_sessions(shop[0], shop[1].drop("category"), test_days=4)
-    scores = {own.name: own for own in found.scores}
+    scores = {score.name: score for score in found.scores}
     assert list(scores) == [
         "association rules",
         "sequential rules",
@@ -212,5 +212,7 @@ def test_evaluating_sessions(shop):
         "the blend",
     ]
     assert found.sessions > 50
-    assert all(0.05 < own.mrr < own.hit_rate and math.isfinite(own.p90_ms) for own in found.scores)
+    assert all(
+        0.05 < score.mrr < score.hit_rate and math.isfinite(score.p90_ms) for score in found.scores
+    )
     assert scores["the blend"].hit_rate > scores["sequential rules"].hit_rate

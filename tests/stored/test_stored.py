@@ -40,7 +40,9 @@ def test_it_serves_what_it_did(answers, tmp_path):
 def test_it_rolls_back(answers, tmp_path):
     abo.unhide(abo.hidden_ids(home=tmp_path), home=tmp_path)
     abo.rollback(home=tmp_path)
-    assert {own: abo.show(own, home=tmp_path) for own in answers["previous"]} == answers["previous"]
+    assert {
+        item_id: abo.show(item_id, home=tmp_path) for item_id in answers["previous"]
+    } == answers["previous"]
 
 
 def test_it_can_be_returned_to_after_a_new_build(answers, tmp_path):
@@ -63,7 +65,7 @@ def test_its_run_is_published_and_ranked_again(answers, tmp_path):
 
 def test_its_archive_tombstones_and_experiment_still_count(answers, tmp_path):
     report = abo.experiment_report("first", home=tmp_path)
-    assert [own.visitors for own in report.variants] == [0, 1]
+    assert [variant.visitors for variant in report.variants] == [0, 1]
     built = abo.train(visits_of("a b", "a b c d", day=2), home=tmp_path)  # u1 is forgotten
     exported = abo.export(home=tmp_path, run=built.run_id)
     assert set(exported["item_id"]) == {"a", "b", *list(answers["lists"])[:3]}

@@ -48,7 +48,8 @@ def write(folder):
 
     key, time = Shoppers.of(home).key, START + timedelta(2)
     posted = [
-        PostedEvent(user_id="live", item_id=own, timestamp=time.isoformat()) for own in ids[:3]
+        PostedEvent(user_id="live", item_id=item_id, timestamp=time.isoformat())
+        for item_id in ids[:3]
     ]
     (message,) = as_messages(posted, "default", key)
     append_to_archive(home, [Message.model_validate_json(message)])
@@ -56,7 +57,7 @@ def write(folder):
 
     answers = {
         "key": abo.create_key("webshop"),
-        "lists": {own: abo.show(own, fields=["title", "price"]) for own in ids[:6]},
+        "lists": {item_id: abo.show(item_id, fields=["title", "price"]) for item_id in ids[:6]},
         "session": abo.recommend_for_session(ids[:2]),
         "previous": {ids[0]: previous},
     }

@@ -32,9 +32,11 @@ def tool(name, *words, variables=None, **options):
 
 def terraform(folder, *words):
     """On a copy, which keeps the lock file and providers out of the checkout."""
-    for own in ("infra", "abo"):
-        shutil.copytree(ROOT / own, folder / own, ignore=shutil.ignore_patterns(".terraform*"))
-    plugins = [f"-plugin-dir={own}" for own in SERVICES.glob("plugins")]
+    for subfolder in ("infra", "abo"):
+        shutil.copytree(
+            ROOT / subfolder, folder / subfolder, ignore=shutil.ignore_patterns(".terraform*")
+        )
+    plugins = [f"-plugin-dir={path}" for path in SERVICES.glob("plugins")]
     tool("terraform", "init", "-backend=false", *plugins, cwd=folder / "infra/terraform")
     return tool("terraform", *words, cwd=folder / "infra/terraform")
 
@@ -44,8 +46,11 @@ def mock_deployments(folder):
     states = {}
     for line in map(json.loads, terraform(folder, "test", "-json", "-verbose").splitlines()):
         if state := line.get("test_state"):
-            found = {name: own["value"] for name, own in state["outputs"].items()}
-            found |= {own["address"]: own["values"] for own in state["root_module"]["resources"]}
+            found = {name: output["value"] for name, output in state["outputs"].items()}
+            found |= {
+                resource["address"]: resource["values"]
+                for resource in state["root_module"]["resources"]
+            }
             states[line["@testrun"]] = found
     return states
 
@@ -57,7 +62,11 @@ def rendered(values, folder):
     text = tool("helm", "template", "abo", CHART, "--namespace=abo", "--values", given)
     (folder / "manifests.yaml").write_text(text)
     tool("kubernetes-validate", "--strict", folder / "manifests.yaml")
-    return {(own["kind"], own["metadata"]["name"]): own for own in yaml.safe_load_all(text) if own}
+    return {
+        (manifest["kind"], manifest["metadata"]["name"]): manifest
+        for manifest in yaml.safe_load_all(text)
+        if manifest
+    }
 
 
 class Image:
@@ -78,10 +87,10 @@ class Image:
         for source, target in re.findall(r"^COPY (\w\S+) (\S+)$", final, re.M):
             self.write(target, (ROOT / source).read_text())
         pairs = " ".join(re.findall("^ENV (.*)", final, re.M)).replace("$PATH", os.defpath)
-        self.variables = dict(own.split("=", 1) for own in self.inside(pairs).split())
+        self.variables = dict(pair.split("=", 1) for pair in self.inside(pairs).split())
         self.variables.pop("NUMBA_CACHE_DIR", None)
         self.entrypoint, self.command = (
-            json.loads(own[1]) if (own := re.search(f"^{word} (.*)", final, re.M)) else []
+            json.loads(match[1]) if (match := re.search(f"^{word} (.*)", final, re.M)) else []
             for word in ("ENTRYPOINT", "CMD")
         )
 
@@ -105,13 +114,15 @@ class Pod:
         self.spec = spec.get("jobTemplate", {"spec": spec})["spec"]["template"]["spec"]
         (self.container,) = self.spec["containers"]
         self.image = image = Image(self.container["image"], root)
-        volumes = {own["name"]: own for own in self.spec["volumes"]}
+        volumes = {volume["name"]: volume for volume in self.spec["volumes"]}
         for mount in self.container["volumeMounts"]:
             if source := volumes[mount["name"]].get("configMap"):
                 for file, text in manifests["ConfigMap", source["name"]]["data"].items():
                     image.write(f"{mount['mountPath']}/{file}", image.inside(text))
-        own = {own["name"]: image.inside(own["value"]) for own in self.container["env"]}
-        self.variables = own | (variables or {})
+        declared = {
+            variable["name"]: image.inside(variable["value"]) for variable in self.container["env"]
+        }
+        self.variables = declared | (variables or {})
 
     def run(self, *words):
         """The pod's command to its end, or another one as `kubectl exec` would run it."""
@@ -124,7 +135,10 @@ class Pod:
         """Gives its first line. A server stays on loopback, and still asks for keys."""
         local = {"--host=0.0.0.0": "--host=127.0.0.1", "--port=8000": "--port=0"}
         local["--metrics-port=9000"] = "--metrics-port=0"
-        words = [*self.image.entrypoint, *(local.get(own, own) for own in self.container["args"])]
+        words = [
+            *self.image.entrypoint,
+            *(local.get(argument, argument) for argument in self.container["args"]),
+        ]
         options = self.image.process(words, self.variables | {"ABO_SERVE__OPEN_READS": "false"})
         with subprocess.Popen(**options, stdout=subprocess.PIPE) as self.process:
             try:

@@ -70,7 +70,10 @@ def ga4_events():
             "user_id": user,
             "user_pseudo_id": device,
             "ecommerce": {"transaction_id": order},
-            "items": [{"item_id": own, "item_name": f"The {own}", "quantity": 1} for own in ids],
+            "items": [
+                {"item_id": item_id, "item_name": f"The {item_id}", "quantity": 1}
+                for item_id in ids
+            ],
         }
 
     events = [

@@ -45,8 +45,8 @@ class FakeGoogle(grpc.GenericRpcHandler):
             self.calls.append(name)
             self.before.get(name, lambda context: None)(context)
             try:
-                if own := getattr(self, name, None):
-                    yield from own(request, context, call.method)
+                if handler := getattr(self, name, None):
+                    yield from handler(request, context, call.method)
                 else:
                     yield from self._pass_on(call.method, request)
             except grpc.RpcError as error:
@@ -100,7 +100,9 @@ class FakeGoogle(grpc.GenericRpcHandler):
 
     def ListClusters(self, request, context, method):
         parent = admin.ListClustersRequest.deserialize(request).parent
-        clusters = [own | {"name": f"{parent}/clusters/{n}"} for n, own in self.clusters.items()]
+        clusters = [
+            cluster | {"name": f"{parent}/clusters/{n}"} for n, cluster in self.clusters.items()
+        ]
         yield admin.ListClustersResponse.serialize(admin.ListClustersResponse(clusters=clusters))
 
     def PartialUpdateCluster(self, request, context, method):

@@ -87,5 +87,5 @@ def spark_submit(package, master):
     """The start of a command, and its variables. `package` is the folder of a pyspark."""
     loopback = ["spark.driver.host=127.0.0.1", "spark.driver.bindAddress=127.0.0.1"]
     command = [package / "bin/spark-submit", "--master", master]
-    command += [f"--conf={own}" for own in (*loopback, "spark.ui.enabled=false")]
+    command += [f"--conf={setting}" for setting in (*loopback, "spark.ui.enabled=false")]
     return command, {"SPARK_HOME": str(package), "SPARK_LOCAL_IP": "127.0.0.1"}

@@ -54,8 +54,8 @@ class StoreSuite:
 
     def test_one_of_many_simultaneous_swaps_wins(self, connect, store):
         def swap(number):
-            with connect() as own:
-                return own.swap_control("shop", 1, bytes([number]))
+            with connect() as connection:
+                return connection.swap_control("shop", 1, bytes([number]))
 
         with ThreadPoolExecutor(8) as pool:
             won = list(pool.map(swap, range(8)))

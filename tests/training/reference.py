@@ -47,13 +47,13 @@ class Reference:
         for (shopper, age), visit in self.visits.items():
             times = sorted({time for time, _, _ in visit})
             for item in {item for _, item, event in visit if event in sources}:
-                start = min(t for t, own, event in visit if own == item and event in sources)
-                for other, event in {(own, event) for _, own, event in visit if event in targets}:
-                    moments = [t for t, own, kind in visit if (own, kind) == (other, event)]
+                start = min(t for t, seen, event in visit if seen == item and event in sources)
+                for other, event in {(seen, event) for _, seen, event in visit if event in targets}:
+                    moments = [t for t, seen, kind in visit if (seen, kind) == (other, event)]
                     steps = max(1, abs(times.index(min(moments)) - times.index(start)))
                     weight = 0.5 ** (age / half_life_days) * WEIGHTS[event]
                     weight *= 1 if max(moments) >= start else backward
-                    weight /= len({own for _, own, _ in visit}) ** extra["length_damping"]
+                    weight /= len({seen for _, seen, _ in visit}) ** extra["length_damping"]
                     if weight:
                         scores[item, other] += weight / steps ** extra["closeness"]
                         shoppers[item, other].add(shopper)
@@ -61,8 +61,8 @@ class Reference:
 
     def _supported(self, scores, shoppers, min_support, popularity_damping):
         def score(item, other):
-            own, theirs = self.department(item), self.department(other)
-            needed = max(min_support, 2 if own and theirs and own != theirs else 1)
+            ours, theirs = self.department(item), self.department(other)
+            needed = max(min_support, 2 if ours and theirs and ours != theirs else 1)
             if len(shoppers[item, other]) >= needed:
                 return scores[item, other] / self.events[other] ** popularity_damping
             return None
@@ -103,9 +103,9 @@ class Reference:
             if not family or family != self.field(other, "family_id"):
                 return None
             stocked = {
-                self.field(own, "size")
-                for own in self.catalog
-                if self.field(own, "family_id") == family
+                self.field(member, "size")
+                for member in self.catalog
+                if self.field(member, "family_id") == family
             }
             sizes = [size for size in ("s", "m", "l", "xl", None) if size in stocked]
             steps = abs(

@@ -33,9 +33,9 @@ def plain_figures(placement, lists, train, test):
     """{metric: [its mean in each visit]}"""
     figures = defaultdict(list)
     for visit in test.visits.values():
-        first = {item: min(t for t, own, _ in visit if own == item) for _, item, _ in visit}
+        first = {item: min(t for t, seen, _ in visit if seen == item) for _, item, _ in visit}
         bought = {item for _, item, event in visit if event == "purchase"}
-        own = defaultdict(list)
+        of_visit = defaultdict(list)
         for item in first:
             answers = {other for other in first if other != item and first[other] >= first[item]}
             if placement == "alternatives":
@@ -53,15 +53,15 @@ def plain_figures(placement, lists, train, test):
                 ("ndcg_revenue", {o: test.field(o, "price") or 0 for o in answers & bought}),
             ):
                 if ideal := dcg(sorted(gain.values(), reverse=True)):
-                    own[name].append(dcg([gain.get(other, 0) for other in shown]) / ideal)
+                    of_visit[name].append(dcg([gain.get(other, 0) for other in shown]) / ideal)
             ranks = [rank for rank, other in enumerate(shown, 1) if other in answers]
-            own["recall"].append(len(ranks) / len(answers))
-            own["mrr"].append(1 / ranks[0] if ranks else 0)
-            own["map"].append(sum(n / rank for n, rank in enumerate(ranks, 1)) / len(answers))
+            of_visit["recall"].append(len(ranks) / len(answers))
+            of_visit["mrr"].append(1 / ranks[0] if ranks else 0)
+            of_visit["map"].append(sum(n / rank for n, rank in enumerate(ranks, 1)) / len(answers))
             events = train.events[item]
             segment = "head" if events > 5 else "long_tail" if events else "never_seen"
-            own[f"ndcg_{segment}"].append(own["ndcg"][-1])
-        for name, values in own.items():
+            of_visit[f"ndcg_{segment}"].append(of_visit["ndcg"][-1])
+        for name, values in of_visit.items():
             figures[name].append(statistics.mean(values))
     return figures
 
@@ -76,7 +76,7 @@ def test_figures_equal_a_plain_scoring_of_a_build_that_never_saw_the_test_days(
     assert evaluation.first_test_day == CUT.date()
     assert len(evaluation.placements) == 3
     for found in evaluation.placements:
-        scores = {own.name: own for own in found.scores}
+        scores = {score.name: score for score in found.scores}
         assert {"plain counts", "most popular"} < scores.keys()
         for name, what in (
             ("ensemble", {"placement": found.placement}),
@@ -98,7 +98,7 @@ def test_figures_equal_a_plain_scoring_of_a_build_that_never_saw_the_test_days(
 
 
 def test_best_sellers_cover_little_and_lean_to_the_popular(evaluation):
-    scores = {own.name: own for own in evaluation.placements[0].scores}
+    scores = {score.name: score for score in evaluation.placements[0].scores}
     assert scores["most popular"].coverage < 0.07 < 0.5 < scores["ensemble"].coverage
     assert scores["most popular"].popularity_bias > 2 * scores["ensemble"].popularity_bias
 

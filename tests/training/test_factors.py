@@ -32,12 +32,12 @@ def plain_loss(products, contexts, items, triples, penalties):
     for place, other in triples:
         earlier = items[:place][::-1][:CONTEXT_LENGTH]
         weights = DECAY ** np.arange(len(earlier))
-        shopper = weights @ [contexts[rows(own)].sum(0) for own in earlier] / weights.sum()
+        shopper = weights @ [contexts[rows(item)].sum(0) for item in earlier] / weights.sum()
         shopper[-1] = 1
         better, worse = products[rows(items[place])], products[rows(other)]
         loss += np.log1p(np.exp(-shopper @ (better.sum(0) - worse.sum(0))))
         loss += penalties[0] / 2 * ((better**2).sum() + (worse**2).sum())
-    return loss + penalties[1] / 2 * sum((contexts[rows(own)] ** 2).sum() for own in items[:-1])
+    return loss + penalties[1] / 2 * sum((contexts[rows(item)] ** 2).sum() for item in items[:-1])
 
 
 @pytest.mark.parametrize("length", [2, 7, 35])
@@ -45,13 +45,13 @@ def test_gradients_match_finite_differences(length):
     rng, penalties = np.random.default_rng(length), (0.03, 0.07)
     tables, items = rng.normal(0, 0.5, (2, SIZE + 4, FACTORS)), rng.integers(SIZE, size=length)
     triples = [(place, rng.integers(SIZE)) for place in range(1, length) for _ in range(2)]
-    own, moved = bpr.Scratch.of(FACTORS, np.float64), tables.copy()
-    own.items[:length], own.triples[: len(triples)] = items, triples
+    scratch, moved = bpr.Scratch.of(FACTORS, np.float64), tables.copy()
+    scratch.items[:length], scratch.triples[: len(triples)] = items, triples
     # With sums this large, Adagrad takes a plain step of 1e-7.
     sides = (bpr.Side(table, np.full(SIZE + 4, 1e14)) for table in moved)
-    bpr.form_shoppers(moved[1], ROWS, length - 1, DECAY, own)
+    bpr.form_shoppers(moved[1], ROWS, length - 1, DECAY, scratch)
     steps = bpr.Steps(1.0, DECAY, *penalties, 1, 1.0)
-    bpr.learn_triples(*sides, ROWS, length, len(triples), steps, own)
+    bpr.learn_triples(*sides, ROWS, length, len(triples), steps, scratch)
 
     numeric = np.zeros_like(tables)
     for at in np.ndindex(tables.shape):
@@ -65,8 +65,12 @@ def test_gradients_match_finite_differences(length):
 
 def drawn_triples(kinds=(0, 0), tries=1, near_share=1.0):
     """For a history of the first products. Product 1 co-occurs with 10; even ones are akin."""
-    own, state, found = bpr.Scratch.of(FACTORS), np.array([7], np.uint64), []
-    own.items[: len(kinds)], own.kinds[: len(kinds)], own.shoppers[:] = range(len(kinds)), kinds, 1
+    scratch, state, found = bpr.Scratch.of(FACTORS), np.array([7], np.uint64), []
+    scratch.items[: len(kinds)], scratch.kinds[: len(kinds)], scratch.shoppers[:] = (
+        range(len(kinds)),
+        kinds,
+        1,
+    )
     table = np.zeros((SIZE + 4, FACTORS), np.float32)
     table[:SIZE, 0] = range(SIZE)
     taxonomy = frozen(np.tile(np.arange(SIZE)[:, None] % 2, 4), np.int32)
@@ -74,8 +78,8 @@ def drawn_triples(kinds=(0, 0), tries=1, near_share=1.0):
     negatives = bpr.Negatives(frozen(np.arange(SIZE, dtype=np.int32)), taxonomy, *close)
     steps = bpr.Steps(1.0, DECAY, 0.0, 0.0, tries, near_share)
     for _ in range(1000):
-        count = bpr.choose_triples(table, ROWS, negatives, len(kinds), steps, state, own)
-        found += own.triples[:count].tolist()
+        count = bpr.choose_triples(table, ROWS, negatives, len(kinds), steps, state, scratch)
+        found += scratch.triples[:count].tolist()
     return np.array(found)
 
 
@@ -88,7 +92,12 @@ def test_negatives_are_unseen_not_co_occurring_far_away_and_high_scoring():
 
 def test_each_kind_of_event_is_preferred_to_the_next_weaker():
     triples = drawn_triples(kinds=(0, 1, 2, 3, 0))
-    assert {tuple(own) for own in triples if own[1] < 5} == {(1, 0), (1, 4), (2, 1), (3, 2)}
+    assert {tuple(triple) for triple in triples if triple[1] < 5} == {
+        (1, 0),
+        (1, 4),
+        (2, 1),
+        (3, 2),
+    }
 
 
 def aisles(days=12, seed=0):
@@ -100,8 +109,8 @@ def aisles(days=12, seed=0):
         for n in range(13)
     }
 
-    def basket(*own):
-        return [f"a{aisle}-{rng.randrange(12)}" for aisle in own]
+    def basket(*aisles):
+        return [f"a{aisle}-{rng.randrange(12)}" for aisle in aisles]
 
     events = []
     for day in range(days):
@@ -119,7 +128,7 @@ def built(tmp_path_factory):
 
 
 def aisles_in(lists, aisle):
-    return {other[:2] for item, own in lists.items() if item[:2] == aisle for other in own}
+    return {other[:2] for item, others in lists.items() if item[:2] == aisle for other in others}
 
 
 def test_substitutes_stay_near_and_reach_products_that_nobody_has_seen(built):
@@ -140,8 +149,8 @@ def test_a_session_draws_on_the_towers(built, tmp_path):
     only = {"sessions": {"list_weight": 0, "neighbour_weight": 0, "repeat_weight": 0}}
     abo.build(*aisles(), home=tmp_path, config=FORCED | only)
     items = abo.recommend_for_session(["a2-1", "a2-2"], limit=8, home=tmp_path)["items"]
-    assert {own["source"] for own in items} == {"session_factors"}
-    assert {own["item_id"][:2] for own in items} <= {"a2", "a3"}
+    assert {item["source"] for item in items} == {"session_factors"}
+    assert {item["item_id"][:2] for item in items} <= {"a2", "a3"}
 
 
 def test_the_index_finds_what_a_full_scan_does(tmp_path):
@@ -163,9 +172,9 @@ def folds(monkeypatch):
     """For every model that is trained: the epochs before, those added, and its examples."""
     calls, trained = [], training.Embeddings.trained
 
-    def noted(own, training_set, epochs, *rest):
-        calls.append((own.epochs, epochs, len(training_set.examples.histories.items)))
-        return trained(own, training_set, epochs, *rest)
+    def noted(embeddings, training_set, epochs, *rest):
+        calls.append((embeddings.epochs, epochs, len(training_set.examples.histories.items)))
+        return trained(embeddings, training_set, epochs, *rest)
 
     monkeypatch.setattr(training.Embeddings, "trained", noted)
     return calls
@@ -193,14 +202,16 @@ def test_a_daily_run_continues_the_best_three(tmp_path, folds):
 def test_no_model_continues_embeddings_that_have_seen_later_days(tmp_path, monkeypatch):
     seen, carried_to, trained = {}, training.Embeddings.carried_to, training.Embeddings.trained
 
-    def noting(own, training_set, *rest):
-        done = trained(own, training_set, *rest)
+    def noting(embeddings, training_set, *rest):
+        done = trained(embeddings, training_set, *rest)
         seen[done.products.tobytes()] = len(training_set.examples.histories.items)
         return done
 
-    def checking(own, training_set):
-        growth.append(len(training_set.examples.histories.items) - seen[own.products.tobytes()])
-        return carried_to(own, training_set)
+    def checking(embeddings, training_set):
+        growth.append(
+            len(training_set.examples.histories.items) - seen[embeddings.products.tobytes()]
+        )
+        return carried_to(embeddings, training_set)
 
     growth = []
     monkeypatch.setattr(training.Embeddings, "trained", noting)
@@ -237,7 +248,7 @@ def test_a_killed_search_resumes_from_its_checkpoint(tmp_path, folds, monkeypatc
 
 def test_lock_free_training_learns_as_much(built, tmp_path):
     shared = abo.train(*aisles(), home=tmp_path, config=FORCED | {"factors": {"lock_free": True}})
-    scores = (own.summary.factors["factors"].map_at_10 for own in (shared, built[1]))
+    scores = (build.summary.factors["factors"].map_at_10 for build in (shared, built[1]))
     assert next(scores) > 0.7 * next(scores)
 
 
@@ -252,12 +263,14 @@ def test_a_trial_decides_whether_they_are_used(tmp_path, monkeypatch, lift, used
 
 def test_facets_keep_a_session_to_the_viewed_products_kind(tmp_path):
     colours = {"a": "Red", "b": "blue", "c": "RED", "d": "red", "e": None, "f": "green"}
-    catalog = catalog_of(**{k: {"colour": own, "category": "X"} for k, own in colours.items()})
+    catalog = catalog_of(
+        **{k: {"colour": colour, "category": "X"} for k, colour in colours.items()}
+    )
     abo.build(visits_of("a b c e", "a b f", "d"), catalog, home=tmp_path)
 
     def shown(*clicks):
         answer = abo.recommend_for_session(clicks, facets=["colour", "brand"], home=tmp_path)
-        return {own["item_id"] for own in answer["items"]}
+        return {item["item_id"] for item in answer["items"]}
 
     assert (shown("b", "a"), shown("f"), shown("e")) == ({"c", "d"}, set(), set("abcdf"))
     with pytest.raises(abo.InputError, match="facet 'weight'"):

@@ -24,7 +24,7 @@ def sparse_shop(follows):
     )
     groups = [group["item_id"].to_list() for group in catalog.partition_by(follows)]
     baskets = [[rng.sample(rng.choice(groups), 2) for _ in range(200)] for _ in range(8)]
-    return [visits_of(*own, day=day) for day, own in enumerate(baskets)], catalog
+    return [visits_of(*day_baskets, day=day) for day, day_baskets in enumerate(baskets)], catalog
 
 
 @pytest.mark.parametrize(("follows", "other"), [("brand", "creator"), ("creator", "brand")])
@@ -50,7 +50,9 @@ def test_configured_weights_switch_the_reranker_off(tmp_path):
 
 def test_no_reranker_where_no_model_ever_guesses_right(tmp_path):
     fresh = [[(f"a{day}.{n}", f"b{day}.{n}") for n in range(500)] for day in range(8)]
-    built = abo.train([visits_of(*own, day=day) for day, own in enumerate(fresh)], home=tmp_path)
+    built = abo.train(
+        [visits_of(*day_baskets, day=day) for day, day_baskets in enumerate(fresh)], home=tmp_path
+    )
     assert built.summary.ranking["also_viewed"] == "weights learnt from 2,000 visits"
 
 

@@ -42,11 +42,11 @@ def test_rules_hold_in_every_list_and_lists_are_as_full_as_they_allow(tmp_path, 
         category = shop.field(item, "category")
         shelf = {other for other in allowed if category in (None, shop.field(other, "category"))}
         for placement, choice in (("also_viewed", allowed), ("alternatives", shelf)):
-            own = lists[placement].get(item, {})
-            assert own.keys() <= choice
+            scored = lists[placement].get(item, {})
+            assert scored.keys() <= choice
             near = {other for other in choice if department(other) in (None, department(item))}
-            assert len(own) >= min(21, len(near if department(item) else choice))
-            assert list(own.values()) == sorted(own.values(), reverse=True)
+            assert len(scored) >= min(21, len(near if department(item) else choice))
+            assert list(scored.values()) == sorted(scored.values(), reverse=True)
         basket = lists["bought_together"].get(item, {})
         assert basket.keys() <= allowed
         assert len({family(other) for other in (item, *basket)}) == len(basket) + 1
@@ -65,8 +65,8 @@ def test_configured_weights_give_the_weighted_sum_of_shares(tmp_path):
         parts = {}
         for name, weight in weights.items():
             power = MODELS[name]().sharpness
-            own = {key: value**power for key, value in alone[name].get(item, {}).items()}
-            parts[name] = weight * own.get(other, 0) / (sum(own.values()) or 1)
+            powered = {key: value**power for key, value in alone[name].get(item, {}).items()}
+            parts[name] = weight * powered.get(other, 0) / (sum(powered.values()) or 1)
         assert score == pytest.approx(sum(parts.values()), 2e-3)
         assert parts[source] == pytest.approx(max(parts.values()), 2e-3)
 

@@ -43,8 +43,8 @@ def text_bytes(texts: pl.Series) -> tuple[Array, Array]:
     """Text `i` is `data[bounds[i] : bounds[i + 1]]`, in UTF-8."""
     column = texts.rechunk().to_arrow(compat_level=pl.CompatLevel.oldest())
     _, bounds, data = column.buffers()
-    own = np.frombuffer(bounds, np.int64)[column.offset : column.offset + len(texts) + 1]
-    return frozen(own), frozen(np.frombuffer(data or b"", np.uint8))
+    offsets = np.frombuffer(bounds, np.int64)[column.offset : column.offset + len(texts) + 1]
+    return frozen(offsets), frozen(np.frombuffer(data or b"", np.uint8))
 
 
 def rows_of(keys: Array | pl.Series, size: int) -> Array:

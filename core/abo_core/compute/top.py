@@ -81,12 +81,12 @@ def best_lists(
     For each of its rows the kernel calls `keep_best`. Each thread has its own scratch arrays,
     which the kernel leaves ready for its next call. `names` turns its numbers into items.
     """
-    own = per_thread(scratch)
+    thread_scratch = per_thread(scratch)
 
     def work(start: int, stop: int) -> tuple[Array, Array, Array]:
         best = np.empty((stop - start, k), np.int64)
         counts = np.zeros(stop - start, np.int32)
-        fill(start, best, counts, *arguments, *own())
+        fill(start, best, counts, *arguments, *thread_scratch())
         numbers, scores = np.empty(counts.sum(), np.int32), np.empty(counts.sum(), np.float32)
         _unpack(best, counts, _NO_NAMES if names is None else frozen(names), numbers, scores)
         return counts, numbers, scores

@@ -36,20 +36,20 @@ class KafkaQueue(Queue):
         deliveries: list[Future[Any]] = [Future() for _ in messages]
         try:
             for message, delivery in zip(messages, deliveries, strict=True):
-                report = lambda error, _, own=delivery: own.set_result(error)  # noqa: E731
+                report = lambda error, _, future=delivery: future.set_result(error)  # noqa: E731
                 self._producer.produce(self._topic, message, on_delivery=report)
         except BufferError:
             raise QueueFullError("the queue is full: Kafka is down or behind") from None
         except KafkaException as error:
             raise LiveError(f"Kafka: {error.args[0].str()}") from None
-        if errors := [own for delivery in deliveries if (own := delivery.result())]:
+        if errors := [failure for delivery in deliveries if (failure := delivery.result())]:
             raise LiveError(f"Kafka: {errors[0].str()}")
         self._backlog += len(messages)
 
     def receive(self, seconds: float) -> list[bytes]:
         found = self._consumer.consume(MESSAGES_PER_READ, seconds)
         values = [message.value() or b"" for message in found if not message.error()]
-        errors = [own for message in found if (own := message.error())]
+        errors = [failure for message in found if (failure := message.error())]
         if not values and errors and errors[0].code() != KafkaError.UNKNOWN_TOPIC_OR_PART:
             raise LiveError(f"Kafka: {errors[0].str()}")
         return values
@@ -104,8 +104,8 @@ class KafkaLog:
         numbers = self._consumer.list_topics(self._topic, timeout=5).topics[self._topic].partitions
         asked = {str(number): TopicPartition(self._topic, number) for number in numbers}
         return {
-            n: self._consumer.get_watermark_offsets(own, timeout=5) or (0, 0)
-            for n, own in asked.items()
+            n: self._consumer.get_watermark_offsets(partition, timeout=5) or (0, 0)
+            for n, partition in asked.items()
         }
 
     def unread(self) -> int:
@@ -114,8 +114,8 @@ class KafkaLog:
             self._consumer.committed(self._at(dict.fromkeys(spans, 0)), timeout=5) if spans else []
         )
         return sum(
-            high - max(low, own.offset)
-            for (low, high), own in zip(spans.values(), done, strict=True)
+            high - max(low, committed.offset)
+            for (low, high), committed in zip(spans.values(), done, strict=True)
         )
 
     def between(self, spans: Mapping[str, tuple[int, int]]) -> Iterator[bytes]:

@@ -36,7 +36,7 @@ def create_key(store: Store, retailer: str, name: str, role: Role, user_key: byt
     key = f"abo_{secrets.token_urlsafe(32)}"
 
     def add(access: Access) -> None:
-        if any(own.name == name for own in access.keys.values()):
+        if any(entry.name == name for entry in access.keys.values()):
             raise InputError(f"there is a key named {name!r} already")
         access.user_key = user_key.hex()
         access.keys[secret_hash(key)] = ApiKey(name=name, role=role, created_at=datetime.now(UTC))
@@ -47,12 +47,12 @@ def create_key(store: Store, retailer: str, name: str, role: Role, user_key: byt
 
 def share_user_key(store: Store, retailer: str, user_key: bytes) -> None:
     if Access.read(store, retailer).user_key != user_key.hex():
-        Access.update(store, retailer, lambda own: setattr(own, "user_key", user_key.hex()))
+        Access.update(store, retailer, lambda access: setattr(access, "user_key", user_key.hex()))
 
 
 def revoke_key(store: Store, retailer: str, name: str) -> None:
     def remove(access: Access) -> None:
-        kept = {hashed: own for hashed, own in access.keys.items() if own.name != name}
+        kept = {hashed: entry for hashed, entry in access.keys.items() if entry.name != name}
         if kept == access.keys:
             raise InputError(f"there is no key named {name!r}")
         access.keys = kept

@@ -39,10 +39,10 @@ def archive_files(home: Home) -> list[Path]:
 
 def files_of_day(day: Path) -> list[Path]:
     files, replaced = children(day), set[str]()
-    for own in files:
-        if own.suffix == REPLACED:
+    for file in files:
+        if file.suffix == REPLACED:
             try:
-                replaced.update(own.read_text().split())
+                replaced.update(file.read_text().split())
             except FileNotFoundError:  # removed just now, with the files that it names
                 return files_of_day(day)
-    return [own for own in files if own.suffix != REPLACED and own.name not in replaced]
+    return [file for file in files if file.suffix != REPLACED and file.name not in replaced]

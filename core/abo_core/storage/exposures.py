@@ -61,8 +61,8 @@ def store_design(home: Home, experiment: Experiment) -> None:
 
 def stored_designs(home: Home) -> dict[str, Experiment]:
     files = (folder / _DESIGN for folder in children(home.experiments))
-    designs = (Experiment.model_validate_json(own.read_bytes()) for own in files if own.exists())
-    return {own.name: own for own in designs}
+    designs = (Experiment.model_validate_json(file.read_bytes()) for file in files if file.exists())
+    return {design.name: design for design in designs}
 
 
 def forget_visitors(home: Home, hashes: Sequence[int]) -> None:

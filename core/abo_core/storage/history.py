@@ -23,5 +23,5 @@ class History(Document):
     entries: list[Published] = []
 
     def add(self, entry: Published) -> None:
-        others = [own for own in self.entries if own.generation != entry.generation]
+        others = [other for other in self.entries if other.generation != entry.generation]
         self.entries = [*others, entry][-MOST_ENTRIES:]

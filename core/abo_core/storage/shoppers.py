@@ -64,7 +64,7 @@ def has_any_key(root: Path) -> bool:
 
 def forgotten_shoppers(home: Home) -> list[int]:
     hashes = [int(tombstone.name, 16) for tombstone in _tombstones(home)]
-    return [own ^ ids for own in hashes for ids in (USERS, SESSIONS)]
+    return [hashed ^ ids for hashed in hashes for ids in (USERS, SESSIONS)]
 
 
 def add_tombstone(home: Home, user_id: str) -> None:

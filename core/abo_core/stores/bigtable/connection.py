@@ -133,9 +133,13 @@ class Connection:
             rest = [entry for index, entry in enumerate(request.entries) if index not in done]
             request.ClearField("entries")
             request.entries.extend(rest)
-            failures = [(own.status.code, own.status.message) for own in entries if own.status.code]
+            failures = [
+                (entry.status.code, entry.status.message) for entry in entries if entry.status.code
+            ]
             unanswered = _CODE.UNAVAILABLE.value[0], "no answer"
-            code, why = min(failures, key=lambda own: own[0] in _PASSING, default=unanswered)
+            code, why = min(
+                failures, key=lambda failure: failure[0] in _PASSING, default=unanswered
+            )
             raise CallError(f"{self._table}: {len(rest):,} rows were not written: {why}", code)
 
         self._retrying(attempt, WRITE_SECONDS)
@@ -143,7 +147,7 @@ class Connection:
     def swap(self, request: Any) -> bool:
         """Whether the predicate matched. Never repeated, as a lost answer may have been a yes."""
         return self._call(
-            self._swap, request, READ_SECONDS, lambda own: bool(own.predicate_matched)
+            self._swap, request, READ_SECONDS, lambda response: bool(response.predicate_matched)
         )
 
     def close(self) -> None:
