@@ -23,11 +23,11 @@ def test_jeans_are_not_bought_together_with_themselves(real_data, tmp_path):
     families = dict(catalog.select("item_id", "family_id").iter_rows())
     rows = abo.export(home=tmp_path, placement="bought_together").select(
         "item_id",
-        own=pl.col("item_id").replace_strict(families),
+        family=pl.col("item_id").replace_strict(families),
         other=pl.col("recommended_id").replace_strict(families),
     )
     assert rows.height > 100_000
-    assert (rows["own"] != rows["other"]).all()
+    assert (rows["family"] != rows["other"]).all()
     assert not rows.is_duplicated().any()
     lists = abo.export(home=tmp_path, fields=["category"])
     assert (lists["item_id"].value_counts()["count"] == 21).sum() == catalog.height
