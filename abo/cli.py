@@ -33,7 +33,7 @@ app.add_typer(keys.keys, name="keys")
 
 
 def _option_before_each_file(words: list[str]) -> list[str]:
-    """A shell turns `--events orders_*.csv` into one option and several files."""
+    """Repeat the option before each file that a shell expands `--events orders_*.csv` into."""
     spelt: list[str] = []
     for word in words:
         follows_a_file = spelt[1:] and spelt[-2] in ("--events", "--catalog", "--offers")

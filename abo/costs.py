@@ -36,7 +36,10 @@ _PRODUCTS, _AT_ONCE, _MEAN_VISIT = 50_000, 500, 6
 
 
 def made_up_events(seed: int) -> Iterator[dict[str, str]]:
-    """Visits of six events on average, hundreds at once, among popular and nearby products."""
+    """Yield synthetic events for popular and nearby products.
+
+    Visits have six events on average, and hundreds are under way at once.
+    """
     rng = random.Random(seed)
     popularity = list(accumulate(1 / n for n in range(10, _PRODUCTS + 10)))
     visits = [("", 0)] * _AT_ONCE

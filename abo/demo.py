@@ -44,7 +44,7 @@ def run_demo(
 
 @contextmanager
 def _live_layer(home: Path, where: Where) -> Iterator[str]:
-    """Points `where` at a new Redis, starts a worker on it, and gives an API key."""
+    """Point `where` at a new Redis, start a worker on it, and yield an API key."""
     with local_redis(home / "redis") as (url, _):
         where["overrides"] = {"live.redis": url, "live.kafka": ""}
         lookup_redis(settings_for(where).live)  # a missing extra fails here

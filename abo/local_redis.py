@@ -13,7 +13,7 @@ from abo_core.errors import AboError
 
 @contextmanager
 def local_redis(folder: Path, port: int = 0) -> Iterator[tuple[str, subprocess.Popen[bytes]]]:
-    """Its URL and its process. It syncs every write before it answers."""
+    """Start Redis and yield its URL and process. It syncs every write before it answers."""
     if not (program := shutil.which("redis-server") or shutil.which("valkey-server")):
         raise AboError("no redis-server found: install it, as with apt-get install redis-server")
     with socket.create_server(("127.0.0.1", port)) as free:

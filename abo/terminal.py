@@ -31,14 +31,14 @@ _PLURALS = {"view": "views", "search": "searches", "cart": "carts", "purchase": 
 
 
 def say(line: str = "", *, error: bool = False) -> None:
-    """Ids and titles come from users' files, and must not be able to steer the terminal."""
+    """Print a line safely: ids and titles from users' files must not control the terminal."""
     shown = "".join(character if character.isprintable() else " " for character in line)
     print(shown, file=sys.stderr if error else sys.stdout, flush=True)
 
 
 @contextmanager
 def progress() -> Iterator[Progress]:
-    """A bar on a terminal; in a scheduler's log, a line now and then."""
+    """Show progress as a bar on a terminal, or as an occasional line in a scheduler's log."""
     if sys.stderr.isatty():
         from rich import progress as bars
         from rich.console import Console
@@ -68,7 +68,7 @@ def progress() -> Iterator[Progress]:
 
 
 def print_table(rows: Sequence[Sequence[str]], align: str, indent: str = "  ") -> None:
-    """`align` has a < or > for each column."""
+    """Print rows as a table. `align` has a < or > for each column."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
         cells = (

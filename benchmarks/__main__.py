@@ -114,7 +114,7 @@ def lookups() -> None:
 
 
 def bigtable() -> None:
-    """In a process of its own, which finds the emulator through its variables."""
+    """Run the Bigtable benchmark in a new process, which finds the emulator by its variables."""
     subprocess.run([sys.executable, "-m", "benchmarks.bigtable"], check=True, cwd=ROOT)
 
 

@@ -37,14 +37,14 @@ def emulator() -> Iterator[Service]:
 
 
 def cpu_seconds(process: int) -> float:
-    """Of all its threads, in finer steps than its `stat` file has."""
+    """Return the CPU time of all the process's threads, more precisely than its `stat` file."""
     threads = Path(f"/proc/{process}/task").iterdir()
     return sum(int((thread / "schedstat").read_text().split()[0]) for thread in threads) / 1e9
 
 
 @contextmanager
 def monitored(service: Service) -> Iterator[list[tuple[float, float, int]]]:
-    """Cloud Monitoring, reporting the emulator's own use of one core."""
+    """Run a fake Cloud Monitoring that reports the emulator's use of one core."""
     done, readings = threading.Event(), []
 
     def sample() -> None:
@@ -66,7 +66,7 @@ def monitored(service: Service) -> Iterator[list[tuple[float, float, int]]]:
 
 @contextmanager
 def failing_entries(service: Service) -> Iterator[None]:
-    """For the loads that start inside."""
+    """Make a few write entries fail, for the loads that start inside the block."""
     with FakeGoogle(service.variables["BIGTABLE_EMULATOR_HOST"]) as google:
         google.entry_code = lambda entry: UNAVAILABLE * (random.random() < 0.001)
         os.environ["BIGTABLE_EMULATOR_HOST"] = google.address
@@ -82,7 +82,7 @@ def start_load(home: Path, controller: str = "off") -> subprocess.Popen[bytes]:
 
 
 def measured(load: subprocess.Popen[bytes]) -> list[float]:
-    """Rows, seconds and CPU seconds."""
+    """Wait for a load, and return its rows, seconds and CPU seconds."""
     output, _ = load.communicate()
     if load.returncode:
         sys.exit("the load failed")
@@ -111,7 +111,7 @@ def looking_up(address: Address, ids: list[str]) -> Iterator[Trial]:
 
 @contextmanager
 def serving(home: Path) -> Iterator[tuple[Service, Address, list[str]]]:
-    """With one generation live and no cache, so that every lookup reaches the emulator."""
+    """Serve one live generation without a cache, so that every lookup reaches the emulator."""
     settings = Settings(home=home, store=STORE, serve={"port": 0, "workers": 1, "cache_mb": 0})
     with emulator() as service:
         measured(start_load(home))

@@ -66,7 +66,7 @@ def scratch() -> Iterator[Path]:
 
 
 def prepared_shop(events: Source, catalog: Source | None) -> Shop:
-    """What the models read, in memory."""
+    """Return the prepared data that the models read, in memory."""
     with scratch() as home:
         settings = Settings.model_validate({"home": home, "engine": {"partitions": 1}})
         inputs = Inputs.open(events, catalog)
@@ -76,7 +76,7 @@ def prepared_shop(events: Source, catalog: Source | None) -> Shop:
 
 
 def timed(work: Callable[[], T], repeats: int = 1) -> tuple[float, T]:
-    """The fastest of the repeats."""
+    """Return the seconds of the fastest repeat, and the work's result."""
     seconds = []
     for _ in range(repeats):
         start = time.perf_counter()
@@ -86,7 +86,7 @@ def timed(work: Callable[[], T], repeats: int = 1) -> tuple[float, T]:
 
 
 def run_module(module: str, *arguments: Any) -> tuple[float, float]:
-    """Seconds and peak resident gigabytes of a new Python process."""
+    """Run a module in a new Python process, and return its seconds and peak resident gigabytes."""
     # A small parent in between, because a child's peak starts at its parent's size.
     measure = (
         "import resource, subprocess, sys, time; start = time.perf_counter(); "
@@ -102,7 +102,7 @@ def run_module(module: str, *arguments: Any) -> tuple[float, float]:
 
 
 def print_table(title: str, rows: Sequence[Sequence[object]]) -> None:
-    """As Markdown."""
+    """Print a table as Markdown."""
     header, *body = rows
     print(f"\n{title}\n")
     for row in (header, ["---"] * len(header), *body):

@@ -41,7 +41,7 @@ def courses(files: Files, *days_back: int) -> Iterator[TrainingSet]:
 
 
 def best_of_implicit(training_set: TrainingSet) -> tuple[float, float]:
-    """Its best score over a grid, and the seconds that this one model took to get there."""
+    """Return implicit's best score over a grid, and the seconds that model took to reach it."""
     from implicit.cpu.bpr import BayesianPersonalizedRanking
     from scipy.sparse import csr_matrix
 
@@ -91,7 +91,7 @@ def bpr() -> None:
 
 
 def _seconds_to(target: float, training_set: TrainingSet, threads: int) -> str:
-    """With the usual hyperparameters, scoring included."""
+    """Time training to the target score with the default hyperparameters, scoring included."""
     Embeddings.new(default_hyperparameters(training_set), training_set).trained(
         training_set, 0
     )  # loads the kernels
@@ -123,7 +123,7 @@ def warm() -> None:
 
 
 def _unseen(today: TrainingSet, yesterday: TrainingSet) -> Examples:
-    """Today's held-out actions, apart from any that yesterday's models learnt from."""
+    """Return today's held-out actions, except those that yesterday's models learnt from."""
     known, examples = yesterday.examples.histories, today.examples
     learnt = {
         tuple(known.items[a:b].tolist())

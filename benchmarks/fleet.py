@@ -16,7 +16,10 @@ RETAILERS, LARGEST, SMALLEST, EVENTS = 1000, 50_000, 30, 10_000_000
 
 
 def write_fleet(folder: Path) -> None:
-    """Sizes follow a power law. Retailers of about one size share ids, but draw other sessions."""
+    """Write a fleet whose retailers' sizes follow a power law.
+
+    Retailers of about the same size share ids, but draw different sessions.
+    """
     power = math.log(LARGEST / SMALLEST, RETAILERS)
     sizes = [round(SMALLEST * (RETAILERS / rank) ** power) for rank in range(1, RETAILERS + 1)]
     sizes = [

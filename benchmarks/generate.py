@@ -62,7 +62,7 @@ class Shop:
 
 
 def generate(folder: Path, events: int, products: int, seed: int = 0, days: int = 42) -> None:
-    """Writes catalog.parquet and events/YYYY-MM-DD.parquet, replacing those of an earlier call."""
+    """Write catalog.parquet and events/YYYY-MM-DD.parquet, replacing those of an earlier call."""
     rng = np.random.default_rng(seed)
     shop = _make_shop(rng, products, days)
     daily = Path(folder) / "events"
@@ -78,12 +78,12 @@ def generate(folder: Path, events: int, products: int, seed: int = 0, days: int 
 
 
 def _zipf(rng: Generator, choices: int, size: int, flat: float = 1) -> Ints:
-    """Numbers below `choices`, each with a chance of about 1 / (number + flat)."""
+    """Draw numbers below `choices`, each with a chance of about 1 / (number + flat)."""
     return (flat * (1 + choices / flat) ** rng.random(size) - flat).astype(np.int64)
 
 
 def _runs(lengths: Ints) -> tuple[Ints, Ints]:
-    """For runs laid end to end: each element's run, and its place in that run."""
+    """Return each element's run and its position in that run, for runs laid end to end."""
     run = np.repeat(np.arange(len(lengths)), lengths)
     return run, np.arange(len(run)) - (np.cumsum(lengths) - lengths)[run]
 
@@ -136,7 +136,7 @@ def _department(category: Ints, categories: int) -> Ints:
 
 
 def _make_words(rng: Generator) -> pl.Series:
-    """Pronounceable words, the short ones first, as those are the common ones."""
+    """Return pronounceable words, the short ones first, as those are the common ones."""
     onsets = [*"bcdfghklmnprstvw", "br", "ch", "cl", "fl", "gr", "sh", "st", "tr"]
     syllables = ["".join(parts) for parts in product(onsets, "aeiou", ["", "", "n", "r", "l", "s"])]
     drawn = rng.choice([*syllables, *[""] * 300], (4 * VOCABULARY, 3))
@@ -232,7 +232,7 @@ def _browse(rng: Generator, shop: Shop, day: int, visit: Ints, place: Ints) -> I
 
 
 def _act(rng: Generator, lengths: Ints, visit: Ints, place: Ints) -> tuple[Ints, Ints]:
-    """Each row's event type, and the row that first showed its product."""
+    """Return each row's event type, and the row that first showed its product."""
     interest = rng.random(len(lengths))
     wanted = np.minimum(rng.geometric(0.5, len(lengths)), lengths // 3)
     carts, purchases = wanted * (interest < 0.3), wanted * (interest < 0.17)

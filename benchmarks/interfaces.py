@@ -48,7 +48,7 @@ def commands(folder: Path, item: str) -> Iterator[tuple[str, float]]:
 
 
 def routes(folder: Path, ids: list[str]) -> Iterator[tuple[str, float]]:
-    """The median of a few requests, each for other products."""
+    """Yield each route's median time over a few requests, each for different products."""
     rng, headers = random.Random(0), {"Authorization": f"Bearer {abo.create_key('x', home=folder)}"}
     client = build_opener(ProxyHandler({}), HTTPCookieProcessor(CookieJar()))
 

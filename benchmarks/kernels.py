@@ -28,7 +28,10 @@ THREADS = os.cpu_count() or 1
 
 
 def peers(rows: sp.csr_matrix) -> dict[str, Callable[[], Any]]:
-    """Each gives the K + 1 largest dot products of each row, its own among them."""
+    """Return the peers.
+
+    Each finds a row's K + 1 largest dot products, that with itself included.
+    """
     columns = rows.T.tocsr()
     doubles = columns.astype(np.float64)
     return {
@@ -69,7 +72,7 @@ def cooccurrence(files: Files) -> None:
 
 
 def text(files: Files) -> dict[str, float]:
-    """Our time includes tokenising and indexing."""
+    """Time text similarity beside the peers. abo's time includes tokenising and indexing."""
     catalog = pl.read_parquet(files.catalog or "", columns=["item_id", "title", "description"])
     shop = prepared_shop(files.events, catalog)
     products = shop.engine.collect(shop.products)
@@ -101,7 +104,7 @@ def _race(
 
 
 def _best_scores(rows: np.ndarray, scores: np.ndarray, size: int) -> np.ndarray:
-    """[product, rank]"""
+    """Return each product's K best scores, as an array indexed by [product, rank]."""
     rank = pl.col("score").rank("ordinal", descending=True).over("row") - 1
     best = pl.DataFrame({"row": rows, "score": scores}).with_columns(rank=rank)
     best = best.filter(pl.col("rank") < K)

@@ -37,7 +37,7 @@ class LiveShop:
         self._redis = connect(settings.live, timeout=60)
 
     def offer(self, rate: int) -> float:
-        """The seconds by which the workers were behind at the end."""
+        """Post events at this rate, and return the seconds that the workers lag at the end."""
         events, per_second = made_up_events(rate), rate // EVENTS_PER_MESSAGE
         requests = [
             post("events", list(islice(events, EVENTS_PER_MESSAGE)), self._key)
@@ -51,7 +51,7 @@ class LiveShop:
         return time.perf_counter() - start - SECONDS
 
     def delays(self, stop: threading.Event, seconds: list[float]) -> None:
-        """Time from posting two shoppers' views until one product's list holds the other."""
+        """Measure the time from posting two shoppers' views until one product lists the other."""
         for number in count():
             if stop.wait(0.1):
                 return

@@ -92,7 +92,7 @@ def run_trial(address: Address, ids: list[str], fields: str, rate: int, seconds:
 
 
 def highest_rate(trial_at: Callable[[int], Trial], first: int, p90: float) -> int:
-    """Prints each trial."""
+    """Search for the highest rate that the server sustains, printing each trial."""
     held, rate = 0, first
     while True:
         print(trial := trial_at(rate), flush=True)

@@ -32,7 +32,7 @@ def main() -> None:
 
 
 def measure(home: Path, day: Path, title: str) -> None:
-    """Each request is a session of the day, up to one of its clicks."""
+    """Measure latency. Each request is one of the day's sessions, up to one of its clicks."""
     settings = Settings.model_validate({"home": home, "serve": {"port": 0}})
     sessions = pl.read_parquet(day).group_by("session_id", maintain_order=True).agg("item_id")
     asked = [

@@ -50,7 +50,7 @@ def make_day(seed: int) -> Day:
 
 
 def shortest_load(day: Day, nodes: int, cost: float) -> float:
-    """Minutes, for a loader that knows the future and keeps the CPU at the limit."""
+    """Return the minutes a load takes if it knows the future and keeps the CPU at the limit."""
     shares = ((CPU_LIMIT - day.traffic[BEFORE:]) / cost).clip(0, 1)
     written = np.append(0, np.cumsum(shares * nodes * ROWS_PER_NODE * 60))
     return float(np.interp(ROWS, written, np.arange(len(written))))
@@ -59,7 +59,7 @@ def shortest_load(day: Day, nodes: int, cost: float) -> float:
 def simulate(
     controller: str, day: Day, nodes: int, workers: int, start: float, cost: float
 ) -> Outcome:
-    """The first minute runs at the starting rate, before any reading is looked at."""
+    """Simulate a load. Its first minute runs at the starting rate, before any reading is used."""
     highest = nodes * ROWS_PER_NODE
     throttle = Throttle(controller=controller, period=60, rate=start * highest, nodes=nodes)
     cpu, left = list(day.traffic[:BEFORE]), float(ROWS)
@@ -80,7 +80,7 @@ def simulate(
 
 
 def compare(nodes: int, workers: int, start: float, seeds: range) -> dict[str, float]:
-    """Means over the days and costs."""
+    """Compare the controllers, and return the means over the days and costs."""
     cases = list(product(map(make_day, seeds), COSTS))
     figures = {"shortest": fmean(shortest_load(day, nodes, cost) for day, cost in cases)}
     for name in ("paper", "predictive"):

@@ -34,7 +34,7 @@ def on_spark(inputs: Inputs, home: str, **engine: object) -> Iterator[tuple[Spar
 
 
 def cooccurrence(events: str, home: str) -> None:
-    """From raw events to the 21 best of each product, as `self_join` does."""
+    """Compute each product's 21 best co-occurrences from raw events, as `self_join` does."""
     inputs = Inputs.open(events, None)
     with on_spark(inputs, home) as (engine, settings):
         visits, cleaned = clean(reader := read_events(engine, inputs, settings))
@@ -47,7 +47,7 @@ def cooccurrence(events: str, home: str) -> None:
 
 
 def shuffles(events: str, catalog: str, home: str, partitions: str) -> None:
-    """A whole training, with the defaults of a large shop at any size."""
+    """Run a whole training, with the defaults of a large shop whatever the input's size."""
     from abo_training.jobs import train as pipeline
 
     pipeline.LARGE_PRODUCTS = 0

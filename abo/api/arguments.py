@@ -49,7 +49,7 @@ def one_shop(
 
 
 def as_id(given: object) -> str:
-    """A whole number becomes the text that it became in the input."""
+    """Return the id as text. A whole number is converted as it is in the input."""
     if isinstance(given, str):
         return str(given)
     if isinstance(given, Real) and not isinstance(given, bool) and given % 1 == 0:

@@ -83,7 +83,10 @@ def _train(
     force: bool | None,
     progress: Progress,
 ) -> Build | FleetBuild:
-    """A fleet's retailers are published as each is done, unless `force` is None."""
+    """Train a shop or a fleet.
+
+    A fleet's retailers are published as each is done, unless `force` is None.
+    """
     settings = settings_for(where, **chosen)
     from abo_core.storage.run_finder import run_to_follow
     from abo_training.fleet.folders import Given
@@ -109,7 +112,7 @@ def check(
     on_read: Callable[[Checked], None] = lambda found: None,
     **where: Unpack[Where],
 ) -> Checked:
-    """What the input holds, and which models would run. Nothing is written."""
+    """Report what the input holds and which models would run, without writing anything."""
     from abo_training.jobs import check as checking
 
     settings, inputs = one_shop(where, events, catalog, offers)

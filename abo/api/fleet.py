@@ -41,7 +41,7 @@ class FleetBuild:
 
 
 class FleetError(AboError):
-    """Some retailers failed or were held back. The others are done."""
+    """Some retailers failed or were held back, while the others finished."""
 
     def __init__(self, build: FleetBuild) -> None:
         self.build = build
@@ -66,7 +66,10 @@ class _Task:
 def build_fleet(
     fleet: Fleet, settings_of: SettingsOf, force: bool | None, progress: Progress
 ) -> FleetBuild:
-    """A retailer that outweighs a core's fair share is built first, with all of them."""
+    """Build every retailer of the fleet.
+
+    A retailer that costs more than one core's fair share is built first, using all cores.
+    """
     from abo_core.storage.run_finder import run_to_follow
     from abo_training.models import MODELS
 

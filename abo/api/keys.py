@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 def create_key(name: str, *, role: str = "write", **where: Unpack[Where]) -> str:
-    """A new API key. Only its hash is stored, so this is the one time that it is shown."""
+    """Create and return an API key. Only its hash is stored, so it cannot be shown again."""
     from abo_core.settings.home import Home
     from abo_core.storage import access
     from abo_core.storage.home_checks import require_own_home

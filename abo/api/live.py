@@ -35,7 +35,10 @@ def stream(
 
 
 def capacity(demand: Mapping[str, Any] | None = None, **where: Unpack[Where]) -> Capacity:
-    """What a demand takes, from costs that are measured now. Its fields are the options."""
+    """Estimate the resources for a demand, from costs that are measured now.
+
+    The keys of `demand` are the options of `abo capacity`.
+    """
     from abo.api.generations import status
     from abo_core.domain.sections import validate
     from abo_streaming.capacity import Demand, plan

@@ -93,7 +93,7 @@ def rerank_live(settings: Settings, force: bool = False, progress: Progress = si
 def experiment_report(
     name: str | None = None, events: Source | None = None, **where: Unpack[Where]
 ) -> Report:
-    """By default, of the live generation's experiment, from the archive of live events."""
+    """Report on an experiment: by default the live generation's, from the live event archive."""
     from abo_training.experiments.report import report
     from abo_training.fleet.folders import Given
     from abo_training.fleet.members import inputs_of_one

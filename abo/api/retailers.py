@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 
 def fleet_status(**where: Unpack[Where]) -> list[Status]:
-    """Of every retailer in the store."""
+    """Return the status of every retailer in the store."""
     from abo_core.storage import control
     from abo_core.stores import open_store
 
@@ -22,7 +22,10 @@ def fleet_status(**where: Unpack[Where]) -> list[Status]:
 
 
 def delete_retailer(name: str, **where: Unpack[Where]) -> None:
-    """Its generations, keys, rules, live state and folder. Safe to repeat after a failure."""
+    """Delete a retailer's generations, keys, rules, live state and folder.
+
+    It is safe to repeat after a failure.
+    """
     from abo_core.files import children, remove, write_file
     from abo_core.settings.home import Home
     from abo_core.storage import control

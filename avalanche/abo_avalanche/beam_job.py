@@ -54,7 +54,7 @@ def add_load(pipeline: beam.Pipeline, load: Load) -> None:
 
 
 class _Work(beam.DoFn):  # type: ignore[misc]
-    """Emits a count only for rows that were acknowledged, so nothing is left to flush."""
+    """A load step that counts only acknowledged rows, so it has nothing left to flush."""
 
     def __init__(self, load: Load) -> None:
         self._load = load
@@ -79,7 +79,7 @@ class _Work(beam.DoFn):  # type: ignore[misc]
 
 @lru_cache(maxsize=1)
 def _encoder(folder: Path, generation: int) -> Encoder:
-    """One for all of a process's threads, as it holds the run's ids."""
+    """Return the encoder, which a process's threads share because it holds the run's ids."""
     return Encoder(Run(folder))
 
 

@@ -15,7 +15,7 @@ _FLAGS_LOST, _FLAGS_GAINED = 0.9, 0.4
 
 
 def implausible_changes(old: Profile, new: Profile) -> list[str]:
-    """Return a phrase for each, which says what changed."""
+    """Return a phrase that describes each implausible change between the two profiles."""
     checks = _lost_columns, _lost_events, _moved_prices, _moved_flags, _lost_lists
     return [change for check in checks for change in check(old, new)]
 

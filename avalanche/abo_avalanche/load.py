@@ -52,7 +52,7 @@ class Load:
             pacer.pay(rows)
 
     def write(self, store: Store, pacer: Pacer, batch: RowBatch) -> Counter[str]:
-        """Returns the rows that were acknowledged, by kind."""
+        """Write a batch, and return the number of acknowledged rows of each kind."""
         self._require_claim(store)
         prefix, start = (
             KeyPrefix(self.settings.retailer, self.generation, batch.kind, batch.variant),

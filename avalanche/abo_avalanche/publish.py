@@ -29,7 +29,7 @@ def publish(
     wait: bool = True,
     progress: Progress = silent,
 ) -> str:
-    """Return the id of the generation that is now live, or without `wait` that Beam is loading."""
+    """Publish a run and return its generation's id. Without `wait`, Beam may still be loading."""
     retailer = settings.retailer
     if run.manifest.retailer != retailer:
         raise InputError(

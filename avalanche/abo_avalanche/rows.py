@@ -69,7 +69,7 @@ class Encoder:
         self._run, self._products = run, TableSource.of_run(run)
 
     def batches(self, file: RunFile) -> Iterator[RowBatch]:
-        """Each batch is in key order, which a store writes fastest."""
+        """Yield the file's rows in batches, each in key order, which a store writes fastest."""
         path = self._run.folder / file.table / file.name
         if file == _INFO_ROW:
             yield RowBatch(INFO, [""], [self._info().SerializeToString()])

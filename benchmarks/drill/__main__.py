@@ -121,7 +121,7 @@ def _megabytes(process: int) -> float:
 
 
 def report(week: Week, shop: Shop) -> bool:
-    """Whether the drill is passed."""
+    """Print the results, and return whether the drill passed."""
     counts: dict[str, Counter[str]] = defaultdict(Counter)
     starts, names = zip(*week.phases, strict=True)
     for lookup in week.traffic.lookups:

@@ -31,7 +31,7 @@ class Shop:
             self.export("start")
 
     def export(self, edition: str) -> Path:
-        """Another day's events, which it returns, and the catalog."""
+        """Write the catalog and another day's events, and return the path of the events."""
         self._edition = edition
         self.write_catalog()
         return Path(shutil.copy(self._days.pop(), self.events))
@@ -41,7 +41,7 @@ class Shop:
         self.catalog.with_columns(title=titles).write_csv(self.catalog_file)
 
     def build(self, expected: int = 0, room: int = resource.RLIM_INFINITY) -> None:
-        """No file can grow past `room` bytes, which is how a full disk looks to a writer."""
+        """Run a build in which no file can grow past `room` bytes, to simulate a full disk."""
         with self._changing(expected == 0), self._building() as process:
             resource.prlimit(process.pid, resource.RLIMIT_FSIZE, (room, room))
             said = process.communicate()[1].strip().rpartition("\n")[2]

@@ -30,7 +30,10 @@ class Lookup(NamedTuple):
 
 
 class Traffic(threading.Thread):
-    """New connections go to `address`, and old ones stay until closed. Nothing is retried."""
+    """Steady lookups, never retried.
+
+    New connections go to `address`; old ones stay until closed.
+    """
 
     def __init__(self, address: Address, ids: Sequence[str], rate: float) -> None:
         super().__init__(daemon=True)

@@ -21,7 +21,7 @@ class Edition:
 
 @dataclass
 class Reign:
-    """While a generation may have been live."""
+    """The period during which a generation may have been live."""
 
     generation: str
     start: float
@@ -29,7 +29,7 @@ class Reign:
 
 
 def verdicts(lookup: Lookup, editions: Mapping[str, Edition], reigns: Sequence[Reign]) -> list[str]:
-    """Empty for a product's right list, in time."""
+    """Return what is wrong with a lookup: nothing, if it got the product's right list in time."""
     if (answer := lookup.answer) is None:
         return ["failed"]
     if not (edition := editions.get(answer.generation)):

@@ -27,7 +27,7 @@ class Logins(Document):
 
 
 def log_in(store: Store, retailer: str, key: str) -> str:
-    """Return the value of the new login's cookie, which is random and tells nothing."""
+    """Log in, and return the cookie's value, which is random and reveals nothing."""
     cookie, now = secrets.token_urlsafe(32), time.time()
     new = Login(retailer=retailer, key_hash=secret_hash(key), expires=now + LOGIN_SECONDS)
 

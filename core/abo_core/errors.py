@@ -53,7 +53,7 @@ def require_known_format(what: str, found: int, known: int) -> None:
 
 @contextmanager
 def needing_extra(extra: str, purpose: str) -> Iterator[None]:
-    """Around the import of what the base install lacks."""
+    """Turn a failed import inside the block into an error that names the extra to install."""
     try:
         yield
     except ModuleNotFoundError as error:
@@ -65,7 +65,10 @@ def needing_extra(extra: str, purpose: str) -> Iterator[None]:
 
 @contextmanager
 def cloud_errors(subject: str) -> Iterator[None]:
-    """Google's libraries share no base class, and may not be installed."""
+    """Turn errors from Google's libraries into an AboError.
+
+    They are recognised by module, as the libraries share no base class and may not be installed.
+    """
     try:
         yield
     except Exception as error:

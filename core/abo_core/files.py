@@ -35,7 +35,7 @@ def is_remote(path: Path) -> bool:
 
 @contextmanager
 def replacing(path: Path, *, durable: bool = True) -> Iterator[BinaryIO]:
-    """Readers see the old file or the new one, never half."""
+    """Yield a file that replaces `path` atomically: readers see the old file or the new one."""
     if is_remote(path):
         with tempfile.NamedTemporaryFile(prefix="abo-") as draft_file:
             yield cast(BinaryIO, draft_file.file)
@@ -78,7 +78,7 @@ def write_file(path: Path, content: bytes) -> None:
 
 
 def children(folder: Path) -> list[Path]:
-    """By name, without drafts. A folder that does not exist is empty."""
+    """Return a folder's entries by name, without drafts. A missing folder counts as empty."""
     try:
         return sorted(child for child in folder.iterdir() if not child.name.startswith("."))
     except (FileNotFoundError, NotADirectoryError):
@@ -86,7 +86,7 @@ def children(folder: Path) -> list[Path]:
 
 
 def remove(path: Path) -> None:
-    """A file or a whole folder, as far as that can be done."""
+    """Remove a file or a whole folder, as far as that is possible."""
     with suppress(OSError):
         if is_remote(path):
             _cloud(path).fs.rm(_cloud(path).fs.find(_cloud(path).path))
@@ -97,7 +97,7 @@ def remove(path: Path) -> None:
 
 
 def version_of(file: Path) -> str:
-    """Differs whenever the content may."""
+    """Return a version string that differs whenever the file's content may have changed."""
     if is_remote(file):
         return f"{file} {_cloud(file).fs.info(_cloud(file).path)['generation']}"
     stat = file.stat()

@@ -10,9 +10,10 @@ MOST_WAITING = 32
 
 
 class Admission:
-    """A failure halves the number, and a success adds one. The others fail at once.
+    """A limit on concurrent store reads, which a failure halves and a success raises by one.
 
-    Otherwise an overloaded store would answer every lookup too late, and no cache could fill.
+    Lookups over the limit fail at once. Otherwise an overloaded store would answer every lookup too
+    late, and no cache could fill.
     """
 
     def __init__(self) -> None:

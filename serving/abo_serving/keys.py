@@ -26,7 +26,11 @@ class Keys:
         )
 
     def require_reader(self, retailer: str, authorization: str, session_id: str | None) -> None:
-        """A key or a shopper's token allows lookups, but a named session takes more than that."""
+        """Refuse a lookup that the credential does not allow.
+
+        A key or a shopper's token allows lookups. Naming a session takes a write key or that
+        session's token.
+        """
         if not is_token(credential := bearer(authorization)):
             if session_id is None:
                 self.require(retailer, authorization, "read")

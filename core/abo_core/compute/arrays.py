@@ -27,12 +27,12 @@ def offsets_of(lengths: Array | pl.Series) -> Array:
 
 
 def flat(lists: pl.Series) -> pl.Series:
-    """All values of a list column, row after row."""
+    """Return all values of a list column, row after row."""
     return lists.explode(empty_as_null=False, keep_nulls=False)
 
 
 def nest(offsets: Array, values: Array | pl.Series) -> pl.Series:
-    """The list column whose row `i` is `values[offsets[i]:offsets[i + 1]]`."""
+    """Return the list column whose row `i` is `values[offsets[i]:offsets[i + 1]]`."""
     child = pl.Series(values).rechunk().to_arrow(compat_level=pl.CompatLevel.newest())
     buffers = [None, pa.py_buffer(frozen(offsets, np.int64))]
     layout = pa.large_list(child.type)
@@ -40,7 +40,7 @@ def nest(offsets: Array, values: Array | pl.Series) -> pl.Series:
 
 
 def text_bytes(texts: pl.Series) -> tuple[Array, Array]:
-    """Text `i` is `data[bounds[i] : bounds[i + 1]]`, in UTF-8."""
+    """Return `bounds` and `data`, where text `i` is `data[bounds[i] : bounds[i + 1]]` in UTF-8."""
     column = texts.rechunk().to_arrow(compat_level=pl.CompatLevel.oldest())
     _, bounds, data = column.buffers()
     offsets = np.frombuffer(bounds, np.int64)[column.offset : column.offset + len(texts) + 1]
@@ -48,21 +48,21 @@ def text_bytes(texts: pl.Series) -> tuple[Array, Array]:
 
 
 def rows_of(keys: Array | pl.Series, size: int) -> Array:
-    """For each number below `size`, its position among the keys, or -1."""
+    """Return the position among the keys of each number below `size`, or -1 if it is absent."""
     rows = np.full(size, -1, np.int32)
     rows[frozen(keys)] = np.arange(len(keys), dtype=np.int32)
     return frozen(rows)
 
 
 def distinct(numbers: Array, size: int) -> Array:
-    """In rising order. Faster than sorting, as all are below `size`."""
+    """Return the distinct numbers in rising order. As all are below `size`, no sort is needed."""
     present = np.zeros(size, bool)
     present[numbers] = True
     return frozen(np.flatnonzero(present), np.int32)
 
 
 def match(wanted: pl.Series, keys: pl.Series) -> Array:
-    """For each wanted value, its position among the keys, or -1."""
+    """Return the position among the keys of each wanted value, or -1 if it is absent."""
     rows = keys.to_frame("key").with_row_index()
     found = wanted.to_frame("key").join(rows, on="key", how="left", maintain_order="left")
     return frozen(found["index"].cast(pl.Int32).fill_null(-1))

@@ -11,8 +11,8 @@ LEAST_PAIRS = 2000
 
 
 def most_expected(shoppers: Array) -> Array:
-    """Return the most meetings that chance may predict, if so many shoppers are to stand out.
+    """Return the highest expected co-occurrence count at which so many shoppers are significant.
 
-    This is a one-sided test, with meetings by chance taken as Poisson.
+    This is a one-sided test, with chance co-occurrences taken as Poisson.
     """
     return np.asarray(gammaincinv(shoppers, LEVEL))

@@ -22,17 +22,17 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 
 def kernel(function: F) -> F:
-    """Kernels that this one calls must be imported by name, above it."""
+    """Compile a function with Numba. Kernels that it calls must be imported by name, above it."""
     return _compile(function, inline="never")
 
 
 def inlined(function: F) -> F:
-    """A small kernel for inner loops, where a call that passes arrays would cost too much."""
+    """Compile a small kernel inline, for loops where a call that passes arrays costs too much."""
     return _compile(function, inline="always")
 
 
 def vectorised(function: F) -> F:
-    """A kernel whose sums may be reordered, so its last digits depend on the processor.
+    """Compile a kernel whose sums may be reordered, so its last digits depend on the processor.
 
     What it calls must be `inlined`. Of two such kernels, the inner one is optimised once alone and
     again in its caller, and a new compilation and a cached one then run different copies.
@@ -73,8 +73,10 @@ def _compile(function: F, **options: Any) -> F:
 
 
 def _fingerprint(function: Callable[..., Any]) -> str:
-    """Numba notices changes to a kernel's own file only. Its cache is named after the kernel, so
-    putting all that the kernel draws on into the name keeps an upgrade from running old code.
+    """Return a hash of everything that the kernel depends on, to put into its name.
+
+    Numba notices changes to a kernel's own file only. Its cache is named after the kernel, so the
+    hash keeps an upgrade from running old code.
     """
     parts = [function.__module__, _digest(inspect.getfile(function))]
     parts.append(os.environ.get("NUMBA_BOUNDSCHECK", ""))

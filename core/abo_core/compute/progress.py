@@ -11,5 +11,5 @@ def silent(step: str, done: float) -> None:
 
 
 def part_of(progress: Progress, start: float, stop: float, prefix: str = "") -> Progress:
-    """For a step that takes up this stretch of the whole job."""
+    """Return a progress callback for a step that covers `start` to `stop` of the whole job."""
     return lambda step, done: progress(prefix + step, start + done * (stop - start))

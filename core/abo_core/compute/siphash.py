@@ -14,7 +14,7 @@ FIXED_KEY = bytes(KEY_BYTES)  # for what is no secret, and must hash alike every
 
 
 def keyed_hash(texts: pl.Series, key: bytes) -> pl.Series:
-    """A missing text hashes as an empty one."""
+    """Return each text's SipHash under the key. A missing text hashes as an empty one."""
     low, high = np.frombuffer(key, "<u8")
     hashes = np.empty(len(texts), np.uint64)
 

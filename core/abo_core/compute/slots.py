@@ -10,13 +10,16 @@ FREE = -1
 
 
 def new_slots(most: int) -> Array:
-    """Room for `most` numbers. Kept sparse, because a second probe is a mispredicted branch."""
+    """Return an empty hash table with room for `most` numbers.
+
+    It is kept sparse, because a second probe is a mispredicted branch.
+    """
     return np.full(1 << (4 * most).bit_length(), FREE, np.int32)
 
 
 @inlined
 def find_slot(slots: Array, number: Any) -> Any:
-    """Where the number is, or else the free slot where it belongs."""
+    """Return the slot that holds the number, or else the free slot where it belongs."""
     mask = np.uint64(len(slots) - 1)
     slot = (np.uint64(number) * np.uint64(0x9E3779B97F4A7C15)) >> np.uint64(40) & mask
     # One test for "neither free nor this number", so that the usual outcomes share a branch.

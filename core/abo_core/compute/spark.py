@@ -20,7 +20,7 @@ _ON_THIS_MACHINE = {
 
 @contextmanager
 def spark_context(properties: Mapping[str, str]) -> Iterator[SparkContext]:
-    """A context that was running before is left running."""
+    """Yield a Spark context, and stop it afterwards unless it was already running."""
     running = SparkContext._active_spark_context
     context = running or _start(properties)
     # Each task is a process, which would otherwise start a thread for every core of its machine.

@@ -15,7 +15,7 @@ T = TypeVar("T")
 
 
 def in_threads(work: Callable[[S], T], items: Sequence[S]) -> list[T]:
-    """The results, in the order of the items."""
+    """Call `work` on each item in threads, and return the results in the order of the items."""
     if len(items) == 1:
         return [work(items[0])]
     pool = ThreadPoolExecutor(pl.thread_pool_size())
@@ -44,7 +44,7 @@ def per_thread(make: Callable[[], T]) -> Callable[[], T]:
 
 @contextmanager
 def reading_ahead(items: Iterator[T], depth: int = 1) -> Iterator[Iterator[T]]:
-    """The same items, made in another thread while earlier ones are in use."""
+    """Yield an iterator over the items, which another thread produces ahead of their use."""
     with ThreadPoolExecutor(1) as thread:
         coming = deque(thread.submit(list, islice(items, 1)) for _ in range(depth))
 

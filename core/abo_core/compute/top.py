@@ -19,7 +19,7 @@ _NO_NAMES = frozen(np.empty(0, np.int32))
 
 @inlined
 def pack(score: Any, number: Any) -> Any:
-    """The score must not be negative."""
+    """Pack a score and a number into one sortable key. The score must not be negative."""
     return (np.int64(np.float32(score).view(np.int32)) << 32) | (_LOW - np.int64(number))
 
 
@@ -35,7 +35,10 @@ def score_of(key: Any) -> Any:
 
 @kernel
 def move_best_to_front(keys: Array, count: Any, k: int) -> None:
-    """Quickselect on the first `count` keys, which must differ."""
+    """Move the highest `k` of the first `count` keys to the front by quickselect.
+
+    The keys must be distinct.
+    """
     low, high = np.int64(0), count
     while low < k < high:
         first, middle, last = keys[low], keys[(low + high) // 2], keys[high - 1]
@@ -56,7 +59,7 @@ def move_best_to_front(keys: Array, count: Any, k: int) -> None:
 
 @kernel
 def keep_best(keys: Array, count: Any, best: Array) -> Any:
-    """Fill `best` with the highest of the first `count` keys, in order. Returns how many."""
+    """Fill `best` with the highest of the first `count` keys, in order, and return how many."""
     kept = min(count, len(best))
     move_best_to_front(keys, count, kept)
     for position in range(kept):

@@ -28,7 +28,7 @@ SOLD_OUT = "unavailable"
 
 
 def reason_left_out(rules: RuleSettings) -> pl.Expr:
-    """Return why a product cannot be recommended, or null. `SOLD_OUT` means that stock alone does.
+    """Return why a product cannot be recommended, or null. `SOLD_OUT` means only stock bars it.
 
     It reads the catalog's columns, and the flags `is_service_line` and `is_listed`.
     """
@@ -47,7 +47,7 @@ def reason_left_out(rules: RuleSettings) -> pl.Expr:
 
 
 def is_blocked(rules: RuleSettings) -> pl.Expr:
-    """Blocking a category blocks those below it too."""
+    """Say whether a product is blocked. Blocking a category blocks those below it too."""
     blocked = pl.any_horizontal(pl.col("item_id", "family_id").is_in(rules.block_items))
     if rules.block_brands:
         brands = folded(pl.lit(pl.Series(rules.block_brands)))
@@ -74,28 +74,32 @@ def department_of(root: str) -> pl.Expr:
 
 @inlined
 def may_show(viewed: Any, other: Any) -> Any:
-    """The rule for every list. Both are records with `recommendable` and `adult`."""
+    """Say whether `other` may be shown for `viewed`, by the rule that applies to every list.
+
+    Both are records with `recommendable` and `adult`.
+    """
     return other.recommendable & (other.adult == viewed.adult)
 
 
 @inlined
 def may_meet(viewed: Any, other: Any) -> Any:
-    """Say whether two records' `audience`s allow one on the other's page, short of a pin."""
+    """Say whether two records' `audience`s allow one on the other's page without a pin."""
     return (viewed.audience | other.audience) != (CHILDREN | UNDERWEAR)
 
 
 @inlined
 def is_near(viewed: Any, other: Any) -> Any:
-    """Say whether two records are of one `department` or `family`, so need no evidence to meet."""
+    """Say whether two records share a `department` or `family`, so pair without evidence."""
     is_unplaced = (viewed.department == 0) | (other.department == 0)
     return is_unplaced | (viewed.department == other.department) | (viewed.family == other.family)
 
 
 @inlined
 def fits_placement(viewed: Any, other: Any, for_family: bool, rules: PlacementRules) -> Any:
-    """Both are records with `family` and `category`, where 0 stands for no category.
+    """Say whether the placement's family and category rules allow `other` on `viewed`'s page.
 
-    On a family's page, every member counts as the product itself.
+    Both are records with `family` and `category`, where 0 stands for no category. On a family's
+    page, every member counts as the product itself.
     """
     family_fits = (other.family != viewed.family) | (not (rules.other_families | for_family))
     any_category = (not rules.same_category) | (viewed.category == 0)

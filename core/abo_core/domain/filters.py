@@ -73,7 +73,7 @@ class Value:
 
 @dataclass(frozen=True)
 class Comparison:
-    """With `=`, any one of the values will do. `is_exact` leaves out the categories below."""
+    """A comparison in a filter. `=` matches any of the values; `is_exact` omits subcategories."""
 
     left: Attribute
     operator: str
@@ -162,7 +162,7 @@ def _parser() -> "Lark":
 
 
 class _Builder:
-    """Lark calls the method that is named after a rule, with the rule's parts."""
+    """A builder of the filter's tree. Lark calls the method named after a rule with its parts."""
 
     def any_of(self, parts: list[Condition]) -> Condition:
         return AnyOf(tuple(parts))

@@ -19,7 +19,7 @@ ListedLabels = Annotated[Labels, Field(max_length=10_000)]
 
 
 def _moment(days_later: int) -> Any:
-    """A plain date is a whole day, in UTC."""
+    """Return a validator that reads a plain date as midnight UTC, `days_later` days on."""
 
     def of_date(value: object) -> object:
         day = date.fromisoformat(value) if isinstance(value, str) and len(value) == 10 else value
@@ -66,7 +66,7 @@ CustomPlacements = Annotated[dict[PlacementName, CustomPlacement], Field(max_len
 
 
 class Match(Section):
-    """All that is given must hold, and in a list any one."""
+    """Conditions on products. All that are given must hold; in a list, any one value matches."""
 
     item_ids: Listed = ()  # of products or families
     categories: ListedLabels = ()

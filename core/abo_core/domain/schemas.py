@@ -56,7 +56,7 @@ CATALOG_SCHEMA = pl.Schema(
 
 
 def folded(text: pl.Expr) -> pl.Expr:
-    """Text as it is compared: letter case and spacing make no difference."""
+    """Normalise text for comparison, so that letter case and spacing make no difference."""
     return text.str.to_lowercase().str.replace_all(r"\s\s+|[^\S ]", " ").str.strip_chars()
 
 
@@ -74,7 +74,7 @@ def folded_category(path: str) -> str:
 
 
 def comparable_users(ids: pl.Series) -> pl.Series:
-    """People type their e-mail address in either case."""
+    """Normalise user ids for comparison, as people type e-mail addresses in either case."""
     is_address = ids.str.contains("@", literal=True)
     if not is_address.any():
         return ids

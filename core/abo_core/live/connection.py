@@ -13,7 +13,7 @@ from abo_core.settings import LiveSettings
 
 
 def connect(settings: LiveSettings, timeout: float) -> Any:
-    """Callers decide whether to try again."""
+    """Return a Redis client that never retries, so that callers decide whether to try again."""
     if not settings.redis:
         raise InputError("the live layer is off: set live.redis, as in redis://127.0.0.1:6379")
     waits = {"socket_timeout": timeout, "socket_connect_timeout": timeout}

@@ -86,7 +86,10 @@ class KafkaQueue(Queue):
             self._producer.poll(0.1)
 
     def _watch_backlog(self) -> None:
-        """A topic never fills: it drops its oldest messages. So the limit is on what is unread."""
+        """Keep counting the unread messages, which the queue's limit applies to.
+
+        A topic itself never fills, because it drops its oldest messages.
+        """
         with closing(KafkaLog(self._settings)) as topic:
             while not self._closed.wait(_BACKLOG_SECONDS):
                 with suppress(KafkaException):  # sending reports an outage
@@ -94,13 +97,13 @@ class KafkaQueue(Queue):
 
 
 class KafkaLog:
-    """The topic by offsets. It never subscribes, so takes no partition from a worker."""
+    """A reader of the topic by offset. It never subscribes, so takes no partition from a worker."""
 
     def __init__(self, settings: LiveSettings) -> None:
         self._topic, self._consumer = _topic(settings), _consumer(settings)
 
     def spans(self) -> dict[str, tuple[int, int]]:
-        """Each partition's first offset, and the one after its last."""
+        """Return each partition's first offset, and the one after its last."""
         numbers = self._consumer.list_topics(self._topic, timeout=5).topics[self._topic].partitions
         asked = {str(number): TopicPartition(self._topic, number) for number in numbers}
         return {
@@ -141,7 +144,7 @@ class KafkaLog:
 
 
 def _commit(consumer: Any, **offsets: Any) -> None:
-    """After a rebalance this may fail. The partition's new owner then repeats the messages."""
+    """Commit the offsets. If a rebalance makes this fail, the new owner repeats the messages."""
     try:
         consumer.commit(asynchronous=False, **offsets)
     except KafkaException as error:

@@ -21,7 +21,7 @@ Hash = Annotated[int, Field(ge=0, lt=2**64)]
 
 
 class Queued(NamedTuple):
-    """The columns of the archive."""
+    """A queued event. Its fields are the columns of the archive."""
 
     shopper: Hash
     named: bool
@@ -49,7 +49,7 @@ def hash_of(text: str, key: bytes) -> int:
 
 
 def as_messages(events: Sequence[PostedEvent], retailer: str, key: bytes) -> Iterator[bytes]:
-    """A time in the future becomes now. Events without one keep their order."""
+    """Encode events as messages. A future time becomes now; events without one keep their order."""
     users = comparable_users(pl.Series([event.user_id for event in events], dtype=pl.String))
     others = [event.session_id for event in events] + [event.order_id for event in events]
     texts = users.append(pl.Series(others, dtype=pl.String))

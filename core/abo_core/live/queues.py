@@ -24,15 +24,18 @@ return 1
 class Queue(ABC):
     @abstractmethod
     def send(self, messages: Sequence[bytes]) -> None:
-        """Returns once the queue has them. Safe to share between threads."""
+        """Send messages, and return once the queue has them. Threads may call this concurrently."""
 
     @abstractmethod
     def receive(self, seconds: float) -> list[bytes]:
-        """May give a message again, also one that another worker had."""
+        """Return the next messages.
+
+        Any may be a repeat, even of one that another worker received.
+        """
 
     @abstractmethod
     def acknowledge(self) -> None:
-        """All that were received."""
+        """Acknowledge all messages received so far."""
 
     @abstractmethod
     def close(self) -> None: ...
@@ -51,7 +54,10 @@ def stream_key(settings: LiveSettings) -> str:
 
 
 class RedisQueue(Queue):
-    """An acknowledged message is deleted, so the stream's length is the backlog."""
+    """A Redis stream as a queue.
+
+    Acknowledged messages are deleted, so its length is the backlog.
+    """
 
     def __init__(self, settings: LiveSettings) -> None:
         self._redis, self._settings = connect(settings, timeout=5), settings

@@ -59,7 +59,7 @@ def known_retailers(redis: Any, settings: LiveSettings) -> list[str]:
 
 
 class LiveState:
-    """Times are in seconds."""
+    """A retailer's live state in Redis. Times are in seconds."""
 
     def __init__(self, redis: Any, settings: LiveSettings, retailer: str) -> None:
         self._redis, self._settings, self._retailer = redis, settings, retailer
@@ -68,7 +68,10 @@ class LiveState:
         self._neighbours = redis.register_script(_NEIGHBOURS)
 
     def add(self, events: Sequence[Queued], now: float, most_products: int | None = None) -> None:
-        """A shopper who meets more than `most_products` stops counting altogether."""
+        """Add events.
+
+        A shopper with more than `most_products` products stops counting altogether.
+        """
         limits = most_products or USUAL_AT_LEAST, self._settings.max_events
         with reaching_redis():
             self._redis.sadd(f"{self._settings.name}:retailers", self._retailer)
@@ -80,7 +83,7 @@ class LiveState:
             self._call("add", now, kept_ms, *limits, *fields)
 
     def expire(self, now: float, most: int) -> bool:
-        """Whether all that was due is done."""
+        """Expire old events, and return whether all that were due are gone."""
         return any(self._call("expire", now, _STEP) < _STEP for _ in range(most // _STEP + 1))
 
     def key_id(self) -> str | None:
@@ -137,7 +140,10 @@ class LiveState:
             )
 
     def trending(self, count: int, now: float) -> list[tuple[str, float]]:
-        """Products with their shoppers. Nothing, if no worker has been there to expire them."""
+        """Return the trending products with their numbers of shoppers.
+
+        The list is empty if no worker has been running to expire them.
+        """
         with reaching_redis(), self._redis.pipeline(transaction=False) as both:
             both.zrevrange(self._prefix + "trending", 0, count - 1, withscores=True)
             rows, oldest = both.zrange(self._prefix + "recent", 0, 0, withscores=True).execute()
@@ -146,7 +152,7 @@ class LiveState:
         return [(item_id.decode(), shoppers) for item_id, shoppers in rows]
 
     def session(self, hashed: int) -> list[str]:
-        """Oldest first."""
+        """Return the session's products, oldest first."""
         with reaching_redis():
             return [
                 item_id.decode()

@@ -16,7 +16,10 @@ MAX_RETAILER_LENGTH = 100
 
 @contextmanager
 def taking_turns(lock: Path, wait: bool = True) -> Iterator[None]:
-    """On disk only. Raises BlockingIOError if it may not wait."""
+    """Hold a file lock, or raise BlockingIOError if it is taken and `wait` is false.
+
+    A remote path is not locked.
+    """
     if is_remote(lock):
         yield
         return
@@ -40,7 +43,7 @@ class Home:
 
     @property
     def folder(self) -> Path:
-        """The retailer's own folder. No two names share one, even where case is ignored."""
+        """Return the retailer's folder. No two names share one, even where case is ignored."""
         name = self.retailer
         if not re.fullmatch(r"[a-z0-9][a-z0-9_-]*", name):
             readable = re.sub(r"[^a-z0-9]+", "-", name.lower())
@@ -49,7 +52,10 @@ class Home:
 
     @property
     def deletion_marker(self) -> Path:
-        """The file that tells when the retailer was last deleted. Its name gives no name away."""
+        """Return the file that records the retailer's last deletion.
+
+        Its name hides the retailer's.
+        """
         return self.root / "deleted" / hashlib.sha256(self.retailer.encode()).hexdigest()[:32]
 
     @property
@@ -57,7 +63,7 @@ class Home:
         return self.folder / "archive"
 
     def turn(self, wait: bool = True) -> AbstractContextManager[None]:
-        """A retailer's jobs take turns."""
+        """Return the lock that makes a retailer's jobs run one at a time."""
         return taking_turns(self.folder / "train.lock", wait)
 
     @property

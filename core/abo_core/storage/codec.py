@@ -27,7 +27,7 @@ def list_kind(placement: str, *, family: bool = False) -> str:
 
 
 def to_milliseconds(moment: datetime) -> int:
-    """A time without a zone is UTC."""
+    """Return a time in milliseconds since the epoch. A time without a zone is taken as UTC."""
     return (moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH) // _MILLISECOND
 
 

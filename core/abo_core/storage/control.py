@@ -38,7 +38,7 @@ def now_ms() -> int:
 
 
 def read_control(store: Readable, retailer: str) -> Control:
-    """An empty record before the first claim. An absent generation has the id 0."""
+    """Return the control record, empty before the first claim. An absent generation has id 0."""
     try:
         record = Control.FromString(store.read_control(retailer) or b"")
     except DecodeError:
@@ -152,7 +152,7 @@ def release(store: Store, retailer: str) -> Status:
 
 
 def retire_all(store: Store, retailer: str) -> Dead:
-    """Nothing is live afterwards, and any load is cancelled."""
+    """Retire every generation and cancel any load, so that nothing is live afterwards."""
 
     def change(record: Control) -> None:
         for name in ("live", "previous", "loading", "retired_at"):
@@ -162,7 +162,7 @@ def retire_all(store: Store, retailer: str) -> Dead:
 
 
 def dead_generations(record: Control) -> Dead:
-    """They stay dead whatever happens later, since every new id is higher."""
+    """Return the generations that can never be live again, since every new id is higher."""
     kept = {record.live.id, record.previous.id, record.loading.id}
     kept |= {generation for generation, at in record.retired_at.items() if _in_grace(at)}
     return Dead(record.highest_issued, frozenset(kept))
@@ -181,7 +181,7 @@ def _retire(record: Control, generation: Generation) -> None:
 
 
 def _update(store: Store, retailer: str, change: Callable[[Control], None]) -> Control:
-    """Compare and set, starting over whenever someone else got there first."""
+    """Change the control record by compare-and-set, retrying after a concurrent write."""
     while True:
         before = read_control(store, retailer)
         record = Control()

@@ -32,7 +32,7 @@ class Document(BaseModel):
 
     @classmethod
     def update(cls, store: Store, retailer: str, change: Callable[[Self], None]) -> Self:
-        """`change` is called again if someone else got there first."""
+        """Apply `change` to the stored document, calling it again after a concurrent write."""
         while True:
             revision, document = cls.with_revision(store, retailer)
             change(document)
@@ -45,7 +45,7 @@ D = TypeVar("D", bound=Document)
 
 
 class Followed(Generic[D]):
-    """At most a second old, or during an outage the last that was seen."""
+    """A cached document: at most a second old or, during an outage, the last that was seen."""
 
     def __init__(self, kind: type[D], store: Readable, retailer: str) -> None:
         self._kind, self._store, self._retailer = kind, store, retailer

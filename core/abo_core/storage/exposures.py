@@ -36,7 +36,7 @@ class Exposure(NamedTuple):
 
 
 def token_numbers(tokens: pl.Series) -> pl.Series:
-    """Null for what is no token."""
+    """Return each token as a number, or null for a value that is not a token."""
     return tokens.str.to_integer(base=16, dtype=pl.UInt64, strict=False)
 
 

@@ -13,7 +13,10 @@ from abo_core.stores import has_store, open_store
 
 
 def require_own_home(settings: Settings) -> None:
-    """Or a new key for hashing shoppers would be made, under which nobody is known."""
+    """Refuse a home that does not belong to the store's live generation.
+
+    Otherwise a new key for hashing shoppers would be made, under which nobody is known.
+    """
     if not has_store(settings):
         return
     home = Home(settings.home, settings.retailer)

@@ -30,7 +30,10 @@ def read_table(path: Path, columns: Sequence[str] | None = None) -> pl.DataFrame
 def read_batches(
     path: Path, columns: Sequence[str] | None, size: int, start: int = 0, stop: int | None = None
 ) -> Iterator[pl.DataFrame]:
-    """Ranges that meet deliver each row once, though not always cut exactly there."""
+    """Yield the rows from `start` to `stop` in batches.
+
+    Adjacent ranges deliver each row once, though the cut is not always exactly at their boundary.
+    """
     if not is_remote(path):
         stop = count_rows(path) if stop is None else stop
         for at in range(start, stop, size):

@@ -138,7 +138,7 @@ class Run:
             yield from read_batches(part, columns, ROW_GROUP)
 
     def product_column(self, name: str) -> pl.Series:
-        """Each product's value, at the position of its number."""
+        """Return a column of the products, indexed by product number."""
         return self.table("products", ["item", name]).sort("item")[name]
 
     @cached_property
@@ -147,7 +147,10 @@ class Run:
 
     @cached_property
     def profile(self) -> Profile:
-        """For a run of version 0.1.0, which stored none, it is worked out from the tables."""
+        """Return the run's profile.
+
+        Version 0.1.0 stored none, so there it comes from the tables.
+        """
         if (self.folder / PROFILE).exists():
             return Profile.model_validate_json((self.folder / PROFILE).read_bytes())
 
@@ -163,5 +166,8 @@ class Run:
 
 
 def finished_runs(runs: Path) -> list[Path]:
-    """Oldest first. The manifest is written last, so a folder without one is unfinished."""
+    """Return the finished runs, oldest first.
+
+    The manifest is written last, so a folder without one is unfinished.
+    """
     return [folder for folder in children(runs) if (folder / MANIFEST).exists()]

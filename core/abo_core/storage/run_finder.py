@@ -29,7 +29,10 @@ def named_run(settings: Settings, name: str | None) -> Run:
 
 
 def live_run(settings: Settings, *, required: bool = False) -> Run | None:
-    """None if nothing is published. Unless `required`, also if the run's files were removed."""
+    """Return the live run, or None if nothing is published.
+
+    Unless `required`, also return None if the run's files were removed.
+    """
     if not has_store(settings):
         return None
     with open_store(settings) as store:
@@ -48,7 +51,7 @@ def run_to_follow(settings: Settings) -> Run | None:
 
 
 def trained_retailers(settings: Settings) -> list[str]:
-    """Those with a run in the home."""
+    """Return the retailers that have a run in the home."""
     runs = (finished_runs(folder / "runs") for folder in children(settings.home / "retailers"))
     return sorted(Run(folders[-1]).manifest.retailer for folders in runs if folders)
 

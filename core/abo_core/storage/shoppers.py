@@ -27,7 +27,7 @@ class Shoppers:
 
     @staticmethod
     def of(home: Home) -> "Shoppers":
-        """Makes the key if there is none yet."""
+        """Load the home's hashing key and forgotten shoppers, creating the key if there is none."""
         path, forgotten = home.folder / _KEY, forgotten_shoppers(home)
         if not path.exists():
             if forgotten:
@@ -54,7 +54,7 @@ def hashed_ids(ids: pl.Series, key: bytes) -> pl.Series:
 
 
 def key_id(key: bytes) -> str:
-    """Return a fingerprint by which two keys can be compared, and from which neither follows."""
+    """Return a fingerprint that lets two keys be compared without revealing either."""
     return hashlib.sha256(b"key id" + key).hexdigest()[:16]
 
 
@@ -68,7 +68,10 @@ def forgotten_shoppers(home: Home) -> list[int]:
 
 
 def add_tombstone(home: Home, user_id: str) -> None:
-    """A file for each, named by the hash, so that two at once cannot undo each other."""
+    """Mark a user as forgotten.
+
+    Each tombstone is a file named by its hash, so concurrent calls cannot undo each other.
+    """
     spellings = {user_id, user_id.strip(), *comparable_users(pl.Series([user_id]))}
     if number := re.fullmatch(r"(\d+)(?:\.0)?", user_id.strip()):  # as pandas writes it, or not
         spellings |= {number[1], f"{number[1]}.0"}

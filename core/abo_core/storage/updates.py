@@ -28,7 +28,7 @@ Updates = dict[str, Changes]
 
 
 class _Segment(NamedTuple):
-    """A record's name is TIME-SIZE-KIND-RANDOM, after the retailer's."""
+    """One record of the log. Its name is TIME-SIZE-KIND-RANDOM, after the retailer's."""
 
     name: str
     size: int

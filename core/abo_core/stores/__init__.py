@@ -32,7 +32,7 @@ def is_bigtable(settings: Settings) -> bool:
 
 
 def open_store(settings: Settings, *, serving: bool = False) -> Store:
-    """Nothing is created until the first write."""
+    """Open the configured store. Nothing is created until the first write."""
     home, given = Home(settings.home, settings.retailer), settings.store or ""
     expected = f"{BIGTABLE_PREFIX}project/instance/table"
     if is_bigtable(settings):

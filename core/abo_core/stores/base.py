@@ -32,7 +32,7 @@ def until(deadline: float) -> Iterator[None]:
 
 
 def quoted(name: str) -> str:
-    """Without `/` or `#`, so that no name reaches into another's keys."""
+    """Escape `/` and `#` in a name, so that no name reaches into another's keys."""
     return quote(name, safe="")
 
 
@@ -65,26 +65,26 @@ class Dead(NamedTuple):
 
 
 class Readable(ABC):
-    """Safe to share between threads, but not across a fork."""
+    """The read side of a store. It is safe to share between threads, but not across a fork."""
 
     @abstractmethod
     def read_record(self, name: str) -> tuple[int, bytes] | None:
-        """The revision and content that the latest successful swap left."""
+        """Return the revision and content that the latest successful swap left."""
 
     @abstractmethod
     def revision_of(self, name: str) -> int:
-        """Without the content, which may be large. 0 if there is no such record."""
+        """Return a record's revision, or 0 if it is absent, without its possibly large content."""
 
     @abstractmethod
     def record_names(self, topic: str) -> list[str]:
-        """Those that start with the topic and a slash."""
+        """Return the record names that start with the topic and a slash."""
 
     def read_control(self, retailer: str) -> bytes | None:
         found = self.read_record(record_name("control", retailer))
         return found[1] if found else None
 
     def retailers(self) -> list[str]:
-        """Those with a control record, sorted."""
+        """Return the retailers that have a control record, sorted."""
         return sorted(unquote(name.partition("/")[2]) for name in self.record_names("control"))
 
     @abstractmethod
@@ -117,18 +117,18 @@ class Store(Readable):
 
     @abstractmethod
     def write(self, prefix: KeyPrefix, rows: Iterable[tuple[str, bytes]]) -> None:
-        """Safe to repeat. A failure may leave some of the rows written."""
+        """Write rows. This is safe to repeat, and a failure may leave some of them written."""
 
     @abstractmethod
     def prune(self, retailer: str, dead: Dead, share: int = 0, shares: int = 1) -> Iterator[int]:
-        """Remove one share of the dead rows, step by step. Yields the rows that each step touched.
+        """Remove one share of the dead rows in steps, and yield how many rows each step touched.
 
-        Safe to repeat. Readers may see the rows go one by one.
+        This is safe to repeat. Readers may see the rows go one by one.
         """
 
     @abstractmethod
     def await_replication(self) -> None:
-        """Returns once every reader can see what was written."""
+        """Wait until every reader can see what was written."""
 
     @abstractmethod
     def close(self) -> None: ...

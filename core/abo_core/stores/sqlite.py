@@ -108,7 +108,7 @@ class SqliteStore(Store):
                 yield 0
 
     def await_replication(self) -> None:
-        """There is only one copy."""
+        """Return at once, as there is only one copy."""
 
     def close(self) -> None:
         with self._write_lock, self._read_lock:
@@ -117,7 +117,7 @@ class SqliteStore(Store):
             self._reader = self._writer = None
 
     def _follow_file(self) -> None:
-        """A home that was deleted and built again has a new file, which connections must open."""
+        """Switch connections to the new file if the home was deleted and built again."""
         try:
             inode = self._path.stat().st_ino
         except OSError:
@@ -142,7 +142,7 @@ class SqliteStore(Store):
 
     @contextmanager
     def _transaction(self, durable: bool = False) -> Iterator[sqlite3.Connection]:
-        """A durable commit survives a power cut, and with it all commits before it."""
+        """Run a transaction. A durable commit survives a power cut, as do all commits before it."""
         with self._write_lock:
             try:
                 db = self._writer = self._writer or self._open_for_writing()
@@ -183,7 +183,7 @@ class SqliteStore(Store):
 
 
 def _groups(values: Iterable[object]) -> Iterator[list[object]]:
-    """Parameters for one statement at a time. Many rows in each saves a third of a load's time."""
+    """Yield parameters for one statement at a time. Many rows in each cut load time by a third."""
     rest = iter(values)
     while group := list(islice(rest, _PARAMETERS_AT_ONCE)):
         yield group

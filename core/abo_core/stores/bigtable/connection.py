@@ -109,7 +109,7 @@ class Connection:
         self._swap = _method(single, "CheckAndMutateRow")
 
     def read(self, request: Any) -> list[Cell]:
-        """A table that does not exist is empty."""
+        """Return the requested cells. A table that does not exist counts as empty."""
         before_waiting()
 
         def attempt(timeout: float) -> list[Cell]:
@@ -123,7 +123,7 @@ class Connection:
             raise
 
     def write(self, request: Any) -> None:
-        """Returns once every entry is acknowledged. A call can succeed with failures inside."""
+        """Write until every entry is acknowledged, as a successful call can hold failed entries."""
 
         def attempt(timeout: float) -> None:
             entries = self._call(self._write, request, timeout, _entries)
@@ -145,7 +145,10 @@ class Connection:
         self._retrying(attempt, WRITE_SECONDS)
 
     def swap(self, request: Any) -> bool:
-        """Whether the predicate matched. Never repeated, as a lost answer may have been a yes."""
+        """Send a conditional write, and return whether its predicate matched.
+
+        It is never retried, because a write whose answer was lost may have succeeded.
+        """
         return self._call(
             self._swap, request, READ_SECONDS, lambda response: bool(response.predicate_matched)
         )
@@ -189,7 +192,10 @@ def _cells(responses: Iterable[Any]) -> list[Cell]:
 
 
 def merged_rows(responses: Iterable[Any]) -> Iterator[list[Cell]]:
-    """A chunk leaves out what the one before it said, and a long value comes in several."""
+    """Merge chunks into rows.
+
+    A chunk omits what it shares with the one before, and a long value spans several chunks.
+    """
     row: list[Cell] = []
     key = column = b""
     continues = False

@@ -173,12 +173,12 @@ def _during(ids: range) -> Any:
 
 
 def _bucket(retailer: str, number: int) -> bytes:
-    """Sorts just before the bucket's keys."""
+    """Return a key that sorts just before the bucket's keys."""
     return f"{quoted(retailer)}/{f'{number:04x}' if number < BUCKETS else '~'}".encode()
 
 
 def _keys(prefix: KeyPrefix) -> Callable[[str], bytes]:
-    """A hash before the id spreads neighbouring ids over the nodes."""
+    """Return a function from id to row key. A hash before the id spreads ids over the nodes."""
     retailer, variant = quoted(prefix.retailer).encode(), quoted(prefix.variant).encode()
 
     def key_of(row_id: str) -> bytes:
