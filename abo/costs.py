@@ -36,7 +36,10 @@ _PRODUCTS, _AT_ONCE, _MEAN_VISIT = 50_000, 500, 6
 
 
 def made_up_events(seed: int) -> Iterator[dict[str, str]]:
-    """Visits of six events on average, hundreds at once, among popular and nearby products."""
+    """Yield synthetic events for popular and nearby products.
+
+    Visits have six events on average, and hundreds are under way at once.
+    """
     rng = random.Random(seed)
     popularity = list(accumulate(1 / n for n in range(10, _PRODUCTS + 10)))
     visits = [("", 0)] * _AT_ONCE
@@ -59,14 +62,14 @@ def measure_costs(settings: Settings) -> Costs:
         local_redis(Path(folder)) as (url, _),
     ):
         live = LiveSettings(redis=url, feedback=settings.live.feedback)
-        own = Settings.model_validate(
+        for_events = Settings.model_validate(
             {"home": folder, "live": live, "sessions": {"enabled": False}}
         )
         # With the live layer if the shop has one, but never on the shop's own Redis.
         for_lookups = settings.model_copy(
             update={"live": live if settings.live.redis else LiveSettings()}
         )
-        return Costs(lookup=_lookup_cost(for_lookups), **_event_costs(own))
+        return Costs(lookup=_lookup_cost(for_lookups), **_event_costs(for_events))
 
 
 def _lookup_cost(settings: Settings) -> float | None:

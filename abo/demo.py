@@ -44,7 +44,7 @@ def run_demo(
 
 @contextmanager
 def _live_layer(home: Path, where: Where) -> Iterator[str]:
-    """Points `where` at a new Redis, starts a worker on it, and gives an API key."""
+    """Point `where` at a new Redis, start a worker on it, and yield an API key."""
     with local_redis(home / "redis") as (url, _):
         where["overrides"] = {"live.redis": url, "live.kafka": ""}
         lookup_redis(settings_for(where).live)  # a missing extra fails here
@@ -101,8 +101,8 @@ def _run(
         if url and key:
             terminal.say("  # launch a product, view it beside the tent, then ask again:")
             views = [
-                {"session_id": own, "item_id": item}
-                for own in "abc"
+                {"session_id": session_id, "item_id": item}
+                for session_id in "abc"
                 for item in (SHOWCASE_ITEM, "lamp")
             ]
             lamp = {"item_id": "lamp", "title": "Tent Lamp"}

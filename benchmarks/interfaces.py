@@ -48,7 +48,7 @@ def commands(folder: Path, item: str) -> Iterator[tuple[str, float]]:
 
 
 def routes(folder: Path, ids: list[str]) -> Iterator[tuple[str, float]]:
-    """The median of a few requests, each for other products."""
+    """Yield each route's median time over a few requests, each for different products."""
     rng, headers = random.Random(0), {"Authorization": f"Bearer {abo.create_key('x', home=folder)}"}
     client = build_opener(ProxyHandler({}), HTTPCookieProcessor(CookieJar()))
 
@@ -64,8 +64,10 @@ def routes(folder: Path, ids: list[str]) -> Iterator[tuple[str, float]]:
         "GET /v1/recommendations": lambda: {"item_id": some(1)[0], "fields": "title,price"},
         "POST /v1/recommendations/batch": lambda: {"item_ids": some(500), "fields": "title"},
         "POST /v1/recommendations/session": lambda: {"item_ids": some(10)},
-        "POST /v1/events": lambda: [{"session_id": "s", "item_id": own} for own in some(1000)],
-        "POST /v1/items": lambda: [{"item_id": own, "price": 5} for own in some(1000)],
+        "POST /v1/events": lambda: [
+            {"session_id": "s", "item_id": item_id} for item_id in some(1000)
+        ],
+        "POST /v1/items": lambda: [{"item_id": item_id, "price": 5} for item_id in some(1000)],
         "POST /v1/hidden": lambda: {"hide": some(1)},
         **{
             f"GET {path}": dict

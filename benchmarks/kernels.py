@@ -28,7 +28,10 @@ THREADS = os.cpu_count() or 1
 
 
 def peers(rows: sp.csr_matrix) -> dict[str, Callable[[], Any]]:
-    """Each gives the K + 1 largest dot products of each row, its own among them."""
+    """Return the peers.
+
+    Each finds a row's K + 1 largest dot products, that with itself included.
+    """
     columns = rows.T.tocsr()
     doubles = columns.astype(np.float64)
     return {
@@ -60,7 +63,8 @@ def cooccurrence(files: Files) -> None:
     same = np.isclose(ours, theirs, rtol=1e-3).all(axis=1).mean()
     _report(f"Co-occurrence on {files.name}: the same scores for {same:.2%} of products", seconds)
     whole = {
-        name: own + (indexing if name == "abo" else transposing) for name, own in seconds.items()
+        name: taken + (indexing if name == "abo" else transposing)
+        for name, taken in seconds.items()
     }
     _report(
         "The same, with the time to index visits by product (for the peers, to transpose)", whole
@@ -68,7 +72,7 @@ def cooccurrence(files: Files) -> None:
 
 
 def text(files: Files) -> dict[str, float]:
-    """Our time includes tokenising and indexing."""
+    """Time text similarity beside the peers. abo's time includes tokenising and indexing."""
     catalog = pl.read_parquet(files.catalog or "", columns=["item_id", "title", "description"])
     shop = prepared_shop(files.events, catalog)
     products = shop.engine.collect(shop.products)
@@ -100,7 +104,7 @@ def _race(
 
 
 def _best_scores(rows: np.ndarray, scores: np.ndarray, size: int) -> np.ndarray:
-    """[product, rank]"""
+    """Return each product's K best scores, as an array indexed by [product, rank]."""
     rank = pl.col("score").rank("ordinal", descending=True).over("row") - 1
     best = pl.DataFrame({"row": rows, "score": scores}).with_columns(rank=rank)
     best = best.filter(pl.col("rank") < K)
@@ -110,5 +114,7 @@ def _best_scores(rows: np.ndarray, scores: np.ndarray, size: int) -> np.ndarray:
 
 
 def _report(title: str, seconds: dict[str, float]) -> None:
-    rows = [(name, f"{own:.2f}", f"{own / seconds['abo']:.1f}x") for name, own in seconds.items()]
+    rows = [
+        (name, f"{taken:.2f}", f"{taken / seconds['abo']:.1f}x") for name, taken in seconds.items()
+    ]
     print_table(title, [("", "Seconds", "Of abo's time"), *rows])

@@ -35,7 +35,10 @@ def stream(
 
 
 def capacity(demand: Mapping[str, Any] | None = None, **where: Unpack[Where]) -> Capacity:
-    """What a demand takes, from costs that are measured now. Its fields are the options."""
+    """Estimate the resources for a demand, from costs that are measured now.
+
+    The keys of `demand` are the options of `abo capacity`.
+    """
     from abo.api.generations import status
     from abo_core.domain.sections import validate
     from abo_streaming.capacity import Demand, plan
@@ -43,7 +46,7 @@ def capacity(demand: Mapping[str, Any] | None = None, **where: Unpack[Where]) ->
     settings, live = settings_for(where), status(**where).live
     known = {"products": live.products if live else 0, "period": settings.live.archive_every}
     wanted = validate(
-        Demand, known | {name: own for name, own in (demand or {}).items() if own is not None}
+        Demand, known | {name: value for name, value in (demand or {}).items() if value is not None}
     )
     with needing_extra("live", "abo capacity"):
         from abo.costs import measure_costs

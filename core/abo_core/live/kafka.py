@@ -36,20 +36,20 @@ class KafkaQueue(Queue):
         deliveries: list[Future[Any]] = [Future() for _ in messages]
         try:
             for message, delivery in zip(messages, deliveries, strict=True):
-                report = lambda error, _, own=delivery: own.set_result(error)  # noqa: E731
+                report = lambda error, _, future=delivery: future.set_result(error)  # noqa: E731
                 self._producer.produce(self._topic, message, on_delivery=report)
         except BufferError:
             raise QueueFullError("the queue is full: Kafka is down or behind") from None
         except KafkaException as error:
             raise LiveError(f"Kafka: {error.args[0].str()}") from None
-        if errors := [own for delivery in deliveries if (own := delivery.result())]:
+        if errors := [failure for delivery in deliveries if (failure := delivery.result())]:
             raise LiveError(f"Kafka: {errors[0].str()}")
         self._backlog += len(messages)
 
     def receive(self, seconds: float) -> list[bytes]:
         found = self._consumer.consume(MESSAGES_PER_READ, seconds)
         values = [message.value() or b"" for message in found if not message.error()]
-        errors = [own for message in found if (own := message.error())]
+        errors = [failure for message in found if (failure := message.error())]
         if not values and errors and errors[0].code() != KafkaError.UNKNOWN_TOPIC_OR_PART:
             raise LiveError(f"Kafka: {errors[0].str()}")
         return values
@@ -86,7 +86,10 @@ class KafkaQueue(Queue):
             self._producer.poll(0.1)
 
     def _watch_backlog(self) -> None:
-        """A topic never fills: it drops its oldest messages. So the limit is on what is unread."""
+        """Keep counting the unread messages, which the queue's limit applies to.
+
+        A topic itself never fills, because it drops its oldest messages.
+        """
         with closing(KafkaLog(self._settings)) as topic:
             while not self._closed.wait(_BACKLOG_SECONDS):
                 with suppress(KafkaException):  # sending reports an outage
@@ -94,18 +97,18 @@ class KafkaQueue(Queue):
 
 
 class KafkaLog:
-    """The topic by offsets. It never subscribes, so takes no partition from a worker."""
+    """A reader of the topic by offset. It never subscribes, so takes no partition from a worker."""
 
     def __init__(self, settings: LiveSettings) -> None:
         self._topic, self._consumer = _topic(settings), _consumer(settings)
 
     def spans(self) -> dict[str, tuple[int, int]]:
-        """Each partition's first offset, and the one after its last."""
+        """Return each partition's first offset, and the one after its last."""
         numbers = self._consumer.list_topics(self._topic, timeout=5).topics[self._topic].partitions
         asked = {str(number): TopicPartition(self._topic, number) for number in numbers}
         return {
-            n: self._consumer.get_watermark_offsets(own, timeout=5) or (0, 0)
-            for n, own in asked.items()
+            n: self._consumer.get_watermark_offsets(partition, timeout=5) or (0, 0)
+            for n, partition in asked.items()
         }
 
     def unread(self) -> int:
@@ -114,8 +117,8 @@ class KafkaLog:
             self._consumer.committed(self._at(dict.fromkeys(spans, 0)), timeout=5) if spans else []
         )
         return sum(
-            high - max(low, own.offset)
-            for (low, high), own in zip(spans.values(), done, strict=True)
+            high - max(low, committed.offset)
+            for (low, high), committed in zip(spans.values(), done, strict=True)
         )
 
     def between(self, spans: Mapping[str, tuple[int, int]]) -> Iterator[bytes]:
@@ -141,7 +144,7 @@ class KafkaLog:
 
 
 def _commit(consumer: Any, **offsets: Any) -> None:
-    """After a rebalance this may fail. The partition's new owner then repeats the messages."""
+    """Commit the offsets. If a rebalance makes this fail, the new owner repeats the messages."""
     try:
         consumer.commit(asynchronous=False, **offsets)
     except KafkaException as error:

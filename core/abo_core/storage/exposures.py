@@ -36,7 +36,7 @@ class Exposure(NamedTuple):
 
 
 def token_numbers(tokens: pl.Series) -> pl.Series:
-    """Null for what is no token."""
+    """Return each token as a number, or null for a value that is not a token."""
     return tokens.str.to_integer(base=16, dtype=pl.UInt64, strict=False)
 
 
@@ -61,8 +61,8 @@ def store_design(home: Home, experiment: Experiment) -> None:
 
 def stored_designs(home: Home) -> dict[str, Experiment]:
     files = (folder / _DESIGN for folder in children(home.experiments))
-    designs = (Experiment.model_validate_json(own.read_bytes()) for own in files if own.exists())
-    return {own.name: own for own in designs}
+    designs = (Experiment.model_validate_json(file.read_bytes()) for file in files if file.exists())
+    return {design.name: design for design in designs}
 
 
 def forget_visitors(home: Home, hashes: Sequence[int]) -> None:
