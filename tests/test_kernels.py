@@ -21,7 +21,7 @@ def test_the_option_is_still_heeded():
         return np.zeros(3).sum()
 
     assert numba.njit(allocating)() == 0
-    with pytest.raises(Exception, match="NRT"):
+    with pytest.raises(numba.TypingError, match="zeros"):
         kernel(allocating)()
 
 

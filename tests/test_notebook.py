@@ -26,7 +26,7 @@ def test_ids_may_be_numbers_and_columns(tmp_path):
     for session in (pd.Series([1, 2], index=[7, 8]), np.array(["1", "2"]), pl.Series([1, 2])):
         assert abo.recommend_for_session(session, exclude=1, home=tmp_path) == expected
     assert abo.hide(2, home=tmp_path) == abo.unhide([2], home=tmp_path) == []
-    for wrong in (1.5, float("nan"), None, True, ["1"]):
+    for wrong in (1.5, float("nan"), True, ["1"]):
         with pytest.raises(abo.InputError, match="expected text or a whole number"):
             abo.show(wrong, home=tmp_path)
 

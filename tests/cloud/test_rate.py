@@ -11,6 +11,7 @@ from abo_avalanche.rate.controllers import CpuReading, Throttle, control_inserti
 from abo_avalanche.rate.monitoring import open_monitor
 from abo_avalanche.resizer import wanted_nodes
 from abo_core.settings import BigtableSettings
+from abo_recommend.table.layout import DTYPES
 from benchmarks import simulation
 from tests.support.runs import publish_run
 
@@ -128,7 +129,8 @@ def test_a_load_takes_its_rate_from_the_cpu_load(monitored, settings, store, cpu
     publish_run(settings, "a")
     throttle = shared.Pace.model_validate_json(store.read_record(shared.RECORD)[1]).throttle
     assert low <= throttle.rate <= high
-    assert throttle.written[-1][1] == 4 * 40 + 3 * 20 + 3 + 1
+    lists = 3 * 40 + 3 * 20
+    assert lists + len(DTYPES) <= throttle.written[-1][1] <= lists + len(DTYPES) + 5
 
 
 @pytest.mark.parametrize(

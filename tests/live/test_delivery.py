@@ -51,7 +51,7 @@ def queue_settings(request, monkeypatch):
     options = {"session.timeout.ms": "3000", "heartbeat.interval.ms": "500"}
     with ExitStack() as clients:  # a server never closes its own, which would outlive the brokers
         monkeypatch.setattr(
-            "abo_serving.intake.open_queue",
+            "abo_core.live.queues.open_queue",
             lambda live: clients.enter_context(closing(open_queue(live))),
         )
         yield {"archive_every": "0.3s", "kafka": servers, "kafka_options": options}

@@ -76,7 +76,7 @@ def test_a_hold_lasts_until_lifted(settings, store, lifted_by):
         ({"ids": []}, "the run is empty"),
         (
             {"counts": Counts(products=40, recommendable=40, with_events=40, with_lists=0)},
-            "the run is empty",
+            "0 products with lists",
         ),
         ({"verdict": Verdict(passed=False, reason="quality fell")}, "quality fell"),
         ({"ids": numbered(19)}, "19 products and the live one 40"),

@@ -79,7 +79,7 @@ def test_a_batch_keeps_its_order(client):
         ("item_id=%FF", "UTF-8"),
         ("item_id=" + "x" * 1025, "1,024 bytes"),
         ("item_id=a&limit=0", "limit 0"),
-        ("item_id=a&limit=-1", "limit '-1'"),
+        ("item_id=a&limit=-1", "limit -1"),
         ("item_id=a&limit=%C2%B2", "limit"),
         ("item_id=a&limit=" + "9" * 5000, "limit"),
         ("item_id=a&placement=top", "placement 'top'"),
