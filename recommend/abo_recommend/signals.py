@@ -5,17 +5,19 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from abo_core.compute.jit import Array
 from abo_core.errors import AboError
 from abo_core.live.messages import hash_of
-from abo_core.live.state import LiveState, Neighbour
 from abo_core.settings import LiveSettings
 from abo_recommend.table.layout import ORDERS, POPULAR
 from abo_recommend.table.overlay import Overlay
+
+if TYPE_CHECKING:
+    from abo_core.live.state import Neighbour
 
 LEAST_SHOPPERS = 2  # so that nobody changes a page alone
 _SHRINKAGE = 2  # shoppers: with this many, a signal on a page without a history counts half
@@ -31,7 +33,7 @@ log = logging.getLogger(__name__)
 
 @dataclass(slots=True)
 class KnownNeighbours:
-    neighbours: list[Neighbour]
+    neighbours: list["Neighbour"]
     resolved: tuple[int, bytes] = (0, b"")  # as entries, and the overlay's version for those
 
 
@@ -56,6 +58,8 @@ class LiveSignals:
     """One thread at a time may pull, and any may read."""
 
     def __init__(self, redis: Any, settings: LiveSettings, retailer: str) -> None:
+        from abo_core.live.state import LiveState  # which needs the extra `live`
+
         self.settings, self.state = settings, LiveState(redis, settings, retailer)
         self._reached_at = self._quiet_until = self._paused_until = 0.0
         self.reset()

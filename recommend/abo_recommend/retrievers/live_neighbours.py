@@ -1,13 +1,17 @@
 """What shoppers have met together with a product since the build."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 
 from abo_core.compute.chance import most_expected
 from abo_core.domain.eligibility import is_near
-from abo_core.live.state import Neighbour
 from abo_recommend.entries import Part, best_score, packed, source_number
 from abo_recommend.retrievers import Page
 from abo_recommend.signals import LEAST_SHOPPERS, evidence_of, share_of_evidence
+
+if TYPE_CHECKING:
+    from abo_core.live.state import Neighbour
 
 _LEAST_SHARE = 0.01  # of the page's own evidence, that a neighbour needs
 _SOURCE = source_number("live_together")
@@ -27,7 +31,7 @@ def live_neighbours(page: Page) -> Part | None:
     return (best_score(page.row) * signals.settings.neighbour_weight, entries) if entries else None
 
 
-def _entries(page: Page, neighbours: list[Neighbour]) -> bytes:
+def _entries(page: Page, neighbours: list["Neighbour"]) -> bytes:
     overlay, viewed = page.overlay, page.overlay.features(page.viewed.item)
     evidence, least = evidence_of(viewed), page.generation.build.rules.cross_category_shoppers
     supported = {
@@ -45,6 +49,6 @@ def _entries(page: Page, neighbours: list[Neighbour]) -> bytes:
     return packed(list(supported), scores, _SOURCE)
 
 
-def _is_linked(neighbour: Neighbour, least_shoppers: int) -> bool:
+def _is_linked(neighbour: "Neighbour", least_shoppers: int) -> bool:
     is_beyond_chance = neighbour.expected <= most_expected(np.array(neighbour.shoppers))
     return neighbour.shoppers >= least_shoppers and bool(is_beyond_chance)
