@@ -1,8 +1,8 @@
 """The lists that a query gets, and their JSON."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,8 @@ from abo_recommend.query import Query
 from abo_recommend.rendering import render
 
 _NO_CARDS = np.frombuffer(b"", np.uint8), np.empty(0, np.int64)
-_BUFFER_BYTES = 1 << 16
+_FLAGS = b"false", b"true"
+_BUFFER_BYTES = 1 << 18
 _buffer = per_thread(lambda: np.empty(_BUFFER_BYTES, np.uint8))
 
 
@@ -45,39 +46,57 @@ class Answer:
             [item for item in items if not overlay.catalog.slots[item]]
         )
 
-    def as_json(self, number: int = 0) -> bytes:
-        """Return one list, as `GET /v1/recommendations` gives it."""
-        return b"{%b,%b}" % (self._head(), self._list(number))
+    def as_json(self) -> bytes:
+        """Return the one list, as `GET /v1/recommendations` gives it."""
+        return self.each_as_json([self.attribution_token])[0]
+
+    def each_as_json(self, attribution_tokens: Sequence[str]) -> list[bytes]:
+        """Return each list as the answer to a lookup of its own."""
+        head = self._head()
+        return [
+            b'{%b%b,"fallback":%b,"items":[%b]}'
+            % (head, _token_field(token), _FLAGS[is_fallback], items)
+            for token, is_fallback, items in zip(
+                attribution_tokens, self.fallbacks, self._items(), strict=True
+            )
+        ]
 
     def as_batch_json(self) -> bytes:
         results = (
-            b'{"item_id":%b,%b}' % (to_json(asked), self._list(number))
-            for number, asked in enumerate(self.query.ids)
+            b'{"item_id":%b,"fallback":%b,"items":[%b]}'
+            % (to_json(asked), _FLAGS[is_fallback], items)
+            for asked, is_fallback, items in zip(
+                self.query.ids, self.fallbacks, self._items(), strict=True
+            )
         )
-        return b'{%b,"results":[%b]}' % (self._head(), b",".join(results))
+        return b'{%b%b,"results":[%b]}' % (
+            self._head(),
+            _token_field(self.attribution_token),
+            b",".join(results),
+        )
 
     def as_dict(self) -> dict[str, Any]:
         return from_json(self.as_json())  # type: ignore[no-any-return]
 
     def _head(self) -> bytes:
-        head = f'"generation":"{self.context.generation.id}"'
-        if self.variant:  # neither a variant's name nor a token holds anything to escape
-            head += f',"variant":"{self.variant}"'
-        if self.attribution_token:
-            head += f',"attribution_token":"{self.attribution_token}"'
-        return head.encode()
+        variant = f',"variant":"{self.variant}"' * bool(self.variant)  # a name needs no escaping
+        return f'"generation":"{self.context.generation.id}"{variant}'.encode()
 
-    def _list(self, number: int) -> bytes:
-        entries, out, cards = self.entries(number), _buffer(), _NO_CARDS
+    def _items(self) -> list[bytes]:
+        lengths, out, cards = np.array(self.lengths, np.int64), _buffer(), _NO_CARDS
         if self.cards is not None:
-            texts = [self.cards.get(item, b"") for item in entries["item"].tolist()]
+            lists = (self.entries(number)["item"].tolist() for number in range(len(lengths)))
+            texts = [self.cards.get(item, b"") for items in lists for item in items]
             cards = (
                 np.frombuffer(b"".join(texts), np.uint8),
                 np.array([0, *accumulate(map(len, texts))]),
             )
-        while (
-            length := render(self.context.overlay.catalog, self.plan.template, entries, *cards, out)
-        ) < 0:
+        catalog, ends = self.context.overlay.catalog, np.empty_like(lengths)
+        while not render(catalog, self.plan.template, self.results, lengths, *cards, out, ends):
             out = np.empty(4 * len(out), np.uint8)
-        fallback = b"true" if self.fallbacks[number] else b"false"
-        return b'"fallback":%b,"items":[%b]' % (fallback, out[:length].tobytes())
+        text, bounds = out.data, [0, *ends.tolist()]
+        return [bytes(text[start:stop]) for start, stop in pairwise(bounds)]
+
+
+def _token_field(token: str) -> bytes:
+    return f',"attribution_token":"{token}"'.encode() if token else b""

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from abo_core.compute.arrays import frozen
-from abo_core.compute.jit import Array, inlined, kernel
+from abo_core.compute.jit import Array, inlined
 from abo_core.compute.search import is_among_sorted
 from abo_core.domain.attributes import Kind
 from abo_core.domain.filters import (
@@ -156,17 +156,17 @@ def _constant(literal: Value, name: str, kind: Kind) -> float:
     raise FilterError(f"{name} must be compared with {_EXAMPLES[kind]}", literal.position)
 
 
-@kernel
+@inlined
 def _compares(step: Any, left: float, right: float) -> bool:
     left, right = left * step.left_factor, right * step.right_factor
     is_scaled = step.left_factor != 1 or step.right_factor != 1
     is_equal = left == right or (is_scaled and abs(left - right) <= _ROUNDING * abs(right))
     if is_equal:
-        return bool(step.operation in (_EQUAL, _AT_MOST, _AT_LEAST))
-    return bool(step.operation in ((_BELOW, _AT_MOST) if left < right else (_ABOVE, _AT_LEAST)))
+        return bool(step.operation != _BELOW and step.operation != _ABOVE)
+    return bool(step.operation != _EQUAL and (step.operation <= _AT_MOST) == (left < right))
 
 
-@kernel
+@inlined
 def _shares_term(
     step: Any, left: float, left_terms: Array, right: float, right_terms: Array, constants: Array
 ) -> bool:

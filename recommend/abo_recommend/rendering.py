@@ -81,48 +81,64 @@ def _write_score(score: float, out: Array, end: int) -> int:
     return end
 
 
+@inlined
+def _write_entry(
+    template: Template, entry: Any, text: Array, start: Any, stop: Any, out: Array, end: Any
+) -> Any:
+    end, line, at = _write_fragment(template, _OPENING, out, end), 0, start
+    for field in range(-1, len(template.lines)):  # the id comes first
+        wanted = template.lines[field] if field >= 0 else 0
+        if field >= 0:
+            end = _write_fragment(template, _FIRST_KEY + field, out, end)
+            line, at = (0, start) if wanted < line else (line, at)
+        while line < wanted and at < stop:
+            line, at = line + (text[np.uint64(at)] == SEPARATOR), at + 1
+        if at == stop:
+            end = _write_fragment(template, _NULL, out, end)
+        while at < stop and text[np.uint64(at)] != SEPARATOR:
+            out[np.uint64(end)], end, at = text[np.uint64(at)], end + 1, at + 1
+        if field < 0:
+            end = _write_fragment(template, _SCORE, out, end)
+            end = _write_score(np.float64(entry.score), out, end)
+            end = _write_fragment(template, _FIRST_SOURCE + entry.source, out, end)
+    out[end] = _CLOSE
+    return end + 1
+
+
 @with_fixed_types
 @kernel
 def render(
-    catalog: Catalog, template: Template, entries: Array, cards: Array, card_ends: Array, out: Array
-) -> int:
-    """Write the entries with commas between them, and return the length, or -1 if `out` is short.
+    catalog: Catalog,
+    template: Template,
+    results: Array,
+    lengths: Array,
+    cards: Array,
+    card_ends: Array,
+    out: Array,
+    ends: Array,
+) -> bool:
+    """Write each list's entries with commas between them, and say whether `out` had room.
 
     `cards` hold the text of entries whose card was read from the store. Usually there are none.
     """
-    base, changed, end = catalog.base, catalog.changed, 0
-    for entry in entries:
-        if entry.item < len(base.features):
-            prefetch(base.text, base.features[entry.item].text_start)
-    for place, entry in enumerate(entries):
-        if catalog.slots[entry.item]:
-            features, text = changed.features[catalog.slots[entry.item]], changed.text
-        else:
-            features, text = base.features[entry.item], base.text
-        start, stop = features.text_start, features.text_start + features.text_length
-        if len(card_ends) and card_ends[place] < card_ends[place + 1]:
-            text, start, stop = cards, card_ends[place], card_ends[place + 1]
-        if end + stop - start + len(template.text) + _SCORE_ROOM + 4 * len(template.lines) > len(
-            out
-        ):
-            return -1
-        if place:
-            out[end], end = _COMMA, end + 1
-        end, line, at = _write_fragment(template, _OPENING, out, end), 0, start
-        for field in range(-1, len(template.lines)):  # the id comes first
-            wanted = template.lines[field] if field >= 0 else 0
-            if field >= 0:
-                end = _write_fragment(template, _FIRST_KEY + field, out, end)
-                line, at = (0, start) if wanted < line else (line, at)
-            while line < wanted and at < stop:
-                line, at = line + (text[at] == SEPARATOR), at + 1
-            if at == stop:
-                end = _write_fragment(template, _NULL, out, end)
-            while at < stop and text[at] != SEPARATOR:
-                out[end], end, at = text[at], end + 1, at + 1
-            if field < 0:
-                end = _write_fragment(template, _SCORE, out, end)
-                end = _write_score(np.float64(entry.score), out, end)
-                end = _write_fragment(template, _FIRST_SOURCE + entry.source, out, end)
-        out[end], end = _CLOSE, end + 1
-    return end
+    base, changed, end, place = catalog.base, catalog.changed, 0, 0
+    for number in range(len(lengths)):
+        for entry in results[number, : lengths[number]]:
+            if entry.item < len(base.features):
+                prefetch(base.text, base.features[entry.item].text_start)
+        for rank, entry in enumerate(results[number, : lengths[number]]):
+            if catalog.slots[entry.item]:
+                features, text = changed.features[catalog.slots[entry.item]], changed.text
+            else:
+                features, text = base.features[entry.item], base.text
+            start, stop = features.text_start, features.text_start + features.text_length
+            if len(card_ends) and card_ends[place] < card_ends[place + 1]:
+                text, start, stop = cards, card_ends[place], card_ends[place + 1]
+            room = stop - start + len(template.text) + _SCORE_ROOM + 4 * len(template.lines)
+            if end + room > len(out):
+                return False
+            if rank:
+                out[end], end = _COMMA, end + 1
+            end, place = _write_entry(template, entry, text, start, stop, out, end), place + 1
+        ends[number] = end
+    return True

@@ -113,7 +113,9 @@ def _rank_candidates(
         score = float(np.float64(scratch.candidates[place].score))
         if boosts[0]:
             _, cells, terms = product_of(catalog, scratch.candidates[place].item)
-            if not passes(condition, start, (cells, terms), page):  # so need not meet the boosts
+            if not holds(
+                condition, start, cells, terms, page[0], page[1]
+            ):  # so need not meet the boosts
                 continue
             for number in range(1, boosts[0] + 1):
                 rule = rules.rules[boosts[number]]
@@ -293,7 +295,7 @@ def select(
                 continue
             if stage >= _NODES and settings.keeps_to_department and not is_near(viewed, features):
                 continue
-            if not passes(condition, settings.filter, product[1:], page):
+            if not holds(condition, settings.filter, product[1], product[2], page[0], page[1]):
                 continue
             is_left_out = False
             for key in (np.int64(item), ~np.int64(features.family)):
@@ -308,8 +310,8 @@ def select(
                 is_left_out |= settings.other_families and earlier.family == features.family
             for number in range(1, scratch.active[BLOCK, 0] + 1):
                 block = rules.rules[scratch.active[BLOCK, number]]
-                is_left_out = is_left_out or passes(
-                    rules.program, block.products, product[1:], page
+                is_left_out |= holds(
+                    rules.program, block.products, product[1], product[2], page[0], page[1]
                 )
             if is_left_out:
                 continue

@@ -119,9 +119,6 @@ class Connection(asyncio.Protocol):
         self._head, self._is_half_closed = b"", False  # what has arrived of the request
         self._blocked_since: float | None = None  # when the client stopped taking its answer
 
-    def get_extra_info(self, name: str, default: Any = None) -> Any:
-        return self._transport.get_extra_info(name, default)
-
     def __getattr__(self, name: str) -> Any:
         return getattr(self._transport, name)
 
@@ -136,7 +133,7 @@ class Connection(asyncio.Protocol):
                 others.values(), key=lambda other: (other._state is ANSWERING, other._since)
             )
             others.pop(longest_waiting._key)._transport.abort()
-        others[self._key] = self
+        others[self._key], self.get_extra_info = self, transport.get_extra_info
         self._inner.connection_made(cast(asyncio.Transport, self))
 
     def connection_lost(self, error: Exception | None) -> None:

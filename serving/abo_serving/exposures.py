@@ -5,7 +5,7 @@ import logging
 import threading
 import time
 from collections import deque
-from itertools import groupby
+from itertools import groupby, repeat
 from operator import itemgetter
 from pathlib import Path
 from typing import Any
@@ -15,7 +15,7 @@ from abo_core.storage.access import Access
 from abo_core.stores import Readable
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 1.0, 60.0  # it doubles, so that results begin to show at once
-_MOST_WAITING = 1_000_000
+_MOST_WAITING, _FLUSHED_EARLY = 1_000_000, 50_000
 
 log = logging.getLogger(__name__)
 
@@ -27,9 +27,9 @@ class ExposureLog:
         self._started, self._writing = threading.Lock(), threading.Lock()
 
     def add(
-        self, retailer: str, experiment: str, user_key: bytes, exposure: tuple[Any, ...]
+        self, retailer: str, experiment: str, user_key: bytes, *exposures: tuple[Any, ...]
     ) -> None:
-        self._waiting.append(((retailer, experiment, user_key), exposure))
+        self._waiting.extend(zip(repeat((retailer, experiment, user_key)), exposures))
         if self._started.acquire(blocking=False):
             atexit.register(self.flush)
             threading.Thread(target=self._keep_flushing, daemon=True).start()
@@ -52,6 +52,9 @@ class ExposureLog:
     def _keep_flushing(self) -> None:
         pause = _FIRST_PAUSE
         while True:
-            time.sleep(pause)
+            due = time.monotonic() + pause
+            time.sleep(_FIRST_PAUSE)
+            while time.monotonic() < due and len(self._waiting) < _FLUSHED_EARLY:
+                time.sleep(_FIRST_PAUSE)
             self.flush()
             pause = min(2 * pause, _LONGEST_PAUSE)

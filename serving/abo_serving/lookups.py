@@ -63,7 +63,9 @@ class Lookups:
                 if session_id is not None:
                     query = query._replace(ids=[*self._clicks(retailer, session_id), *query.ids])
                 answer = self._context.retailers.recommender(retailer).answer(query)
-                answer.attribution_token = self._enrol(retailer, query.visitor_id, answer, request)
+                (answer.attribution_token,) = self._enrol(
+                    retailer, [(query.visitor_id, request.arrived)], answer
+                )
             self._context.metrics.count_lookups(answer)
             return _reply(route.write(answer), bool(query.visitor_id) or session_id is not None)
         except WouldWaitError:
@@ -99,11 +101,10 @@ class Lookups:
             with suppress(Exception):
                 batch = members[0][1]._replace(ids=[query.ids[0] for _, query in members])
                 answer = recommend(contexts[retailer], batch)
-                for number, (place, query) in enumerate(members):
-                    answer.attribution_token = self._enrol(
-                        retailer, query.visitor_id, answer, requests[place]
-                    )
-                    replies[place] = _reply(answer.as_json(number), bool(query.visitor_id))
+                visits = [(query.visitor_id, requests[place].arrived) for place, query in members]
+                bodies = answer.each_as_json(self._enrol(retailer, visits, answer))
+                for (place, query), body in zip(members, bodies, strict=True):
+                    replies[place] = _reply(body, bool(query.visitor_id))
                 self._context.metrics.count_lookups(answer)
         return replies
 
@@ -123,20 +124,27 @@ class Lookups:
         if is_ours or session_id is not None or not is_exempt:
             self._context.keys.require_reader(retailer, given, session_id)
 
-    def _enrol(self, retailer: str, visitor: str | None, answer: Answer, request: Request) -> str:
-        """Record that the visitor has seen a variant, and return the token that stands for them."""
-        if not (visitor and (experiment := answer.context.generation.build.experiment)):
-            return ""
-        try:
-            key = bytes.fromhex(self._context.keys.access(retailer).user_key)
-        except StoreError:  # the answer is worth more than its record
-            return ""
-        if not key:
-            return ""
-        token = experiment.token_of(visitor, key)
-        exposure = visitor, token, answer.variant, time.time(), time.monotonic() - request.arrived
-        self._context.exposures.add(retailer, experiment.name, key, exposure)
-        return token
+    def _enrol(
+        self, retailer: str, visits: Sequence[tuple[str | None, float]], answer: Answer
+    ) -> list[str]:
+        """Record that the visitors, with when they asked, have seen the answer's variant.
+
+        Return the token that stands for each.
+        """
+        key, experiment = b"", answer.context.generation.build.experiment
+        if answer.variant:
+            with suppress(StoreError):  # the answer is worth more than its record
+                key = bytes.fromhex(self._context.keys.access(retailer).user_key)
+        if not (key and experiment):
+            return [""] * len(visits)
+        tokens = experiment.tokens_of([visitor or "" for visitor, _ in visits], key)
+        clock, now = time.time(), time.monotonic()
+        exposures = [
+            (visitor, token, answer.variant, clock, now - arrived)
+            for (visitor, arrived), token in zip(visits, tokens, strict=True)
+        ]
+        self._context.exposures.add(retailer, experiment.name, key, *exposures)
+        return tokens
 
 
 def _reply(body: bytes, is_private: bool) -> Reply:

@@ -79,7 +79,7 @@ def single_lookup(query_string: bytes) -> Lookup:
     parts = _IDS.split(b"&" + query_string)
     rest = b"".join(parts[::3])
     options, retailer = (_remembered if len(rest) < _LONGEST_REMEMBERED else _options)(rest)
-    ids = {name: _unquoted(value) for name, value in zip(parts[1::3], parts[2::3], strict=True)}
+    ids = dict(zip(parts[1::3], map(_unquoted, parts[2::3]), strict=True))
     if len(ids) < len(parts) // 3:
         name, times = Counter(parts[1::3]).most_common(1)[0]
         raise InputError(f"{name.decode()} is given {times} times")
@@ -173,7 +173,8 @@ def _parse(query_string: bytes) -> dict[str, Any]:
 
 def _unquoted(value: bytes) -> str:
     try:
-        return unquote_plus(value.decode(), errors="strict")
+        text = value.decode()
+        return unquote_plus(text, errors="strict") if "%" in text or "+" in text else text
     except UnicodeDecodeError:
         raise InputError("the query string is not UTF-8") from None
 

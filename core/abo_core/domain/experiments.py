@@ -1,6 +1,7 @@
 """An experiment's variants, and who gets which."""
 
 from bisect import bisect_right
+from collections.abc import Iterable
 from functools import cached_property
 from hashlib import blake2b
 from itertools import accumulate
@@ -43,11 +44,12 @@ class Experiment(Section):
             accumulate(variant.share for variant in self.variants.values())
         )
 
-    def token_of(self, visitor: str, user_key: bytes) -> str:
-        """Return a token that stands for the visitor, and tells nothing without the key."""
-        return blake2b(
-            _bytes(visitor), key=user_key + self.name.encode(), digest_size=8
-        ).hexdigest()
+    def tokens_of(self, visitors: Iterable[str], user_key: bytes) -> list[str]:
+        """Return the tokens that stand for the visitors, and tell nothing without the key."""
+        key = user_key + self.name.encode()
+        return [
+            blake2b(_bytes(visitor), key=key, digest_size=8).hexdigest() for visitor in visitors
+        ]
 
 
 def _bytes(visitor: str) -> bytes:
