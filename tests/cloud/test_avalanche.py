@@ -195,7 +195,9 @@ def test_five_killed_loads_in_a_row(google, settings, store):
 
 def test_a_paused_store_gets_cached_lists_and_the_fallback(settings, bigtable_emulator):
     def look_up(item_id):
-        code, answer = server.request(f"/v1/recommendations?item_id={item_id}")
+        # Of a placement that the server does not read ahead.
+        query = f"item_id={item_id}&placement=alternatives"
+        code, answer = server.request(f"/v1/recommendations?{query}")
         assert (code, answer["generation"], len(answer["items"])) == (200, generation, 5)
         return "fallback" if answer["fallback"] else "list"
 
