@@ -7,6 +7,7 @@ import polars as pl
 
 from abo_core.compute.arrays import frozen, match, offsets_of
 from abo_core.compute.jit import Array, kernel
+from abo_core.compute.ordering import best_first
 from abo_core.domain.eligibility import department_of
 from abo_core.domain.schemas import UNSEEN_SCORE
 from abo_recommend.table.layout import NO_NODE, ORDERS, UNPLACED, Orders, node_key, paths_of
@@ -72,7 +73,7 @@ def category_tree(categories: pl.Series, adult: pl.Series, root: str | None) -> 
 def orders_of(products: pl.DataFrame, tree: Tree) -> Orders:
     scores = _scores(products)
     item = pl.int_range(products.height, dtype=pl.Int32, eager=True)
-    by_popularity = frozen(item.gather(_descending(scores[0])))
+    by_popularity = frozen(item.gather(best_first(frozen(item), scores[0])))
     ordered = by_popularity[frozen(products["is_ordered"])[by_popularity]]
 
     sizes = np.zeros(len(tree.keys), np.int64)
@@ -81,7 +82,7 @@ def orders_of(products: pl.DataFrame, tree: Tree) -> Orders:
     starts = offsets_of(sizes)
     members = np.empty((len(ORDERS), starts[-1]), np.int32)
     for order in ORDERS:
-        items = frozen(ordered[_descending(scores[order][ordered])])
+        items = frozen(ordered[best_first(np.arange(len(ordered)), scores[order][ordered])])
         arguments = tree.leaf_of, tree.chain_starts, tree.chains, starts[:-1].copy(), members[order]
         _list_members(items, *arguments)
 
@@ -109,12 +110,6 @@ def _scores(products: pl.DataFrame) -> Array:
         new=(1 / (1 + pl.max("added_on") - pl.col("added_on"))).fill_null(0),
     )
     return np.stack([frozen(column, np.float32) for column in scores])
-
-
-def _descending(scores: Array) -> Array:
-    """Return the order of the scores from high to low, in which equal ones keep their places."""
-    keys = (scores.view(np.int32).astype(np.int64) << 32) - np.arange(len(scores))
-    return frozen(pl.Series(keys).arg_sort(descending=True))
 
 
 @kernel

@@ -5,12 +5,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-import numpy as np
 import polars as pl
 from pydantic import Field
 
-from abo_core.compute.arrays import frozen
-from abo_core.compute.jit import Array
 from abo_core.domain.sections import Section
 from abo_training.engines.base import Dataset, Engine, Stage, select
 from abo_training.preparation.shop import Shop
@@ -84,12 +81,3 @@ def over_candidates(
 def group_key(name: pl.Expr) -> pl.Expr:
     """Return a group's key. Adult products are grouped apart, as no list mixes them with others."""
     return pl.when("adult").then(pl.lit("adult:")).otherwise(pl.lit("all:")) + name
-
-
-def most_popular_first(items: Array, popularity: Array) -> Array:
-    """Return the indices that sort the items by falling popularity, then by item number.
-
-    Numbering the items in this order settles ties between scores.
-    """
-    keys = (popularity.view(np.int32).astype(np.int64) << 32) - items
-    return frozen(pl.Series(keys).arg_sort(descending=True))

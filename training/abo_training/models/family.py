@@ -12,10 +12,11 @@ import polars as pl
 
 from abo_core.compute.arrays import frozen
 from abo_core.compute.jit import Array, kernel
+from abo_core.compute.ordering import best_first
 from abo_core.compute.top import best_lists, keep_best, pack
 from abo_core.domain.eligibility import may_show
 from abo_training.engines.base import Dataset
-from abo_training.models.base import Candidates, Model, most_popular_first
+from abo_training.models.base import Candidates, Model
 from abo_training.preparation.shop import Shop
 
 REACH = 500  # in a larger family, only this many on either side, by colour and size, are compared
@@ -83,7 +84,7 @@ def _nearest(members: pl.DataFrame, length: int) -> pl.DataFrame:
         .with_columns(pl.col("step").rank("dense").over("family").cast(pl.Int32))
     )
     items = frozen(members["item"])
-    order = most_popular_first(items, frozen(members["popularity"]))
+    order = best_first(items, frozen(members["popularity"]))
     local = np.empty(len(items), np.int32)
     local[order] = np.arange(len(items))
     columns = members.select("family", "colour", "step", "adult", "recommendable", local=local)

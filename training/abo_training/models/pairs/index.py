@@ -8,8 +8,8 @@ import polars as pl
 
 from abo_core.compute.arrays import distinct, frozen
 from abo_core.compute.jit import Array, kernel
+from abo_core.compute.ordering import best_first
 from abo_core.compute.prefetch import prefetch
-from abo_training.models.base import most_popular_first
 from abo_training.preparation.visits import Visits
 
 # Sums are whole numbers of this unit, so the order of the visits cannot change them.
@@ -37,7 +37,7 @@ class Locals(NamedTuple):
     @staticmethod
     def of(items: Array, item_features: Array) -> "Locals":
         """Renumber the items. `item_features` has one record for each, in the same order."""
-        order = most_popular_first(items, frozen(item_features["popularity"]))
+        order = best_first(items, frozen(item_features["popularity"]))
         ranks = pl.Series(np.append(np.uint64(0), item_features["department"])).rank("dense")
         return Locals(items[order], item_features["adult"][order], frozen(ranks)[1:][order] - 1)
 
