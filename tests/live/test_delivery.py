@@ -16,6 +16,7 @@ import abo
 from abo.local_redis import local_redis
 from abo_core.errors import LiveError
 from abo_core.live.connection import connect
+from abo_core.live.kafka import Backlog
 from abo_core.live.messages import Queued
 from abo_core.live.queues import open_queue
 from abo_core.live.state import LiveState
@@ -146,6 +147,16 @@ def test_a_full_queue_answers_429_until_it_is_worked_off(redis_url, queue_settin
     assert [shop.post(1) for _ in range(4)] == [202, 202, 202, 429]
     with shop.worker():
         wait_until(lambda: shop.post(1) == 202, 120)
+
+
+def test_a_measurement_from_before_a_delivery_does_not_undo_it():
+    backlog = Backlog()
+    backlog.add(0, 7)
+    backlog.add(1, 0)
+    backlog.update({0: range(5, 7), 1: range(0), 2: range(3, 4)})
+    assert len(backlog) == 5
+    backlog.update({0: range(8, 8), 1: range(1), 2: range(4, 4)})
+    assert len(backlog) == 1
 
 
 def test_spark_goes_on_from_its_checkpoint(has_redis, java, queue_settings, tmp_path):

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import closing, suppress
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Producer, TopicPartition
@@ -20,23 +20,46 @@ _BACKLOG_SECONDS = 0.5  # between looks at it
 log = logging.getLogger(__name__)
 
 
+class Backlog:
+    """A count of unread messages, kept by offset so that a late measurement loses no delivery."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._unread: dict[int, range] = {}
+
+    def __len__(self) -> int:
+        with self._lock:
+            return sum(map(len, self._unread.values()))
+
+    def add(self, partition: int, offset: int) -> None:
+        with self._lock:
+            known = self._unread.get(partition, range(offset, offset))
+            self._unread[partition] = range(known.start, max(known.stop, offset + 1))
+
+    def update(self, measured: Mapping[int, range]) -> None:
+        with self._lock:
+            for partition, unread in measured.items():
+                known = self._unread.get(partition, unread)
+                self._unread[partition] = range(unread.start, max(known.stop, unread.stop))
+
+
 class KafkaQueue(Queue):
     def __init__(self, settings: LiveSettings) -> None:
         self._settings, self._topic = settings, _topic(settings)
         self._lock = threading.Lock()
-        self._backlog = 0
+        self._backlog = Backlog()
         self._closed = threading.Event()
         self._threads: list[threading.Thread] = []
         self._producer: Any = None
 
     def send(self, messages: Sequence[bytes]) -> None:
         self._start_producing()
-        if self._backlog >= self._settings.queue_limit:
+        if len(self._backlog) >= self._settings.queue_limit:
             raise QueueFullError("the queue is full: its workers are down or behind")
         deliveries: list[Future[Any]] = [Future() for _ in messages]
         try:
             for message, delivery in zip(messages, deliveries, strict=True):
-                report = lambda error, _, future=delivery: future.set_result(error)  # noqa: E731
+                report = partial(self._delivered, delivery)
                 self._producer.produce(self._topic, message, on_delivery=report)
         except BufferError:
             raise QueueFullError("the queue is full: Kafka is down or behind") from None
@@ -44,7 +67,6 @@ class KafkaQueue(Queue):
             raise LiveError(f"Kafka: {error.args[0].str()}") from None
         if errors := [failure for delivery in deliveries if (failure := delivery.result())]:
             raise LiveError(f"Kafka: {errors[0].str()}")
-        self._backlog += len(messages)
 
     def receive(self, seconds: float) -> list[bytes]:
         found = self._consumer.consume(MESSAGES_PER_READ, seconds)
@@ -81,6 +103,11 @@ class KafkaQueue(Queue):
                     self._threads.append(threading.Thread(target=job, daemon=True))
                     self._threads[-1].start()
 
+    def _delivered(self, delivery: Future[Any], error: Any, message: Any) -> None:
+        if not error:
+            self._backlog.add(message.partition(), message.offset())
+        delivery.set_result(error)
+
     def _report_deliveries(self) -> None:
         while not self._closed.is_set():
             self._producer.poll(0.1)
@@ -93,7 +120,7 @@ class KafkaQueue(Queue):
         with closing(KafkaLog(self._settings)) as topic:
             while not self._closed.wait(_BACKLOG_SECONDS):
                 with suppress(KafkaException):  # sending reports an outage
-                    self._backlog = topic.unread()
+                    self._backlog.update(topic.unread())
 
 
 class KafkaLog:
@@ -111,15 +138,16 @@ class KafkaLog:
             for n, partition in asked.items()
         }
 
-    def unread(self) -> int:
+    def unread(self) -> dict[int, range]:
+        """Return each partition's offsets that no worker has acknowledged."""
         spans = self.spans()
         done = (
             self._consumer.committed(self._at(dict.fromkeys(spans, 0)), timeout=5) if spans else []
         )
-        return sum(
-            high - max(low, committed.offset)
+        return {
+            committed.partition: range(max(low, committed.offset), high)
             for (low, high), committed in zip(spans.values(), done, strict=True)
-        )
+        }
 
     def between(self, spans: Mapping[str, tuple[int, int]]) -> Iterator[bytes]:
         stops = {int(number): stop for number, (_, stop) in spans.items()}
