@@ -54,6 +54,7 @@ class RuleSettings(Section):
     children_categories: Labels = ()
     underwear_categories: Labels = ()
     cross_category_shoppers: int = Field(2, ge=1, le=MAX_SUPPORT)
+    max_page_share: float = Field(0.1, ge=0.01, le=1)  # of a placement's top tens, for one product
 
 
 class CustomPlacement(Section):

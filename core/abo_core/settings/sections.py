@@ -60,6 +60,7 @@ CatalogColumn = Literal[
     "adult",
     "image_url",
     "url",
+    "embedding",
     "retailer",
 ]
 

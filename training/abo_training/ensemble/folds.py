@@ -11,15 +11,17 @@ import polars as pl
 
 from abo_core.compute.arrays import flat, frozen
 from abo_core.compute.jit import Array
-from abo_core.compute.progress import Progress
+from abo_core.compute.progress import Progress, part_of
 from abo_core.compute.siphash import KEY_BYTES, keyed_hash
 from abo_core.domain.names import PLACEMENTS, Placement
+from abo_core.settings import Settings
 from abo_training.engines.base import Dataset, Engine, Shared, Stage
 from abo_training.ensemble.pool import Pool
 from abo_training.evaluation.answers import answer_pairs, queries, sightings
-from abo_training.models import Builder
+from abo_training.models import FACTOR_MODELS, Builder
 from abo_training.models.base import Candidates, over_candidates
-from abo_training.preparation.shop import Shop
+from abo_training.preparation.products import NumberedProducts
+from abo_training.preparation.shop import Shop, shop_on
 from abo_training.preparation.timeline import Window
 
 LONGEST_PERIOD_DAYS = 14
@@ -45,6 +47,7 @@ class ValidationFold:
     products: Dataset
     candidates: Mapping[str, Candidates]
     gains: Dataset
+    period: Window | None = None  # a fold that was read back from a run has none
 
     @cached_property
     def visits(self) -> pl.DataFrame:
@@ -62,6 +65,31 @@ class ValidationFold:
         return engine.collect(
             over_candidates(engine, stage, *inputs, item_features=item_features, **constants)
         )
+
+
+def validation_folds(
+    engine: Engine,
+    products: NumberedProducts,
+    visits: Dataset,
+    builder: Builder,
+    settings: Settings,
+    progress: Progress,
+) -> list[ValidationFold]:
+    """Return a fold for each validation period, latest first, without the factor models."""
+
+    def fold(period: Window, progress: Progress) -> ValidationFold:
+        shop = shop_on(period.first - 1, engine, products, visits, settings.rules)
+        asked = asked_products(shop, visits, period)
+        candidates = builder.build(shop, asked, progress, without=FACTOR_MODELS)
+        return ValidationFold(
+            shop, asked, candidates, gains_of(shop, asked, visits, period), period
+        )
+
+    periods = choose_periods(engine, visits) if settings.learning.enabled else []
+    return [
+        fold(period, part_of(progress, number / len(periods), (number + 1) / len(periods)))
+        for number, period in enumerate(periods)
+    ]
 
 
 def _query_weights(gains: pl.DataFrame) -> pl.DataFrame:

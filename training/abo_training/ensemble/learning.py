@@ -44,9 +44,7 @@ def starting_weights(placement: Placement, settings: Settings) -> tuple[dict[str
     return DEFAULT_WEIGHTS[placement] | added | configured, False
 
 
-def learn(
-    folds: Sequence[ValidationFold], models: Sequence[str], settings: Settings, large: bool
-) -> Learnt:
+def learn(folds: Sequence[ValidationFold], models: Sequence[str], settings: Settings) -> Learnt:
     visits = pl.concat(
         [pl.DataFrame(dict.fromkeys(PLACEMENTS, 0.0))] + [fold.visits for fold in folds]
     )
@@ -73,7 +71,7 @@ def learn(
             count = round(visits[placement].sum())
             methods[placement] = f"weights learnt from {count:,} visits"
             wanted = settings.learning.reranker
-            is_worth_trying = not large and count >= RERANKER_LEAST_VISITS
+            is_worth_trying = count >= RERANKER_LEAST_VISITS
             if (
                 placement == DEFAULT_PLACEMENT
                 and (is_worth_trying if wanted is None else wanted)

@@ -13,7 +13,7 @@ from abo_core.settings.home import Home
 from abo_core.storage.run import TOWERS, Manifest, Run
 from abo_recommend.checks import check_settings
 from abo_training.engines.base import Dataset, Engine
-from abo_training.ensemble.folds import ValidationFold, asked_products, choose_periods, gains_of
+from abo_training.ensemble.folds import validation_folds
 from abo_training.ensemble.learning import learn
 from abo_training.evaluation.gate import judge
 from abo_training.evaluation.stored_fold import save_fold
@@ -28,14 +28,14 @@ from abo_training.preparation.cleaning import Cleaned, clean
 from abo_training.preparation.products import SHARED_PAGES, NumberedProducts, number_products
 from abo_training.preparation.reading import EventReader
 from abo_training.preparation.shop import shop_on
-from abo_training.preparation.timeline import Window, as_date
+from abo_training.preparation.timeline import as_date
 from abo_training.runs.files import finish, write_tables
 from abo_training.runs.lists import write_lists
 from abo_training.runs.session_index import session_tables
 from abo_training.runs.summary import BuildPlan, Summary
 from abo_training.sources.id_matching import read_id_tables
 
-# Above either, the costliest signals and the reranker are off by default.
+# Above either, models keep fewer candidates, and the factor models are off by default.
 LARGE_PRODUCTS, LARGE_VISITS = 200_000, 2_000_000
 
 
@@ -108,11 +108,13 @@ def write_run(
 ) -> Run:
     progress("Reading events", 0)
     visits, cleaned, products = prepare(read_events(engine, inputs, settings), inputs, progress)
-    plan, large = make_plan(cleaned, products, settings), is_large(cleaned, products)
-    models = configured_models(settings, large=large)
+    plan = make_plan(cleaned, products, settings)
+    models = configured_models(settings, large=is_large(cleaned, products))
     factors = FactorPlan(inputs, settings, cleaned.window.last)
     builder = Builder(factors.remembering({name: models[name] for name in plan.models}))
-    folds = _validation_folds(engine, products, visits, builder, settings, progress)
+    folds = validation_folds(
+        engine, products, visits, builder, settings, part_of(progress, 0.15, 0.4, "Trying ")
+    )
     if FIRST in plan.models:
         progress("Training factor models", 0.35)
         if objection := factors.objection(folds, builder):
@@ -121,7 +123,7 @@ def write_run(
         else:
             folds = [fold.extended(builder, silent) for fold in folds]
     progress("Learning how to rank", 0.4)
-    learnt = learn(folds, plan.models, settings, large)
+    learnt = learn(folds, plan.models, settings)
     days = [cleaned.window.last, *(fold.shop.today for fold in folds)]
     if folds and learnt.quality:
         save_fold(folds[0], folder)
@@ -199,27 +201,3 @@ def _columns(plan: BuildPlan) -> dict[str, list[str]]:
         columns[source] = set(reading.columns if reading else ()) - {"item_id"}
         columns[source] -= {name for name in columns[source] if name.startswith(ATTRIBUTE_PREFIX)}
     return {source: sorted(names - {"retailer"}) for source, names in columns.items()}
-
-
-def _validation_folds(
-    engine: Engine,
-    products: NumberedProducts,
-    visits: Dataset,
-    builder: Builder,
-    settings: Settings,
-    progress: Progress,
-) -> list[ValidationFold]:
-    def fold(period: Window, progress: Progress) -> ValidationFold:
-        shop = shop_on(period.first - 1, engine, products, visits, settings.rules)
-        asked = asked_products(shop, visits, period)
-        gains = gains_of(shop, asked, visits, period)
-        return ValidationFold(
-            shop, asked, builder.build(shop, asked, progress, without=FACTOR_MODELS), gains
-        )
-
-    periods = choose_periods(engine, visits) if settings.learning.enabled else []
-    step = 0.25 / max(1, len(periods))
-    return [
-        fold(period, part_of(progress, 0.15 + n * step, 0.15 + (n + 1) * step, "Trying "))
-        for n, period in enumerate(periods)
-    ]
