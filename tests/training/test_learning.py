@@ -9,7 +9,7 @@ from sklearn.ensemble import HistGradientBoostingRegressor
 import abo
 from abo_core.compute.top import keep_best
 from abo_core.storage.run import Run
-from abo_training.ensemble import boosting
+from abo_training.ensemble.trees import as_arrays, binned
 from abo_training.jobs import train as pipeline
 from tests.support.shops import exported, random_shop, visits_of
 
@@ -86,12 +86,10 @@ def test_compiled_trees_predict_as_scikit_learn_does():
     features = (rng.random((3000, 6)) * (rng.random((3000, 6)) > 0.4)).astype(np.float32)
     features[:, 5] = 1
     targets = rng.poisson(np.exp(2 * features[:, 0] - features[:, 1] * features[:, 2]))
-    bins, edges = boosting.binned(features)
-    trees = HistGradientBoostingRegressor(
-        loss="poisson", max_depth=boosting.TREE_DEPTH, max_iter=20
-    )
-    reranker = boosting.as_reranker(trees.fit(bins, targets), edges)
-    assert reranker.factors(features) == pytest.approx(trees.predict(bins), 1e-4)
+    bins, edges = binned(features)
+    trees = HistGradientBoostingRegressor(loss="poisson", max_depth=6, max_iter=20)
+    totals = as_arrays(trees.fit(bins, targets), edges).totals(features)
+    assert np.exp(totals) == pytest.approx(trees.predict(bins), 1e-4)
 
 
 def test_keep_best_sorts_like_sorted():

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-from threadpoolctl import threadpool_limits
 
 from abo_core.compute.arrays import frozen
 from abo_core.compute.jit import Array
@@ -19,12 +18,12 @@ from abo_training.ensemble.features import shortlist_features
 from abo_training.ensemble.folds import Gains, ValidationFold
 from abo_training.ensemble.pool import Pool, over_pools
 from abo_training.ensemble.reranker import SHORTLIST, Reranker
+from abo_training.ensemble.trees import Boosting, fit_trees
 from abo_training.evaluation.answers import DEPTH, DISCOUNTS
 from abo_training.models.base import Model
 
-TREES, TREE_DEPTH, LEARNING_RATE = 120, 6, 0.07
+BOOSTING = Boosting("poisson", trees=120, depth=6, learning_rate=0.07)
 ROWS_DRAWN = 240_000  # at most
-_BINS = 63
 LEAST_HITS = 20
 LEAST_LIFT = 0.003
 HELD_OUT = 5  # one family in this many is held out
@@ -103,64 +102,11 @@ def _gain(rows: pl.DataFrame, factors: Any) -> float:
 
 
 def fit_reranker(rows: pl.DataFrame) -> Reranker:
-    # Slow to import, and small shops skip it.
-    from sklearn.ensemble import HistGradientBoostingRegressor
-
     expected, gains = frozen(rows["expected"], np.float64), frozen(rows["gain"], np.float64)
     # Most rows are unlikely misses. Keeping few of them, weighted up, loses little.
     importance = expected + gains
     chance = np.minimum(1, importance * ROWS_DRAWN / importance.sum())
     kept = np.random.default_rng(0).random(len(chance)) < chance
     exposure = (expected / chance)[kept]
-    trees = HistGradientBoostingRegressor(
-        loss="poisson",
-        max_iter=TREES,
-        max_depth=TREE_DEPTH,
-        learning_rate=LEARNING_RATE,
-        min_samples_leaf=100,
-        l2_regularization=20,
-        max_features=0.4,
-        max_bins=_BINS,
-        early_stopping=False,
-        random_state=0,
-    )
-    bins, edges = binned(rows["features"].filter(kept).to_numpy())
-    # OpenMP threads wait by spinning, which is many times slower while anything else runs.
-    with threadpool_limits(1, "openmp"):
-        trees.fit(bins, (gains / expected)[kept], sample_weight=exposure)
-    return as_reranker(trees, edges)
-
-
-def binned(features: Array) -> tuple[Array, list[Array]]:
-    """Cut each feature at its quantiles. scikit-learn's own cutting is slow on weighted rows."""
-    bins, edges = np.empty(features.shape, np.float64, order="F"), []
-    for number, values in enumerate(features.T):
-        sample = np.sort(values[:: max(1, len(values) // 20_000)])
-        above_least = sample[sample > sample[0]]  # most shares are 0, which needs just one bin
-        cuts = above_least[:: len(above_least) // (_BINS - 2) + 1]
-        edges.append(np.unique(np.append(cuts, sample[0])))
-        bins[:, number] = np.searchsorted(edges[-1], values)
-    return bins, edges
-
-
-def as_reranker(trees: Any, edges: Sequence[Array]) -> Reranker:
-    """Pad scikit-learn's trees to full ones, which need no branch to descend."""
-    width = 2**TREE_DEPTH
-    features = np.zeros((trees.n_iter_, width), np.uint8)
-    thresholds = np.full(features.shape, np.finfo(np.float32).max, np.float32)
-    leaves = np.zeros(features.shape, np.float32)
-    for tree, (predictor,) in enumerate(trees._predictors):
-        waiting = [(0, 1)]
-        while waiting:
-            index, place = waiting.pop()
-            node = predictor.nodes[index]
-            if place >= width:
-                leaves[tree, place - width] = node["value"]
-            elif node["is_leaf"]:
-                waiting.append((index, 2 * place))
-            else:
-                thresholds[tree, place] = edges[node["feature_idx"]][int(node["num_threshold"])]
-                features[tree, place] = node["feature_idx"]
-                waiting += [(node["left"], 2 * place), (node["right"], 2 * place + 1)]
-    leaves[0] += trees._baseline_prediction.item()
-    return Reranker(features, thresholds, leaves)
+    features = rows["features"].filter(kept).to_numpy()
+    return Reranker(*fit_trees(features, (gains / expected)[kept], exposure, BOOSTING))

@@ -62,7 +62,7 @@ def write_ranking_spec(folder: Path, spec: RankingSpec) -> None:
         placement: {
             "weights": ranker.weights.tolist(),
             "reranker": ranker.reranker
-            and {name: values.tolist() for name, values in vars(ranker.reranker).items()},
+            and {name: values.tolist() for name, values in ranker.reranker._asdict().items()},
         }
         for placement, ranker in spec.rankers.items()
     }
