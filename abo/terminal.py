@@ -100,6 +100,7 @@ def print_build(built: Build) -> None:
         parts = sorted(built.weights[placement].items(), key=lambda part: -part[1])
         if parts:
             say("  " + ", ".join(f"{name} {share:.0%}" for name, share in parts[:6]))
+    say(f"sessions: {summary.sessions}")
     say("Most recommended, with their share of lists:")
     rows = [(f"{p.share_of_lists:.1%}", p.item_id, p.title or "") for p in summary.most_recommended]
     print_table(rows, "><<")

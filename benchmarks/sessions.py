@@ -13,7 +13,6 @@ from abo_core.settings import Settings
 from abo_core.stores import open_store
 from abo_recommend.query import Query
 from abo_recommend.recommender import Recommender
-from abo_recommend.retrievers.similar_sessions import RETRIEVED
 from abo_recommend.sessions.index import SessionIndex
 from abo_recommend.sessions.neighbours import Neighbours, history_of
 from benchmarks.common import generated_shop, print_table, run_module, scratch
@@ -54,12 +53,12 @@ def measure(home: Path, day: Path, title: str) -> None:
     with open_store(settings) as store, scratch() as folder:
         recommender = Recommender(store, settings, folder, polls=True)
         context = recommender.context(wait=600)
-        index, overlay = context.generation.sessions().index, context.overlay
+        index, overlay = context.generation.session_blend().sessions.index, context.overlay
         search = Neighbours(settings.sessions.recent, settings.sessions.neighbours)
 
         def similar(clicks: list[str]) -> object:
             history = list(map(overlay.find, history_of(clicks)))
-            return search.best(index, overlay.catalog, history, RETRIEVED, 2)
+            return search.best(index, overlay.catalog, history, 2)
 
         def blended(clicks: list[str]) -> object:
             return recommender.answer(Query(clicks, is_session=True)).as_json()

@@ -5,13 +5,13 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 
 import polars as pl
 
 from abo_core.errors import AboError
-from abo_core.settings import BuildInfo, SessionSettings
+from abo_core.settings import BuildInfo
 from abo_core.storage.codec import CARDS, SESSIONS, TABLE, to_milliseconds
 from abo_core.storage.control import read_info
 from abo_core.storage.parquet import ROW_GROUP, read_batches
@@ -21,7 +21,8 @@ from abo_core.stores.base import before_waiting
 from abo_recommend import format_1
 from abo_recommend.bundles import Arrays, DamageError, mapped_arrays, stored_bundle
 from abo_recommend.run_rows import RunRows
-from abo_recommend.sessions.index import ReadTable, Sessions, load_sessions
+from abo_recommend.sessions.blend import SessionBlend
+from abo_recommend.sessions.index import NO_SESSIONS, ReadTable, Sessions, load_sessions
 from abo_recommend.table.building import TableSource
 from abo_recommend.table.layout import DTYPES, ProductTable, TableInfo
 from abo_recommend.table.validation import checked_table
@@ -50,10 +51,10 @@ class Generation:
     ) -> None:
         self.id, self.sources, self.list_length, self.table = number, sources, list_length, table
         self.build = format_1.with_catalog_time(build, newest_event)
-        self.session_settings = build.sessions or SessionSettings()
+        self.live_pages = build.live_pages(table.info.products)
         self.read_rows, self.folder = read_rows, folder
         self._read_session_table = read_session_table
-        self._sessions: Sessions | None = None
+        self._blend: SessionBlend | None = None
         self._loading_sessions, self._retry_at = threading.Lock(), 0.0
 
     @staticmethod
@@ -119,20 +120,34 @@ class Generation:
     def read_cards(self, ids: Collection[str]) -> Mapping[str, bytes]:
         return self.read_rows(CARDS, "", ids)
 
-    def sessions(self) -> Sessions | None:
-        """Return the session index, loading it at first. None if there is none or it fails."""
-        if self._sessions is None and self.build.sessions and time.monotonic() >= self._retry_at:
+    def session_blend(self) -> SessionBlend:
+        """Return the blend, loading it at first. Without an index, it adds up the other parts."""
+        if self._blend is None and self.build.sessions and time.monotonic() >= self._retry_at:
             before_waiting()
             with self._loading_sessions:
                 try:
-                    size, has_towers = self.table.info.products, self.build.has_towers
-                    self._sessions = self._sessions or load_sessions(
-                        self._read_session_table, size, has_towers, self.folder
-                    )
+                    self._blend = self._blend or self._load_blend()
                 except (AboError, OSError, pl.exceptions.PolarsError) as error:
                     self._retry_at = time.monotonic() + _RETRY_SECONDS
                     log.warning("answering sessions without their index: %s", error)
-        return self._sessions
+        return self._blend or self._blend_without_index
+
+    def _load_blend(self) -> SessionBlend:
+        size, has_towers = self.table.info.products, self.build.has_towers
+        sessions = load_sessions(self._read_session_table, size, has_towers, self.folder)
+        try:
+            return SessionBlend(self.build, self.list_length, sessions)
+        except DamageError as error:
+            log.warning("answering sessions with a weighted sum, as %s", error)
+            return self._weighted_sum(sessions)
+
+    def _weighted_sum(self, sessions: Sessions) -> SessionBlend:
+        build = self.build.model_copy(update={"learnt_blend": None, "session_thresholds": {}})
+        return SessionBlend(build, self.list_length, sessions)
+
+    @cached_property
+    def _blend_without_index(self) -> SessionBlend:
+        return self._weighted_sum(NO_SESSIONS)
 
 
 def _mapped_table(info: TableInfo, arrays: Arrays, folder: Path) -> ProductTable:

@@ -20,10 +20,12 @@ from abo_recommend.plans import Context, Plan
 from abo_recommend.query import Query
 from abo_recommend.retrievers import Page, Session
 from abo_recommend.selection import FALLBACK, FOR_FAMILY, MAY_RETURN, Scratch, select
-from abo_recommend.sessions.neighbours import HISTORY, history_of
+from abo_recommend.sessions.neighbours import HISTORY
+from abo_recommend.sessions.towers import CONTEXT_LENGTH
+from abo_recommend.sessions.trail import trail_of
 from abo_recommend.table.overlay import UNKNOWN, Overlay, Viewed
 
-_SESSION_LISTS, _CART_LISTS = 5, 50
+_CART_LISTS = 50
 _QUICK_BUDGET, _NO_BUDGET = 20_000, 2**62  # products that a query may look at without waiting
 _NO_PAGE = Viewed("", UNKNOWN, False)
 _NOTHING = np.empty(0, np.int64)
@@ -47,6 +49,7 @@ def recommend(context: Context, query: Query, store_is_down: bool = False) -> An
     overlay = context.overlay
     excluded = excluded_numbers(overlay, query.options.exclude) if query.options.exclude else []
     if query.is_session:
+        excluded += _families_of(overlay, query.bought)
         retrieved = [_retrieve_for_session(context, plan, query.ids, excluded, store_is_down)]
     else:
         pages = (
@@ -105,6 +108,12 @@ def excluded_numbers(overlay: Overlay, ids: Iterable[str]) -> list[int]:
     ]
 
 
+def _families_of(overlay: Overlay, ids: Iterable[str]) -> list[int]:
+    """Return the complements of the families of the known ids."""
+    items = (overlay.resolve(asked).item for asked in ids)
+    return [~int(overlay.features(item)["family"]) for item in items if item >= 0]
+
+
 def report_outage(error: Exception) -> None:
     global _quiet_until
     if time.monotonic() >= _quiet_until:
@@ -155,15 +164,21 @@ def _stored_rows(context: Context, plan: Plan, pages: Sequence[Viewed]) -> dict[
 def _retrieve_for_session(
     context: Context, plan: Plan, clicks: Sequence[str], excluded: list[int], store_is_down: bool
 ) -> Retrieved:
-    """The newest known product is the page. A cart's families are added to `excluded`."""
+    """The newest known product is the page. What may not come back is added to `excluded`."""
     overlay, placement = context.overlay, plan.placement
-    history = list(
-        map(overlay.resolve, history_of(clicks, len(clicks) if placement.is_for_carts else HISTORY))
+    build = context.generation.build
+    length = (
+        len(clicks) if placement.is_for_carts else CONTEXT_LENGTH if build.has_towers else HISTORY
     )
+    trail = trail_of(clicks, length)
+    history = list(map(overlay.resolve, trail))
     features = {viewed: overlay.features(viewed.item) for viewed in history if viewed.item >= 0}
     if placement.is_for_carts:
         excluded += [~int(product["family"]) for product in features.values()]
+    elif not build.offers_repeats:
+        excluded += [item for item in map(overlay.find, set(clicks)) if item >= 0]
     page = next(iter(features), _NO_PAGE)
+    history = history[max(0, history.index(page) + 1 - HISTORY) :] if features else []
     if not (features and placement.stored):
         return _retrieve(context, plan, [page], store_is_down)[0]
 
@@ -173,10 +188,10 @@ def _retrieve_for_session(
         viewed for viewed in history if viewed.item < 0 or features[viewed]["adult"] == is_adult
     ]
     newest = [viewed for viewed in history if viewed.item >= 0][
-        : _CART_LISTS if placement.is_for_carts else _SESSION_LISTS
+        : _CART_LISTS if placement.is_for_carts else HISTORY
     ]
     lists = [entries for _, _, entries in _retrieve(context, plan, newest, store_is_down)]
-    session = Session(context.generation, overlay, clicks, history, lists)
+    session = Session(context.generation, overlay, trail, history, lists, excluded)
     entries = blend(
         [part for retrieve in placement.session_retrievers if (part := retrieve(session))]
     )

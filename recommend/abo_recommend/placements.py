@@ -8,13 +8,11 @@ from abo_core.domain.rules import CustomPlacement
 from abo_core.errors import InputError
 from abo_recommend.entries import source_number
 from abo_recommend.retrievers import PageRetriever, SessionRetriever
-from abo_recommend.retrievers.factors import session_factors
 from abo_recommend.retrievers.live_neighbours import live_neighbours
 from abo_recommend.retrievers.live_trends import category_trends, popular_now, rising_now
 from abo_recommend.retrievers.new_products import posted_products
-from abo_recommend.retrievers.repeats import seen_in_session
-from abo_recommend.retrievers.similar_sessions import similar_sessions
-from abo_recommend.retrievers.stored import cart_lists, session_lists, stored_candidates
+from abo_recommend.retrievers.sessions import session_blend
+from abo_recommend.retrievers.stored import cart_lists, stored_candidates
 from abo_recommend.table.layout import NEW, POPULAR, TRENDING
 
 
@@ -32,7 +30,7 @@ class PlacementSpec(NamedTuple):
 
 
 _BROWSING = stored_candidates, live_neighbours, category_trends
-_SESSION = session_lists, similar_sessions, session_factors, seen_in_session
+_SESSION = (session_blend,)
 
 BUILT_IN = {
     "also_viewed": PlacementSpec(

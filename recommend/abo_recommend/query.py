@@ -59,6 +59,7 @@ class Query(NamedTuple):
     is_session: bool = False
     families_only: bool = False
     is_listing: bool = False  # one list that is about no product, as for a home page
+    bought: Sequence[str] = ()  # in the session, so that their families are left out
 
 
 OPTION_HINTS: dict[str, Any] = get_type_hints(Options, include_extras=True)

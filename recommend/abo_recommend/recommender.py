@@ -229,7 +229,7 @@ class Recommender:
         if self.signals and self._changes.context:
             with self._pulling:
                 self._move_updates()
-                if met := self.signals.pull(ids):
+                if met := self.signals.pull(ids, self._changes.context.generation.live_pages):
                     self._changes.add_products(met)
 
     def _poll_store(self) -> None:

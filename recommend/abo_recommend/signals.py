@@ -34,7 +34,8 @@ log = logging.getLogger(__name__)
 @dataclass(slots=True)
 class KnownNeighbours:
     neighbours: list["Neighbour"]
-    resolved: tuple[int, bytes] = (0, b"")  # as entries, and the overlay's version for those
+    # The overlay's version, the neighbours that count by their numbers there, and their entries.
+    resolved: tuple[int, dict[int, "Neighbour"], bytes] | None = None
 
 
 class Trends(NamedTuple):
@@ -66,12 +67,16 @@ class LiveSignals:
 
     def reset(self) -> None:
         self.neighbours: dict[str, KnownNeighbours] = {}
+        self.cutoffs: dict[str, float] = {}  # the newest that any page's neighbour had
         self._trending: list[tuple[str, float]] = []
         self._trends: tuple[object, int, Trends] | None = None
         self._since, self._cursor = b"", 0.0
 
-    def pull(self, ids: Sequence[str] | None = None) -> set[str]:
-        """Fetch these products' neighbours, or all that changed, and return the ids met."""
+    def pull(self, ids: Sequence[str] | None = None, pages: int | None = None) -> set[str]:
+        """Fetch these products' neighbours, or all that changed, and return the ids met.
+
+        `pages` is how many pages one product may reach as a neighbour.
+        """
         met: set[str] = set()
         with self.tolerating():
             trending = self.state.trending(_TRENDING, time.time())
@@ -81,18 +86,21 @@ class LiveSignals:
                 self._trending = trending
             met.update(item_id for item_id, _ in trending)
             for some in self._changed() if ids is None else [ids]:
-                met |= self._fetch(some)
+                met |= self._fetch(some, pages)
             self._reached_at = time.monotonic()
         if time.monotonic() > self._reached_at + _KEPT_SECONDS:
             self.reset()
         return met
 
-    def session(self, session_id: str, user_key: bytes) -> list[str]:
-        """Return its products, oldest first. Without a key, no event has been posted yet."""
+    def session(self, session_id: str, user_key: bytes) -> tuple[list[str], list[str]]:
+        """Return its products, oldest first, and those that it bought.
+
+        Without a key, no event has been posted yet.
+        """
         if user_key and time.monotonic() >= self._paused_until:
             with self.tolerating():
                 return self.state.session(hash_of(session_id, user_key))
-        return []
+        return [], []
 
     def trends(self, overlay: Overlay) -> Trends:
         known, trending = self._trends, self._trending
@@ -114,7 +122,7 @@ class LiveSignals:
         while True:
             since, rows = self.state.changed_after(self._cursor, _CHANGES_AT_ONCE)
             if since != self._since:
-                self.neighbours, self._since, self._cursor = {}, since, 0
+                self.neighbours, self.cutoffs, self._since, self._cursor = {}, {}, since, 0
                 continue
             if rows:
                 yield [item_id for item_id, _ in rows]
@@ -122,15 +130,20 @@ class LiveSignals:
             if len(rows) < _CHANGES_AT_ONCE:
                 return
 
-    def _fetch(self, ids: Sequence[str]) -> set[str]:
+    def _fetch(self, ids: Sequence[str], pages: int | None) -> set[str]:
         met: set[str] = set()
         for item_id, found in zip(
-            ids, self.state.neighbours(ids, _NEIGHBOURS, _SCANNED), strict=True
+            ids, self.state.neighbours(ids, _NEIGHBOURS, _SCANNED, pages), strict=True
         ):
             self.neighbours.pop(item_id, None)
             if shared := [neighbour for neighbour in found if neighbour.shoppers >= LEAST_SHOPPERS]:
                 self.neighbours[item_id] = KnownNeighbours(shared)
                 met.update([item_id, *(neighbour.item_id for neighbour in shared)])
+            for neighbour in shared:
+                if neighbour.cutoff:
+                    self.cutoffs[neighbour.item_id] = neighbour.cutoff
+                else:
+                    self.cutoffs.pop(neighbour.item_id, None)
         while len(self.neighbours) > _MOST_PRODUCTS:
             del self.neighbours[next(iter(self.neighbours))]
         return met

@@ -61,7 +61,8 @@ class Lookups:
             with until(request.arrived + allowed):
                 self._authorise(retailer, session_id, request)
                 if session_id is not None:
-                    query = query._replace(ids=[*self._clicks(retailer, session_id), *query.ids])
+                    posted, bought = self._posted(retailer, session_id)
+                    query = query._replace(ids=[*posted, *query.ids], bought=bought)
                 answer = self._context.retailers.recommender(retailer).answer(query)
                 (answer.attribution_token,) = self._enrol(
                     retailer, [(query.visitor_id, request.arrived)], answer
@@ -108,7 +109,7 @@ class Lookups:
                 self._context.metrics.count_lookups(answer)
         return replies
 
-    def _clicks(self, retailer: str, session_id: str) -> list[str]:
+    def _posted(self, retailer: str, session_id: str) -> tuple[list[str], list[str]]:
         if (signals := self._context.retailers.recommender(retailer).signals) is None:
             raise InputError(f"session_id: {LIVE_IS_OFF}")
         return signals.session(

@@ -96,7 +96,7 @@ def _prepare(
     store: Readable, retailer: str, has_sessions: bool, old: Generation | None, new: Generation
 ) -> None:
     if has_sessions:
-        new.sessions()
+        new.session_blend()
     warm_up(new, has_sessions)
     if isinstance(store, CachedStore):
         popular = new.table.leaders(new.table.node_of("", adult=False), _POPULAR_WARMED).tolist()

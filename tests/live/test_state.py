@@ -3,7 +3,6 @@
 import math
 import random
 from concurrent.futures import ThreadPoolExecutor
-from unittest.mock import ANY
 
 import pytest
 
@@ -33,7 +32,8 @@ def test_the_papers_example(redis, live):
     state = LiveState(redis, LiveSettings(**live, feedback="binary"), "shop")
     state.add([event(user, "one", "purchase") for user in (2, 9, 10)], NOW)
     state.add([event(user, "two") for user in (2, 5, 7, 9)], NOW)
-    assert state.neighbours(["one"], 5, 5) == [[("two", pytest.approx(2 / math.sqrt(12)), 2, ANY)]]
+    [[neighbour]] = state.neighbours(["one"], 5, 5)
+    assert neighbour[:3] == ("two", pytest.approx(2 / math.sqrt(12)), 2)
 
 
 @pytest.mark.parametrize("feedback", ["binary", "weighted"])
@@ -67,14 +67,14 @@ def test_forgetting_equals_never_having_seen(redis, live):
     state, events = LiveState(redis, LiveSettings(**live), "shop"), random_events(0)
     before_login = event(0xABC ^ 1, "p1", session=0xABC)._replace(named=False)
     state.add([*events, before_login, event(7, "p2", session=0xABC)], NOW)
-    assert state.session(0xABC) == ["p1", "p2"]
+    assert state.session(0xABC).products == ["p1", "p2"]
     state.forget([7])
     state.add([*events, before_login], NOW)
     left = [
         event for event in events if event.shopper != 7 and event.time > (NOW - 24 * HOUR) * 10**6
     ]
     assert stored_cosines(state, ITEMS) == pytest.approx(batch_cosines(left, "weighted"))
-    assert state.session(0xABC) == []
+    assert state.session(0xABC) == ([], [])
 
 
 def test_a_shopper_is_paired_for_20_products_and_stops_counting_past_50(redis, live):

@@ -93,14 +93,14 @@ def plain_scores(products, sessions, history, weights, k, support):
 @pytest.mark.parametrize("k", [RECENT, 5])
 def test_the_kernel_equals_a_plain_reference(tables, weights, k):
     rng, weights = random.Random(k), getattr(neighbours, weights)
-    search = neighbours.Neighbours(RECENT, k, weights)
+    search = neighbours.Neighbours(RECENT, k, weights, 200)
     with run_context(tables[2]) as context:
-        index, catalog = context.generation.sessions().index, context.overlay.catalog
+        index, catalog = context.generation.session_blend().sessions.index, context.overlay.catalog
     products, sessions = tables[0].to_dicts(), tables[1]["items"].to_list()
     answered = 0
     for _ in range(200):
         history = rng.sample(range(-1, len(products)), rng.randint(1, 10))
-        items, scores = search.best(index, catalog, history, 200, 2)
+        items, scores = search.best(index, catalog, history, 2)
         expected = plain_scores(products, sessions, history, weights, k, 2)
         assert dict(zip(items, scores, strict=True)) == pytest.approx(expected, rel=1e-4)
         assert list(scores) == sorted(scores, reverse=True)

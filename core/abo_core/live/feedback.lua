@@ -13,11 +13,13 @@
 --   trending   zset     product -> its members of `recent`
 --   unusual    zset     SHOPPER -> time, of those who have met too many products
 --   s:SESSION  zset     product -> time
+--   b:SESSION  zset     product -> time, of its purchases
 --   us:SHOPPER set      sessions
 --   sessions   zset     SESSION .. SHOPPER -> time
 local call = redis.call
 local action, prefix = ARGV[1], KEYS[1]
-local SHIFT, MOST_PAIRED, SESSION_LENGTH = 2 ^ 22, 20, 20
+local SHIFT, MOST_PAIRED, SESSION_LENGTH, MOST_BOUGHT = 2 ^ 22, 20, 20, 200
+local PURCHASE = '3'
 local feedback_after, trending_after = tonumber(ARGV[2]), tonumber(ARGV[3])
 local session_after, session_ms = tonumber(ARGV[4]), ARGV[5]
 local weights = cjson.decode(ARGV[6])
@@ -112,7 +114,7 @@ end
 
 local function drop_session(member)
   local session = string.sub(member, 1, 16)
-  call('DEL', prefix .. 's:' .. session)
+  call('DEL', prefix .. 's:' .. session, prefix .. 'b:' .. session)
   call('SREM', prefix .. 'us:' .. string.sub(member, 17), session)
   call('ZREM', prefix .. 'sessions', member)
 end
@@ -124,6 +126,12 @@ local function add(shopper, session, product, kind, time, most_products)
     call('ZADD', key, 'GT', time, product)
     call('ZREMRANGEBYRANK', key, 0, -SESSION_LENGTH - 1)
     call('PEXPIRE', key, session_ms)
+    local bought = prefix .. 'b:' .. session
+    if kind == PURCHASE then
+      call('ZADD', bought, 'GT', time, product)
+      call('ZREMRANGEBYRANK', bought, 0, -MOST_BOUGHT - 1)
+    end
+    call('PEXPIRE', bought, session_ms)
     call('SADD', sessions, session)
     call('PEXPIRE', sessions, ARGV[FIRST])
     call('ZADD', prefix .. 'sessions', 'GT', time, session .. shopper)

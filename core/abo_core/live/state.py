@@ -22,7 +22,7 @@ _FEEDBACK = files(__package__).joinpath("feedback.lua").read_text()
 _NEIGHBOURS = """
 local all_pairs = math.max(tonumber(redis.call('HGET', KEYS[1] .. 'pairs', '') or 0), ARGV[3])
 local lists, scanned, wanted = {}, tonumber(ARGV[1]), tonumber(ARGV[2])
-for asked = 4, #ARGV do
+for asked = 5, #ARGV do
   local dots = redis.call('ZREVRANGE', KEYS[1] .. 'd:' .. ARGV[asked], 0, scanned - 1, 'WITHSCORES')
   local names, rows, best = {ARGV[asked]}, {}, {}
   for at = 1, #dots, 2 do names[#names + 1] = dots[at] end
@@ -32,11 +32,18 @@ for asked = 4, #ARGV do
     local expected = (counts[1] or 0) * (counts[at] or 0) / all_pairs
     local packed = tonumber(dots[2 * at - 2])
     local cosine = math.floor(packed / 2 ^ 22) / math.sqrt(norms[1] * norms[at])
-    rows[at - 1] = {names[at], cosine, packed % 2 ^ 22, expected}
+    rows[at - 1] = {names[at], cosine, packed % 2 ^ 22, expected, packed, 0}
   end
   table.sort(rows, function(a, b) return a[2] > b[2] or a[2] == b[2] and a[1] < b[1] end)
-  for at = 1, math.min(wanted, #rows) do best[at] = rows[at] end
-  lists[asked - 3] = best
+  for at = 1, math.min(wanted, #rows) do
+    best[at] = rows[at]
+    if ARGV[4] ~= '' and rows[at][3] > 1 then
+      local theirs = KEYS[1] .. 'd:' .. rows[at][1]
+      local beyond = redis.call('ZREVRANGE', theirs, ARGV[4], ARGV[4], 'WITHSCORES')
+      rows[at][6] = tonumber(beyond[2] or 0)
+    end
+  end
+  lists[asked - 4] = best
 end
 return cjson.encode(lists)
 """
@@ -47,6 +54,13 @@ class Neighbour(NamedTuple):
     cosine: float
     shoppers: int
     expected: float  # the shoppers that chance would give the two
+    strength: float  # rises with the two's dot product
+    cutoff: float  # the strength that only so many of this product's own pairs exceed, or 0
+
+
+class PostedSession(NamedTuple):
+    products: list[str]  # oldest first
+    bought: list[str]
 
 
 def key_prefix(settings: LiveSettings, retailer: str) -> str:
@@ -103,11 +117,13 @@ class LiveState:
             for session in self._call("forget", 0, _hex(shopper)):
                 self._call("forget", 0, _hex(int(session, 16) ^ SESSIONS))  # before logging in
 
-    def neighbours(self, ids: Sequence[str], count: int, scanned: int) -> list[list[Neighbour]]:
+    def neighbours(
+        self, ids: Sequence[str], count: int, scanned: int, pages: int | None = None
+    ) -> list[list[Neighbour]]:
+        """Return each product's best neighbours. Their cutoffs are for this many `pages`."""
+        limits = scanned, count, LEAST_PAIRS, "" if pages is None else pages
         with reaching_redis():
-            lists = json.loads(
-                self._neighbours([self._prefix], [scanned, count, LEAST_PAIRS, *ids])
-            )
+            lists = json.loads(self._neighbours([self._prefix], [*limits, *ids]))
         return [[Neighbour(*row) for row in rows] for rows in lists]
 
     def changed_after(self, cursor: float, count: int) -> tuple[bytes, list[tuple[str, float]]]:
@@ -151,13 +167,11 @@ class LiveState:
             return []
         return [(item_id.decode(), shoppers) for item_id, shoppers in rows]
 
-    def session(self, hashed: int) -> list[str]:
-        """Return the session's products, oldest first."""
-        with reaching_redis():
-            return [
-                item_id.decode()
-                for item_id in self._redis.zrange(f"{self._prefix}s:{_hex(hashed)}", 0, -1)
-            ]
+    def session(self, hashed: int) -> PostedSession:
+        with reaching_redis(), self._redis.pipeline(transaction=False) as both:
+            for name in ("s", "b"):
+                both.zrange(f"{self._prefix}{name}:{_hex(hashed)}", 0, -1)
+            return PostedSession(*([item_id.decode() for item_id in ids] for ids in both.execute()))
 
     def _call(self, action: str, now: float, *rest: object) -> Any:
         settings = self._settings

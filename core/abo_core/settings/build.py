@@ -7,7 +7,18 @@ from pydantic import BaseModel
 from abo_core.domain.attributes import DeclaredKind
 from abo_core.domain.experiments import Experiment
 from abo_core.domain.rules import CustomPlacements, Rule, Rules, RuleSettings
+from abo_core.domain.variety import most_pages
 from abo_core.settings.sections import SessionSettings
+
+
+class LearntBlend(BaseModel):
+    """The weights of the network that ranks a session's candidates, and its features' names."""
+
+    features: tuple[str, ...]
+    direct: list[float]
+    hidden: list[float]  # feature after feature
+    biases: list[float]
+    output: list[float]
 
 
 class BuildInfo(BaseModel):
@@ -26,6 +37,11 @@ class BuildInfo(BaseModel):
     rules: RuleSettings = RuleSettings()
     sessions: SessionSettings | None = None  # if it has a session index
     has_towers: bool = False
+    learnt_blend: LearntBlend | None = None  # without one, a session's parts are added up
+    offers_repeats: bool = True  # whether a session may get its own products back
+    # By product number: the score that a best seller must exceed for a session's top places.
+    session_thresholds: dict[int, float] = {}
+    best_sellers: frozenset[int] = frozenset()  # that the live layer brings to no further page
     merchandising: Rules = ()
     placements: CustomPlacements = {}
     experiment: Experiment | None = None
@@ -34,6 +50,15 @@ class BuildInfo(BaseModel):
 
     def catalog_has(self, attribute: str) -> bool:
         return self.catalog_columns is None or attribute in self.catalog_columns
+
+    def live_pages(self, products: int) -> int | None:
+        """Return to how many pages a live signal may bring one product, or None for any number.
+
+        Neighbours and trends each get a third of its limit. Neither adds a page for the
+        `best_sellers`, whose stored lists take more than the last third.
+        """
+        most = most_pages(self.rules.max_page_share, products)
+        return most // 3 if most < products else None
 
     def variant_rules(self, variant: str) -> tuple[Rule, ...]:
         return (

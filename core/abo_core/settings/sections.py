@@ -128,11 +128,15 @@ class SessionSettings(Section):
     enabled: bool = True
     recent: int = Field(500, ge=1, le=10_000)  # m: the sessions that are kept for each product
     neighbours: int = Field(500, ge=1, le=10_000)  # k
-    # What each part counts in the blend.
+    # What each part counts in the weighted sum. Setting any of them switches learning off.
     neighbour_weight: Weight = 0.3
     factor_weight: Weight = 0.15
     list_weight: Weight = 1
     repeat_weight: Weight = 0.45
+
+    @property
+    def sets_weights(self) -> bool:
+        return any(name.endswith("_weight") for name in self.model_fields_set)
 
 
 class LiveSettings(Section):

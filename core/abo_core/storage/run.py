@@ -125,10 +125,7 @@ class Run:
 
     def parts(self, table: str) -> list[Path]:
         """Return the files of `products`, `lists/PLACEMENT` or `candidates/MODEL`."""
-        files = [file for file in children(self.folder / table) if file.suffix == ".parquet"]
-        if not files:
-            raise InputError(f"{self.folder}: the run has no files in {table}")
-        return files
+        return table_parts(self.folder, table)
 
     def table(self, table: str, columns: Sequence[str] | None = None) -> pl.DataFrame:
         return pl.concat(read_table(part, columns) for part in self.parts(table))
@@ -163,6 +160,13 @@ class Run:
             profile.events = {"purchase": int(self.table("products", ["sales"])["sales"].sum())}
         batches = self.batches("products", SAMPLED_COLUMNS)
         return profile.with_products(batches) if self.manifest.counts.products else profile
+
+
+def table_parts(folder: Path, table: str) -> list[Path]:
+    files = [file for file in children(folder / table) if file.suffix == ".parquet"]
+    if not files:
+        raise InputError(f"{folder}: the run has no files in {table}")
+    return files
 
 
 def finished_runs(runs: Path) -> list[Path]:

@@ -1,6 +1,6 @@
 """Where candidates come from. A retriever is a function that returns weighted entries, or None."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from abo_recommend.entries import Part
@@ -20,9 +20,10 @@ class Page(NamedTuple):
 class Session(NamedTuple):
     generation: Generation
     overlay: Overlay
-    clicks: Sequence[str]  # oldest first
+    trail: Mapping[str, tuple[int, int]]  # see `trail_of`
     history: Sequence[Viewed]  # each id once, newest first
     lists: Sequence[bytes]  # the candidates of the newest products' pages
+    excluded: Sequence[int]  # products, and the complements of families
 
 
 PageRetriever = Callable[[Page], Part | None]

@@ -6,8 +6,9 @@ import numpy as np
 
 from abo_core.compute.chance import most_expected
 from abo_core.domain.eligibility import is_near
-from abo_recommend.entries import Part, best_score, packed, source_number
+from abo_recommend.entries import Part, best_score, packed, source_number, unpacked
 from abo_recommend.retrievers import Page
+from abo_recommend.retrievers.live_reach import may_lift
 from abo_recommend.signals import LEAST_SHOPPERS, evidence_of, share_of_evidence
 
 if TYPE_CHECKING:
@@ -25,13 +26,19 @@ def live_neighbours(page: Page) -> Part | None:
         or not (known := signals.neighbours.get(page.viewed.id))
     ):
         return None
-    if known.resolved[0] != page.overlay.version:
-        known.resolved = page.overlay.version, _entries(page, known.neighbours)
-    entries = known.resolved[1]
+    if not (resolved := known.resolved) or resolved[0] != page.overlay.version:
+        resolved = known.resolved = page.overlay.version, *_entries(page, known.neighbours)
+    _, supported, entries = resolved
+    # A product keeps the pages that it has been met with most.
+    lifted = [
+        may_lift(page, item, neighbour.strength > signals.cutoffs.get(neighbour.item_id, 0))
+        for item, neighbour in supported.items()
+    ]
+    entries = entries if all(lifted) else unpacked(entries)[lifted].tobytes()
     return (best_score(page.row) * signals.settings.neighbour_weight, entries) if entries else None
 
 
-def _entries(page: Page, neighbours: list["Neighbour"]) -> bytes:
+def _entries(page: Page, neighbours: list["Neighbour"]) -> tuple[dict[int, "Neighbour"], bytes]:
     overlay, viewed = page.overlay, page.overlay.features(page.viewed.item)
     evidence, least = evidence_of(viewed), page.generation.build.rules.cross_category_shoppers
     supported = {
@@ -46,7 +53,7 @@ def _entries(page: Page, neighbours: list["Neighbour"]) -> bytes:
         neighbour.cosine / best * share_of_evidence(neighbour.shoppers, evidence)
         for neighbour in supported.values()
     ]
-    return packed(list(supported), scores, _SOURCE)
+    return supported, packed(list(supported), scores, _SOURCE)
 
 
 def _is_linked(neighbour: "Neighbour", least_shoppers: int) -> bool:

@@ -8,6 +8,7 @@ import numpy as np
 from abo_core.domain.schemas import POPULARITY_HALF_LIFE
 from abo_recommend.entries import Part, best_score, packed, source_number
 from abo_recommend.retrievers import Page
+from abo_recommend.retrievers.live_reach import may_lift
 from abo_recommend.signals import evidence_of, share_of_evidence
 from abo_recommend.table.layout import POPULAR, TRENDING
 from abo_recommend.table.orders import TREND_SMOOTHING
@@ -24,6 +25,15 @@ def category_trends(page: Page) -> Part | None:
         trends := by_node.get(int((viewed := page.overlay.features(page.viewed.item))["node"]))
     ):
         return None
+    if (most := page.generation.live_pages) is not None:
+        # Each trend gets its own draw of the category's pages.
+        node, starts = int(viewed["node"]), page.generation.table.orders.node_starts
+        pages = max(1, int(starts[node + 1] - starts[node]))
+        trends = {
+            item: shoppers
+            for item, shoppers in trends.items()
+            if may_lift(page, item, hash((page.viewed.item, item)) % pages < most)
+        }
     evidence = evidence_of(viewed)
     scores = [share_of_evidence(shoppers, evidence) for shoppers in trends.values()]
     return best_score(page.row) * page.signals.settings.trending_weight, packed(

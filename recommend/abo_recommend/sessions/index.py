@@ -47,6 +47,11 @@ class Sessions(NamedTuple):
     towers: Towers | None
 
 
+NO_SESSIONS = Sessions(
+    SessionIndex(**{name: frozen(np.empty(0, dtype)) for name, dtype in _DTYPES.items()}), None
+)
+
+
 def load_sessions(read: ReadTable, products: int, has_towers: bool, folder: Path) -> Sessions:
     index = SessionIndex(**mapped_arrays(_arrays(read), folder / "sessions", _DTYPES))
     _check(index, products)

@@ -39,7 +39,8 @@ class Towers:
 
     def nearest(self, history: Sequence[int], count: int) -> tuple[Array, Array]:
         """Return products, and probabilities up to a factor. The history is newest first."""
-        contexts = self._contexts[[item for item in history if item >= 0]].astype(np.float32)
+        known = [item for item in history if 0 <= item < len(self._contexts)]
+        contexts = self._contexts[known].astype(np.float32)
         contexts = contexts[contexts[:, -1] > 0][:CONTEXT_LENGTH]  # 0 if nothing was learnt
         if not (self._index and len(contexts)):
             return np.empty(0, np.int64), np.empty(0, np.float32)

@@ -23,7 +23,7 @@ from abo_training.evaluation.results import shown_in_notebook
 from abo_training.jobs.inputs import Inputs
 from abo_training.models.cooccurrence import Cooccurrence, EventWeights, Ordered
 from abo_training.preparation.timeline import as_date
-from abo_training.runs.session_index import session_tables
+from abo_training.runs.session_index import index_tables
 
 MOST_SESSIONS = 3000  # more are sampled
 
@@ -141,22 +141,26 @@ def _predictors(
             yield name, seconds, partial(_of_the_newest, found)
 
         start = time.perf_counter()
-        for dataset in session_tables(shop, chosen.recent).values():
+        for dataset in index_tables(shop, chosen.recent):
             shop.engine.collect(dataset)
-        sessions, indexing = context.generation.sessions(), time.perf_counter() - start
-        assert sessions
+        sessions, indexing = (
+            context.generation.session_blend().sessions,
+            time.perf_counter() - start,
+        )
 
         def similar(search: neighbours.Neighbours, clicks: Sequence[str]) -> list[str]:
             history = list(map(overlay.find, neighbours.history_of(clicks)))
             support = settings.rules.cross_category_shoppers
-            items, _ = search.best(sessions.index, overlay.catalog, history, DEPTH, support)
+            items, _ = search.best(sessions.index, overlay.catalog, history, support)
             return list(map(overlay.item_id, items.tolist()))
 
         for name, weights in (("S-KNN", neighbours.S_KNN), ("VS-KNN", neighbours.VS_KNN)):
             yield (
                 name,
                 indexing,
-                partial(similar, neighbours.Neighbours(chosen.recent, chosen.neighbours, weights)),
+                partial(
+                    similar, neighbours.Neighbours(chosen.recent, chosen.neighbours, weights, DEPTH)
+                ),
             )
 
         def served(is_session: bool, clicks: Sequence[str]) -> list[str]:

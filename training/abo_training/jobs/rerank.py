@@ -3,22 +3,17 @@
 import logging
 import os
 import shutil
-from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 
-import polars as pl
-
 from abo_core.domain.names import DEFAULT_PLACEMENT
 from abo_core.files import is_remote, replacing
 from abo_core.settings import Settings
 from abo_core.settings.home import Home
-from abo_core.storage.parquet import read_table
 from abo_core.storage.run import RUN_FORMAT, Run, session_tables
 from abo_recommend.checks import check_settings
-from abo_training.engines.base import Dataset, Engine
 from abo_training.evaluation.gate import judge
 from abo_training.evaluation.stored_fold import fold_tables, quality_under
 from abo_training.jobs.inputs import Inputs, open_engine
@@ -34,6 +29,8 @@ from abo_training.runs.files import (
     write_ranking_spec,
 )
 from abo_training.runs.lists import reweighted, write_lists
+from abo_training.runs.loading import load_table
+from abo_training.sessions.best_sellers import best_sellers
 
 log = logging.getLogger(__name__)
 
@@ -59,7 +56,7 @@ def rerank(run: Run, settings: Settings) -> Run:
         workspace(home, f"rerank-{run.manifest.run_id}") as folders,
         open_engine(Inputs([], []), settings, folders) as engine,
     ):
-        load = partial(_load, engine, run)
+        load = partial(load_table, engine, run.folder)
         products = load("products", "item")
         shop = stored_shop(engine, products, run.manifest.counts.products, spec.inputs)
         tables = {name: f"candidates/{name}" for name in spec.models}
@@ -93,6 +90,7 @@ def rerank(run: Run, settings: Settings) -> Run:
             "created_at": now,
             "ranked_at": now,
             "counts": counts,
+            "best_sellers": best_sellers(shop, folders.run, run.manifest),
             "merchandising": settings.merchandising,
             "experiment": settings.experiment,
             "list_length": length,
@@ -105,15 +103,6 @@ def rerank(run: Run, settings: Settings) -> Run:
         manifest = run.manifest.model_copy(update=changes)
         profile = run.profile.model_copy(update={"lists": listed})
         return finish(folders.run, manifest, summary, profile, settings)
-
-
-def _load(engine: Engine, run: Run, table: str, key: str) -> Dataset:
-    files = [file.absolute() for file in run.parts(table)]
-    return engine.load(_read, files, read_table(files[0]).clear(), key)[0]
-
-
-def _read(file: Path) -> Iterator[tuple[pl.DataFrame, None]]:
-    yield read_table(file), None
 
 
 def _share(file: Path, copy: Path) -> None:

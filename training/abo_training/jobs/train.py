@@ -6,11 +6,12 @@ from pathlib import Path
 from abo_core.compute.progress import Progress, part_of, silent
 from abo_core.domain.attributes import ATTRIBUTE_PREFIX
 from abo_core.domain.eligibility import SOLD_OUT
+from abo_core.domain.names import DEFAULT_PLACEMENT
 from abo_core.domain.profile import Profile, sample_of
 from abo_core.errors import InputError
-from abo_core.settings import Settings
+from abo_core.settings import BuildInfo, Settings
 from abo_core.settings.home import Home
-from abo_core.storage.run import TOWERS, Manifest, Run
+from abo_core.storage.run import TOWERS, Manifest, Run, lists_table
 from abo_recommend.checks import check_settings
 from abo_training.engines.base import Dataset, Engine
 from abo_training.ensemble.folds import validation_folds
@@ -21,18 +22,22 @@ from abo_training.jobs.factor_trial import FIRST, FactorPlan
 from abo_training.jobs.inputs import Inputs, job_name, open_engine
 from abo_training.jobs.workspace import workspace
 from abo_training.models import FACTOR_MODELS, Builder, configured_models, left_out
-from abo_training.models.factors.model import FactorModel
 from abo_training.models.sold_out import with_sold_out
 from abo_training.preparation.arrivals import with_arrival_days
 from abo_training.preparation.cleaning import Cleaned, clean
 from abo_training.preparation.products import SHARED_PAGES, NumberedProducts, number_products
 from abo_training.preparation.reading import EventReader
-from abo_training.preparation.shop import shop_on
+from abo_training.preparation.shop import Shop, shop_on
 from abo_training.preparation.timeline import as_date
+from abo_training.preparation.visits import BROWSING
 from abo_training.runs.files import finish, write_tables
 from abo_training.runs.lists import write_lists
-from abo_training.runs.session_index import session_tables
+from abo_training.runs.loading import load_table
+from abo_training.runs.session_index import index_tables, towers_of
 from abo_training.runs.summary import BuildPlan, Summary
+from abo_training.sessions.best_sellers import best_sellers, session_thresholds
+from abo_training.sessions.learning import choose_blend
+from abo_training.sessions.replay import Replay
 from abo_training.sources.id_matching import read_id_tables
 
 # Above either, models keep fewer candidates, and the factor models are off by default.
@@ -127,6 +132,9 @@ def write_run(
     days = [cleaned.window.last, *(fold.shop.today for fold in folds)]
     if folds and learnt.quality:
         save_fold(folds[0], folder)
+    build = _session_build(products, settings)
+    choice = choose_blend(folds, builder, learnt.rankers, build, settings)
+    build.learnt_blend = choice.blend
     del folds
 
     shop = shop_on(cleaned.window.last, engine, products, visits, settings.rules)
@@ -142,14 +150,12 @@ def write_run(
     dated = with_arrival_days(shop, cleaned.window.first, live)
     write_tables(folder, shop, dated, products.attributes, candidates, learnt.rankers)
     del dated
-    tables = {}
-    if settings.sessions.enabled and isinstance(first := builder.models.get(FIRST), FactorModel):
-        tables[TOWERS] = first.towers(shop, candidates)
+    towers = towers_of(shop, candidates) if settings.sessions.enabled else None
     del candidates
-    if settings.sessions.enabled:
-        tables |= session_tables(shop, settings.sessions.recent)
-        engine.save({folder / name: table for name, table in tables.items()})
-    del tables
+    thresholds = (
+        _write_sessions(folder, shop, build, towers, settings) if settings.sessions.enabled else {}
+    )
+    del towers
     reports = factors.finish(shop, builder.models, days)
     manifest = Manifest(
         run_id=folder.name,
@@ -173,11 +179,15 @@ def write_run(
         sources=list(builder.models),
         weights=learnt.shares,
         has_catalog=bool(inputs.catalog),
-        category_root=products.category_root,
+        category_root=build.category_root,
         has_children_products=products.has_children_products,
         families_share_pages=SHARED_PAGES in products.inputs,
         rules=settings.rules,
-        sessions=settings.sessions if settings.sessions.enabled else None,
+        sessions=build.sessions,
+        learnt_blend=build.learnt_blend,
+        offers_repeats=build.offers_repeats,
+        session_thresholds=thresholds,
+        best_sellers=best_sellers(shop, folder, build),
         has_towers=settings.sessions.enabled and FIRST in reports,
         quality=learnt.quality,
         verdict=judge(learnt.quality, live.manifest.quality if live else None),
@@ -186,11 +196,35 @@ def write_run(
         **dict(plan),
         factors=reports,
         ranking=learnt.methods,
+        sessions=choice.method,
         most_recommended=favourites,
     )
     profile = Profile(columns=_columns(plan), events=products.events, lists=listed)
     profile = profile.with_products([engine.gather(sample_of, products.table)])
     return finish(folder, manifest, summary, profile, settings)
+
+
+def _session_build(products: NumberedProducts, settings: Settings) -> BuildInfo:
+    """Return what the session blend reads of a build, before anything is learnt."""
+    sessions, has_clicks = settings.sessions, not products.inputs.isdisjoint(BROWSING)
+    return BuildInfo(
+        category_root=products.category_root,
+        rules=settings.rules,
+        sessions=sessions if sessions.enabled else None,
+        offers_repeats=has_clicks
+        or ("repeat_weight" in sessions.model_fields_set and sessions.repeat_weight > 0),
+    )
+
+
+def _write_sessions(
+    folder: Path, shop: Shop, build: BuildInfo, towers: Dataset | None, settings: Settings
+) -> dict[int, float]:
+    """Write the session index beside the run's lists, and return the best sellers' thresholds."""
+    engine, index = shop.engine, index_tables(shop, settings.sessions.recent)
+    tables = index.stored(engine) | ({TOWERS: towers} if towers else {})
+    engine.save({folder / name: table for name, table in tables.items()})
+    lists = load_table(engine, folder, lists_table(DEFAULT_PLACEMENT), "item")
+    return session_thresholds(Replay(shop, build, settings.list_length, index, lists, towers))
 
 
 def _columns(plan: BuildPlan) -> dict[str, list[str]]:

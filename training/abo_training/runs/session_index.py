@@ -1,5 +1,8 @@
 """The tables of the session index, from the visits that hold several products."""
 
+from collections.abc import Mapping
+from typing import NamedTuple
+
 import numpy as np
 import polars as pl
 
@@ -7,16 +10,32 @@ from abo_core.compute.arrays import flat, frozen, nest, offsets_of
 from abo_core.compute.jit import Array, kernel
 from abo_core.storage.run import SESSION_PRODUCTS, SESSION_VISITS
 from abo_recommend.sessions.index import LONGEST_SESSION
-from abo_training.engines.base import Dataset
+from abo_training.engines.base import Dataset, Engine
 from abo_training.engines.ranges import in_ranges
+from abo_training.models import FACTOR_MODELS
+from abo_training.models.base import Candidates
+from abo_training.models.factors.model import FactorModel
 from abo_training.preparation.shop import Shop
 from abo_training.preparation.visits import Visits
 
 MOST_SESSIONS = 30_000_000  # the newest; each server holds them all
 
 
-def session_tables(shop: Shop, recent: int) -> dict[str, Dataset]:
-    """Return the index's product and visit tables, each sorted across its partitions."""
+class IndexTables(NamedTuple):
+    """Both are in order across their partitions."""
+
+    products: Dataset  # `item`, `sessions`
+    visits: Dataset  # `session`, `items`
+
+    def stored(self, engine: Engine) -> dict[str, Dataset]:
+        """Return the tables as a run holds them, where a row's place is its number."""
+        return {
+            SESSION_PRODUCTS: engine.apply(_in_order, self.products, by="item"),
+            SESSION_VISITS: engine.apply(_in_order, self.visits, by="session"),
+        }
+
+
+def index_tables(shop: Shop, recent: int) -> IndexTables:
     engine, parts = shop.engine, shop.engine.partitions
     sessions = engine.apply(_sessions, shop.visits.by_shopper, today=shop.today)
     sessions, starts = in_ranges(engine, sessions, "order")
@@ -26,10 +45,17 @@ def session_tables(shop: Shop, recent: int) -> dict[str, Dataset]:
         _postings, numbered, to="range", size=shop.size, recent=recent, width=width
     )
     products = engine.apply(_products, shop.products, to="range", width=width)
-    return {
-        SESSION_PRODUCTS: engine.apply(_with_postings, products, postings, recent=recent),
-        SESSION_VISITS: engine.apply(_items, numbered),
-    }
+    return IndexTables(engine.apply(_with_postings, products, postings, recent=recent), numbered)
+
+
+def towers_of(shop: Shop, candidates: Mapping[str, Candidates]) -> Dataset | None:
+    """Return the vectors of the first factor model, if it is among the candidates' models."""
+    first = candidates.get(FACTOR_MODELS[0])
+    return (
+        first.model.towers(shop, candidates)
+        if first and isinstance(first.model, FactorModel)
+        else None
+    )
 
 
 def _sessions(visits: pl.DataFrame, today: int) -> pl.DataFrame:
@@ -78,8 +104,8 @@ def _numbered(sessions: pl.DataFrame, position: pl.DataFrame, starts: list[int])
     return newest.select("items").with_row_index("session", min(start, MOST_SESSIONS))
 
 
-def _items(numbered: pl.DataFrame) -> pl.DataFrame:
-    return numbered.sort("session").select("items")
+def _in_order(rows: pl.DataFrame, by: str) -> pl.DataFrame:
+    return rows.sort(by).drop(by)
 
 
 def _postings(numbered: pl.DataFrame, size: int, recent: int, width: int) -> pl.DataFrame:
@@ -114,5 +140,5 @@ def _with_postings(products: pl.DataFrame, postings: pl.DataFrame, recent: int) 
     if postings["item"].is_duplicated().any():  # from several partitions
         pairs = postings.explode("sessions").sort("sessions")
         postings = pairs.group_by("item").agg(pl.col("sessions").head(recent))
-    rows = products.join(postings, on="item", how="left").sort("item")
-    return rows.select(pl.col("sessions").fill_null([]).cast(pl.List(pl.UInt32)))
+    rows = products.join(postings, on="item", how="left")
+    return rows.select("item", pl.col("sessions").fill_null([]).cast(pl.List(pl.UInt32)))

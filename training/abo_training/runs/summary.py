@@ -77,6 +77,7 @@ class FactorReport(BaseModel):
 class Summary(BuildPlan):
     factors: dict[str, FactorReport] = {}
     ranking: dict[Placement, str]
+    sessions: str = "default weights"  # how the session blend was chosen
     most_recommended: list[Favourite]
 
 
