@@ -61,6 +61,14 @@ def random_shop(seed, products=80, visits=600, days=20):
     return table, pl.DataFrame(catalog, schema)
 
 
+def with_embeddings(shop):
+    """Give nine in ten of the shop's products a vector."""
+    (events, catalog), rng = shop, random.Random(0)
+    vectors = [[rng.gauss(0.3, 1) for _ in range(6)] for _ in range(catalog.height)]
+    cells = [vector if number % 10 else None for number, vector in enumerate(vectors)]
+    return events, catalog.with_columns(embedding=pl.Series(cells))
+
+
 def by_day(events):
     return [day for _, day in sorted(events.group_by(pl.col("timestamp").dt.date()))]
 

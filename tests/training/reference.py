@@ -134,6 +134,19 @@ class Reference:
             lambda i, j: sum(w * vectors[j].get(t, 0) for t, w in vectors[i].items())
         )
 
+    def embedding(self):
+        vectors = {item: row["embedding"] for item, row in self.catalog.items() if row["embedding"]}
+
+        def distance(item, other):
+            one, two = vectors[item], vectors[other]
+            product = sum(a * b for a, b in zip(one, two, strict=True))
+            return 1 - product / math.hypot(*one) / math.hypot(*two)
+
+        usual = sum(distance(i, j) for i in vectors for j in vectors) / len(vectors) ** 2
+        return self._lists(
+            lambda i, j: i in vectors and j in vectors and (1 + distance(i, j) / usual) ** -3
+        )
+
     def _same(self, name, unseen):
         def score(item, other):
             if self.field(item, name) and self.field(item, name) == self.field(other, name):

@@ -63,6 +63,7 @@ def test_a_large_shop_gets_leaner_defaults_that_settings_override(tmp_path, monk
     assert summary.models_left_out.keys() == {
         "lately_together",
         "similar_title",
+        "embedding",
         "factors",
         "basket_factors",
     }

@@ -11,7 +11,7 @@ from abo_core.storage.run import Run
 from abo_training.models import FACTOR_MODELS, MODELS
 from abo_training.models.text.vectors import spaced_terms
 from abo_training.models.walks import Walk
-from tests.support.shops import catalog_of, exported, random_shop, visits_of
+from tests.support.shops import catalog_of, exported, random_shop, visits_of, with_embeddings
 from tests.training.reference import Reference, walk
 
 COOCCURRENCE = ("related", "order_after_click", "purchased_together", "together")
@@ -20,6 +20,7 @@ PLAIN = (
     "family",
     "similar",
     "similar_title",
+    "embedding",
     "trending",
     "creator",
     "brand",
@@ -35,7 +36,7 @@ CANDIDATES = 12
 class Built:
     def __init__(self, home, seed, refinements):
         self.home = home
-        self.events, self.catalog = random_shop(seed)
+        self.events, self.catalog = with_embeddings(random_shop(seed))
         self.reference = Reference(self.events, self.catalog)
         self.settings = {name: {"half_life_days": 5 + seed} | refinements for name in COOCCURRENCE}
         self.settings["same_shopper"]["closeness"] = 0

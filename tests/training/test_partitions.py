@@ -15,7 +15,7 @@ from abo_training.engines.local import LocalEngine
 from abo_training.jobs.inputs import Inputs
 from abo_training.jobs.train import write_run
 from abo_training.models import MODELS
-from tests.support.shops import all_lists, exported, random_shop, visits_of
+from tests.support.shops import all_lists, exported, random_shop, visits_of, with_embeddings
 
 RERANKED = {"learning": {"reranker": True}, "models": {"factors": {"enabled": True}}}
 
@@ -35,7 +35,7 @@ class IsolatingEngine(LocalEngine):
 
 @pytest.fixture(scope="module")
 def shop():
-    return random_shop(7, products=150, visits=1300, days=6)
+    return with_embeddings(random_shop(7, products=150, visits=1300, days=6))
 
 
 @pytest.fixture(scope="module")

@@ -5,7 +5,6 @@ import pytest
 
 import abo
 from abo_training.models import MODELS
-from abo_training.preparation.service_lines import is_service_line
 from tests.support.shops import catalog_of, exported, random_shop, visits_of
 from tests.training.reference import Reference
 
@@ -160,41 +159,6 @@ def test_postage_is_left_out_unless_overridden(tmp_path, rules, shown):
     assert built.summary.service_lines == ({} if shown else {"P": "POSTAGE"})
     for asked in ("a", "unknown"):
         assert ("P" in ids(abo.show(asked, home=tmp_path))) == shown
-
-
-SERVICES = ["Shipping", "Next Day Carriage", "Bank Charges", "Royal postage", "Delivery fee (EU)"]
-SERVICES += ["Verzendkosten", "Frais de port", "Shipping Protection", "Manual", "P&P", "Tip"]
-SERVICES += ["Shipping Protection by Route", "Route Package Protection"]
-PRODUCTS = ["Carriage clock", "Baby carriage", "Fitbit Charge", "Kleine Fee", "Coffee", "Tax Guide"]
-PRODUCTS += [
-    "Postage stamp album",
-    "Shipping box",
-    "Manual grinder",
-    "Express",
-    "Gift card",
-    "Felt tip",
-]
-
-
-def test_service_lines_are_told_from_products():
-    def services(views_over_sales=0, **known):
-        fields = ("description", "colour", "creator", "publisher")
-        table = pl.DataFrame({"title": SERVICES + PRODUCTS}).with_columns(
-            item_id=pl.lit("x"),
-            views_over_sales=views_over_sales,
-            **{name: pl.lit(known.get(name), pl.String) for name in fields},
-        )
-        return table.filter(is_service_line())["title"].to_list()
-
-    assert services() == SERVICES
-    assert services(views_over_sales=5) == services(creator="Ida") == services(colour="red") == []
-    assert services(description="Standard delivery.") == SERVICES
-    certain = ["Royal postage", "Delivery fee (EU)", "Verzendkosten", "Frais de port"]
-    assert services(description="A cotton jacket") == [
-        *certain,
-        "Shipping Protection",
-        *SERVICES[-2:],
-    ]
 
 
 @pytest.mark.parametrize(

@@ -15,6 +15,7 @@ DEFAULT_WEIGHTS: dict[Placement, dict[str, float]] = {
         "three_steps": 0.03,
         "family": 0.1,
         "similar": 0.08,
+        "embedding": 0.08,
         "trending": 0.03,
         "creator": 0.04,
         "brand": 0.02,
@@ -28,6 +29,7 @@ DEFAULT_WEIGHTS: dict[Placement, dict[str, float]] = {
     "bought_together": {"purchased_together": 0.8, "family_baskets": 0.1, "basket_factors": 0.05},
     "alternatives": {
         "similar": 0.4,
+        "embedding": 0.4,
         "similar_title": 0.05,
         "related": 0.25,
         "order_after_click": 0.1,

@@ -21,6 +21,7 @@ from abo_training.sources.prepared import Prepared
 
 MOST_RETAILERS = 100_000
 _HELD_ROWS = 4_000_000  # before they are written, so that small retailers get few files
+_HELD_BYTES = 1 << 30  # which rows with vectors reach first
 
 
 def has_retailers(piece: Piece, role: str, settings: InputSettings, ids: IdTables) -> bool:
@@ -84,6 +85,10 @@ class Divider:
                 rows = as_actions(rows, self.keys[retailer])
             piece.rows += rows.height
             piece.files.append(self._write(rows, retailer, f"{self.role}-{number}-{order}"))
+        if self.role == "catalog":  # its files may differ in their columns
+            pairs = tuple(dict.fromkeys(pair for mapping in mappings for pair in mapping.pairs))
+            for piece in divided.pieces.values():
+                piece.mapping = piece.mapping._replace(pairs=pairs)
         titled = parts if self.with_titles and self.role == "events" else ()
         titles = (
             batch.rows.drop_nulls()
@@ -101,13 +106,14 @@ class Divider:
         held: list[pl.DataFrame] = []
         for table in tables:
             held.append(table)
-            if sum(pending.height for pending in held) >= _HELD_ROWS:
+            size = sum(pending.estimated_size() for pending in held)
+            if sum(pending.height for pending in held) >= _HELD_ROWS or size >= _HELD_BYTES:
                 yield from self._divide(held)
                 held = []
         yield from self._divide(held) if held else ()
 
     def _divide(self, tables: list[pl.DataFrame]) -> Iterator[tuple[str, pl.DataFrame]]:
-        rows = pl.concat(tables, rechunk=True)
+        rows = pl.concat(tables, how="diagonal", rechunk=True)  # only some may have vectors
         groups = rows.select("retailer").with_row_index().group_by("retailer").agg("index")
         places = dict(zip(groups["retailer"], groups["index"], strict=True))
         for retailer in self.keys:

@@ -10,6 +10,7 @@ from abo_training.engines.base import Dataset
 from abo_training.ensemble.defaults import DEFAULT_WEIGHTS
 from abo_training.models import cooccurrence, family, groups, histories, walks
 from abo_training.models.base import Candidates, Model
+from abo_training.models.embedding.model import Embedding
 from abo_training.models.factors.model import Complements, Substitutes
 from abo_training.models.own import checked
 from abo_training.models.text import similar
@@ -29,6 +30,7 @@ MODELS: dict[str, type[Model]] = {
     "lately_together": cooccurrence.LatelyTogether,
     "same_shopper": histories.SameShopper,
     "similar_title": similar.SimilarTitle,
+    "embedding": Embedding,
     "two_steps": walks.TwoSteps,
     "three_steps": walks.ThreeSteps,
     "family_leads": walks.FamilyLeads,

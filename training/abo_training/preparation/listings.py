@@ -10,6 +10,7 @@ from abo_core.errors import InputError
 from abo_core.settings import InputSettings, Settings
 from abo_training.engines.base import Dataset, Engine
 from abo_training.preparation import notes as noted
+from abo_training.preparation.embeddings import require_one_length, vector_lengths
 from abo_training.preparation.notes import describe
 from abo_training.preparation.superseded import PART_SHIFT, without_superseded
 from abo_training.runs.summary import Reading
@@ -38,7 +39,12 @@ def load_listing(
     rows, outdated = without_superseded(engine, rows, [part.name for part in parts])
     reason = "in an older export, which a later one replaces"
     reading = noted.as_reading(notes).also_dropped({reason: outdated})
-    for name in () if offers else input_settings.attributes:
+    if "embedding" in reading.columns:
+        lengths = vector_lengths(engine, engine.apply(last_vectors, rows))
+        column = input_settings.catalog_columns.get("embedding", "embedding")
+        require_one_length(lengths, describe(pieces), column)
+    is_empty = bool(pieces) and not reading.rows  # callers say so, and its columns are unknown
+    for name in () if offers or is_empty else input_settings.attributes:
         if column_of(name) not in reading.columns:
             place = describe(pieces) if pieces else "there is no catalog, so it"
             raise InputError(f"{place} has no column {name!r}, which input.attributes names")
@@ -60,6 +66,10 @@ def _read(
 
 def last_rows(listing: pl.LazyFrame) -> pl.LazyFrame:
     return listing.filter(pl.col("position") == pl.col("position").max().over("item_id"))
+
+
+def last_vectors(listing: pl.DataFrame) -> pl.DataFrame:
+    return last_rows(listing.lazy()).select("item_id", "embedding").drop_nulls().collect()
 
 
 def _with_position(rows: pl.DataFrame, start: int) -> pl.DataFrame:

@@ -7,9 +7,10 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import polars as pl
 
-from abo_core.compute.arrays import flat, match, nest, offsets_of
+from abo_core.compute.arrays import flat, frozen, match, nest, offsets_of
 from abo_core.domain.attributes import ATTRIBUTE_PREFIX, DeclaredKind
 from abo_core.domain.audiences import audience_of
 from abo_core.domain.eligibility import SOLD_OUT, department_of, reason_left_out
@@ -20,11 +21,12 @@ from abo_training.engines.base import Dataset, Engine, select
 from abo_training.engines.ranges import in_ranges
 from abo_training.preparation.attributes import with_typed_attributes
 from abo_training.preparation.departments import category_root
+from abo_training.preparation.embeddings import Embeddings, number_embeddings
 from abo_training.preparation.id_overlap import refuse_strangers
-from abo_training.preparation.listings import last_rows, load_listing, with_offers
+from abo_training.preparation.listings import last_rows, last_vectors, load_listing, with_offers
 from abo_training.preparation.notes import describe
 from abo_training.preparation.reading import EventReader
-from abo_training.preparation.service_lines import is_service_line
+from abo_training.preparation.service_lines import service_line_ids
 from abo_training.preparation.titles import with_titles
 from abo_training.preparation.visits import PURCHASE
 from abo_training.runs.summary import Overlap, Reading
@@ -42,6 +44,7 @@ _IDENTITY = ("title", "description", "brand", "creator", "publisher", "category"
 @dataclass(frozen=True)
 class NumberedProducts:
     table: Dataset  # partitioned by `item`
+    embeddings: Embeddings | None
     size: int
     inputs: frozenset[str]  # the catalog columns and kinds of event that the shop has
     events: dict[Event, int]
@@ -64,6 +67,7 @@ def number_products(
     engine, settings, offers_read, offers_time = reader.engine, reader.settings, None, 0
     catalog, reading = load_listing(engine, pieces, settings)
     merged = engine.apply(_merge, catalog, engine.apply(_seen_ids, visits, to="item_id"))
+    vectors = engine.apply(last_vectors, catalog) if "embedding" in reading.columns else None
     del catalog
     if not pieces:
         merged = with_titles(reader, merged)
@@ -81,6 +85,8 @@ def number_products(
     numbers = _number(engine, merged)
     table = engine.apply(_with_numbers, merged, numbers, to="family")
     inputs = {name for name in (*CATALOG_SCHEMA, *EVENTS) if counts.get(name)}
+    embeddings = number_embeddings(engine, vectors, numbers) if vectors else None
+    inputs |= {"embedding"} if embeddings else set()
     if {"url", "family_id"} <= inputs:
         variants, sharing = engine.gather(_count_shared_pages, table).sum().row(0)
         inputs |= {SHARED_PAGES} if 2 * sharing > variants else set()
@@ -91,6 +97,7 @@ def number_products(
     services = engine.gather(_service_lines, merged).sort("item_id").head(_SERVICE_LINES_SHOWN)
     products = NumberedProducts(
         table=table,
+        embeddings=embeddings,
         size=counts["products"],
         inputs=frozenset(inputs),
         events={kind: counts[kind] for kind in EVENTS if counts[kind]},
@@ -113,12 +120,16 @@ def number_products(
 
 
 def _seen_ids(visits: pl.DataFrame) -> pl.DataFrame:
-    kind = pl.col("kind")
+    kind, kinds, lengths = pl.col("kind"), flat(visits["kinds"]), visits["kinds"].list.len()
+    is_purchase = frozen(kinds) == PURCHASE
+    is_single = visits["kinds"].list.count_matches(PURCHASE) == 1
+    is_alone = is_purchase & np.repeat(frozen(is_single), frozen(lengths))
     return (
-        pl.LazyFrame({"item_id": flat(visits["item_ids"]), "kind": flat(visits["kinds"])})
+        pl.LazyFrame({"item_id": flat(visits["item_ids"]), "kind": kinds, "alone": is_alone})
         .group_by("item_id")
         .agg(
-            (kind == number).cast(pl.Int64).sum().alias(name) for number, name in enumerate(EVENTS)
+            *((kind == n).cast(pl.Int64).sum().alias(name) for n, name in enumerate(EVENTS)),
+            bought_alone=pl.col("alone").cast(pl.Int64).sum(),
         )
         .collect()
     )
@@ -127,21 +138,21 @@ def _seen_ids(visits: pl.DataFrame) -> pl.DataFrame:
 def _merge(catalog: pl.DataFrame, seen: pl.DataFrame) -> pl.DataFrame:
     listed = pl.col("position").is_not_null()
     return (
-        last_rows(catalog.lazy())
+        last_rows(catalog.lazy().drop("embedding"))
         .join(seen.lazy().group_by("item_id").sum(), on="item_id", how="full", coalesce=True)
-        .with_columns(pl.col(EVENTS).fill_null(0), pl.col("adult").fill_null(False), listed=listed)
         .with_columns(
-            seen=pl.sum_horizontal(EVENTS) > 0,
-            views_over_sales=pl.col("view") - pl.col(EVENTS[PURCHASE]),
+            pl.col(*EVENTS, "bought_alone").fill_null(0), pl.col("adult").fill_null(False)
         )
+        .with_columns(seen=pl.sum_horizontal(EVENTS) > 0, listed=listed)
         .collect()
     )
 
 
 def _with_reasons(merged: pl.DataFrame, rules: RuleSettings, has_catalog: bool) -> pl.DataFrame:
     kept = pl.col("item_id").is_in(rules.keep_items)
+    is_service_line = pl.col("item_id").is_in(service_line_ids(merged).implode())
     states = {
-        "is_service_line": is_service_line() & ~kept & rules.drop_service_lines,
+        "is_service_line": is_service_line & ~kept & rules.drop_service_lines,
         "is_listed": pl.col("listed") | (not has_catalog),
     }
     with_states = merged.lazy().with_columns(**states)

@@ -11,6 +11,7 @@ from abo_core.compute.prefetch import prefetch
 from abo_core.domain.schemas import NEVER, POPULARITY_HALF_LIFE
 from abo_core.settings import RuleSettings
 from abo_training.engines.base import Dataset, Engine, Shared
+from abo_training.preparation.embeddings import Embeddings
 from abo_training.preparation.links import with_links
 from abo_training.preparation.products import NumberedProducts
 from abo_training.preparation.spread import Spread, spread
@@ -35,6 +36,7 @@ class Shop:
     today: int
     inputs: frozenset[str]
     rules: RuleSettings
+    embeddings: Embeddings | None = None
 
     @property
     def has_clicks(self) -> bool:
@@ -62,6 +64,7 @@ def shop_on(
         today=today,
         inputs=products.inputs,
         rules=rules,
+        embeddings=products.embeddings,
     )
 
 

@@ -77,6 +77,7 @@ CATALOG_COLUMNS = ColumnNames(
             "adult": "is_adult",
             "image_url": "image image_link",
             "url": "link product_url",
+            "embedding": "embeddings",
             "retailer": "",
         }
     ),

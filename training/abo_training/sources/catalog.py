@@ -22,6 +22,7 @@ from abo_training.sources.columns import (
     read_columns,
     source_names,
 )
+from abo_training.sources.embeddings import VECTOR, read_embeddings
 from abo_training.sources.flags import ADULT_WORDS, AVAILABLE_WORDS, YES_OR_NO, read_flags
 from abo_training.sources.ids import read_group_ids, read_ids, read_item_ids
 from abo_training.sources.markup import as_plain_text
@@ -43,10 +44,11 @@ def catalog_columns(piece: Piece, settings: InputSettings, offers: bool) -> dict
     )
 
 
-def listing_schema(settings: InputSettings) -> pl.Schema:
-    """Return a catalog's columns, its attributes, and when each row was written."""
+def listing_schema(settings: InputSettings, with_vectors: bool = True) -> pl.Schema:
+    """Return a catalog's columns, its attributes and vectors, and when each row was written."""
     attributes = dict.fromkeys(map(column_of, settings.attributes), pl.String())
-    return pl.Schema({**CATALOG_SCHEMA, **attributes, "listed_at": pl.Int64()})
+    vectors = {"embedding": VECTOR} if with_vectors else {}
+    return pl.Schema({**CATALOG_SCHEMA, **attributes, **vectors, "listed_at": pl.Int64()})
 
 
 def catalog_parts(piece: Piece, settings: InputSettings, offers: bool) -> list[Piece]:
@@ -75,8 +77,11 @@ def read_catalog(piece: Piece, settings: InputSettings, offers: bool = False) ->
         if piece.maybe_from_spreadsheet and "title" in columns:
             is_total = batch.rows["item_id"].is_in(_TOTAL_LABELS) & batch.rows["title"].is_null()
             batch.drop(is_total, "a row of totals")
+        if vectors := columns.get("embedding"):
+            cells, ids = batch.rows["embedding"], batch.rows["item_id"]
+            batch.put("embedding", read_embeddings(cells, ids, vectors))
         batch.rows = batch.rows.with_columns(listed_at=int(1000 * written_at))
-        batch.conform(listing_schema(settings))
+        batch.conform(listing_schema(settings, with_vectors=bool(vectors)))
         yield batch
 
 

@@ -121,8 +121,9 @@ def _flag(naming: ColumnNames, ours: str) -> str:
 
 def read_columns(columns: Mapping[str, Column]) -> Iterator[pl.DataFrame]:
     """Yield batches under our column names. One source column may serve as two of ours."""
-    names = dict.fromkeys(column.name for column in columns.values())
-    for frame in _piece_of(columns).frames(list(names)):
+    names = list(dict.fromkeys(column.name for column in columns.values()))
+    piece, vectors = _piece_of(columns), columns.get("embedding")
+    for frame in piece.frames_with_lists(names, vectors.name) if vectors else piece.frames(names):
         yield pl.DataFrame({ours: frame[column.name] for ours, column in columns.items()})
 
 

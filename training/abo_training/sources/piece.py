@@ -52,6 +52,10 @@ class Piece(ABC):
     def frames(self, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
         """Yield the named columns in batches of bounded size. It may be called more than once."""
 
+    def frames_with_lists(self, columns: Sequence[str], listed: str) -> Iterator[pl.DataFrame]:
+        """Yield batches as `frames` does. The column `listed` may hold lists, typed or as text."""
+        return self.frames(columns)
+
     def nested_frames(self, schema: pl.Schema) -> Iterator[pl.DataFrame]:
         """Yield batches as `frames` does, with nested columns. `schema` is for untyped formats."""
         return self.frames(schema.names())

@@ -33,15 +33,23 @@ class JsonLinesFile(TextFile):
         return list(keys)
 
     def frames(self, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
+        return self.frames_with_lists(columns, None)
+
+    def frames_with_lists(
+        self, columns: Sequence[str], listed: str | None
+    ) -> Iterator[pl.DataFrame]:
         schema = dict.fromkeys(columns, pl.String)
+        plain = [name for name in columns if name != listed]
         for first_line, block in self._blocks():
             try:
                 frame = pl.read_ndjson(block.encode(), schema=schema)
             except pl.exceptions.PolarsError:
                 frame = None
-            if frame is None or any(cells.str.contains(_LOOKS_NESTED).any() for cells in frame):
+            if frame is None or any(frame[n].str.contains(_LOOKS_NESTED).any() for n in plain):
                 rows = self._objects(first_line, block)
-                texts = [[self._text(name, row.get(name)) for name in columns] for row in rows]
+                texts = [
+                    [self._text(name, row.get(name), listed) for name in columns] for row in rows
+                ]
                 frame = pl.DataFrame(texts, schema, orient="row")
             yield frame
 
@@ -80,8 +88,8 @@ class JsonLinesFile(TextFile):
                 raise self.error(f"line {number} is {problem}; expected an object on each line")
             yield row
 
-    def _text(self, column: str, value: object) -> str | None:
-        if isinstance(value, list | dict):
+    def _text(self, column: str, value: object, listed: str | None) -> str | None:
+        if isinstance(value, list | dict) and column != listed:
             raise self.error(f"column {column!r} holds lists or objects; expected plain values")
         if isinstance(value, str):
             # Half of an escaped surrogate pair, left where text was cut short, is not valid UTF-8.

@@ -7,10 +7,12 @@ import re
 from collections.abc import Sequence
 
 _WIDE = 6  # prose does not have exactly this many fields by chance
+_WRAPPED_VECTOR = re.compile(r'"(?:array\(|tensor\()?\[[-+\d\s.,e\[]+\][^"\n]*"')
 
 
 def swallows_rows(lines: Sequence[str], separator: str, width: int) -> bool:
     """Return whether the lines that were parsed as one row are each a row of their own."""
+    lines = _WRAPPED_VECTOR.sub('""', "".join(lines)).split("\n")
     first, *others = (_cells(line, separator) for line in lines if line.strip())
     if len(first) < width or not others:
         return False

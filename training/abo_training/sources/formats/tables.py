@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from abo_training.sources.piece import BATCH_ROWS, Piece
@@ -71,4 +72,6 @@ def _from_pandas(column: Any) -> pl.Series:
 
 
 def _text(cell: object) -> str:
+    if isinstance(cell, np.ndarray):  # printing one would round and shorten it
+        return str(cell.tolist())
     return str(cell).removesuffix(".0") if isinstance(cell, float) else str(cell)

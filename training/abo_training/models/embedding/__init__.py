@@ -1,0 +1,1 @@
+"""The nearest products by the vectors that a shop supplies."""
