@@ -137,6 +137,34 @@ def test_a_session_can_be_named(shop, client, post):
     assert client.post("/v1/recommendations/session", json={"session_id": "s1"}).json["fallback"]
 
 
+def test_a_session_is_not_offered_what_it_has_bought(client, post, settings):
+    def offered():
+        answer = client.post("/v1/recommendations/session", json={"session_id": "s0"}).json
+        return {item["item_id"] for item in answer["items"]}
+
+    shoes = {item: {"family_id": "shoe"} for item in ("shoe-41", "shoe-42")}
+    catalog = catalog_of(**shoes, sock={}, lace={}, wax={})
+    abo.build(visits_of("shoe-41 shoe-42 sock lace wax"), catalog, home=settings.home)
+    post(*views("sock shoe-41 lace"))
+    assert offered() == {"shoe-41", "shoe-42", "sock", "wax"}
+    post({"session_id": "s0", "item_id": "shoe-41", "event": "purchase"})
+    post({"session_id": "s0", "item_id": "lace"})
+    assert offered() == {"sock", "wax"}
+
+
+@pytest.mark.parametrize(("share", "least", "most"), [(0.1, 5, 30), (1, 250, 300)])
+def test_a_sudden_hit_reaches_a_limited_share_of_pages(client, post, settings, share, least, most):
+    pages = [f"p{number}" for number in range(300)]
+    events = visits_of(*(f"{page} {pages[number - 1]}" for number, page in enumerate(pages)), "hit")
+    config = {"rules": {"max_page_share": share}, "weights": {"also_viewed": {"together": 1}}}
+    abo.build(events, home=settings.home, config=config)
+    post(*views(*[f"{page} hit" for page in pages], name="first"))
+    post(*views(*[f"{page} hit" for page in [*pages, *["p7"] * 5]], name="second"))
+    with_hit = [page for page in pages if "hit" in listed(client, page, limit=10)]
+    assert least <= len(with_hit) <= most
+    assert listed(client, "p7")["hit"] == "live_together"
+
+
 def test_the_next_build_reads_the_archive_and_forgetting_reaches_it(
     client, post, settings, live, redis
 ):

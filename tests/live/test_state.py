@@ -66,8 +66,8 @@ def test_many_workers_with_repeats_equal_a_batch_also_after_expiry(redis, live, 
 def test_forgetting_equals_never_having_seen(redis, live):
     state, events = LiveState(redis, LiveSettings(**live), "shop"), random_events(0)
     before_login = event(0xABC ^ 1, "p1", session=0xABC)._replace(named=False)
-    state.add([*events, before_login, event(7, "p2", session=0xABC)], NOW)
-    assert state.session(0xABC).products == ["p1", "p2"]
+    state.add([*events, before_login, event(7, "p2", "purchase", session=0xABC)], NOW)
+    assert state.session(0xABC) == (["p1", "p2"], ["p2"])
     state.forget([7])
     state.add([*events, before_login], NOW)
     left = [

@@ -174,6 +174,17 @@ class TestEndpoint:
         assert ask.answer["detail"]
 
 
+def test_a_shop_with_only_orders_offers_no_product_of_the_session(tmp_path):
+    def offered(**sessions):
+        events = visits_of("a b c", "a b", "b d", event="purchase")
+        abo.build(events, home=tmp_path, config={"sessions": sessions})
+        items = abo.recommend_for_session(["a", "b"], home=tmp_path)["items"]
+        return [item["item_id"] for item in items]
+
+    assert sorted(offered()) == ["c", "d"]
+    assert offered(repeat_weight=1)[0] == "a"
+
+
 def test_workers_follow_a_new_index_and_a_rollback(tmp_path):
     def from_sessions():
         body = {"item_ids": ["a"]}

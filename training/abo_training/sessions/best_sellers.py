@@ -38,21 +38,24 @@ def best_sellers(shop: Shop, folder: Path, build: BuildInfo) -> frozenset[int]:
     """Return the products whose stored lists leave the live layer too few pages to add."""
     if (most := build.live_pages(shop.size)) is None:
         return frozenset()
-    engine, found = shop.engine, set[int]()
-    for placement in _WITH_LIVE_LAYER:
-        lists = load_table(engine, folder, lists_table(placement), "item")
-        counts = engine.apply(_top_places, lists, to="item")
-        found.update(engine.gather(_above, counts, most=most)["item"])
-    return frozenset(found)
+    engine = shop.engine
+    lists = [load_table(engine, folder, lists_table(name), "item") for name in _WITH_LIVE_LAYER]
+    counts = engine.apply(_top_places, *lists, to="item")
+    return frozenset(engine.gather(_above, counts, most=most)["item"].sort())
 
 
-def _top_places(lists: pl.DataFrame) -> pl.DataFrame:
-    leading = flat(lists.filter(~pl.col("for_family"))["others"].list.head(TOP_PLACES))
-    return leading.alias("item").value_counts()
+def _top_places(*tables: pl.DataFrame) -> pl.DataFrame:
+    return pl.concat(
+        flat(lists.filter(~pl.col("for_family"))["others"].list.head(TOP_PLACES))
+        .alias("item")
+        .value_counts()
+        .with_columns(placement=number)
+        for number, lists in enumerate(tables)
+    )
 
 
 def _above(counts: pl.DataFrame, most: int) -> pl.DataFrame:
-    return counts.group_by("item").sum().filter(pl.col("count") > most)
+    return counts.group_by("placement", "item").sum().filter(pl.col("count") > most)
 
 
 def session_thresholds(replay: Replay) -> dict[int, float]:

@@ -55,7 +55,8 @@ class Replay:
         tables = [postings, fetched(self.index.visits, "session", _posted, postings)]
         tables.append(engine.fetch(self.lists, "item", newest_products, queries))
         if self.towers:
-            tables.append(engine.apply(_for_each_shard, self.towers, to="shards"))
+            shards = min(SHARDS, engine.partitions)
+            tables.append(engine.apply(_copies, self.towers, to="shards", shards=shards))
         constants = {"build": self.build, "list_length": self.list_length, "read": read}
         features = self.shop.item_features
         return engine.apply(
@@ -73,8 +74,8 @@ def _posted(postings: pl.DataFrame) -> pl.DataFrame:
     return flat(postings["sessions"]).to_frame()
 
 
-def _for_each_shard(towers: pl.DataFrame) -> pl.DataFrame:
-    return towers.with_row_index("item").with_columns(shards=list(range(SHARDS)))
+def _copies(towers: pl.DataFrame, shards: int) -> pl.DataFrame:
+    return towers.with_row_index("item").with_columns(shards=list(range(shards)))
 
 
 def _replay(
