@@ -23,7 +23,7 @@ class PlacementSpec(NamedTuple):
 
     retrievers: tuple[PageRetriever, ...]
     stored: str | None = None
-    rules: PlacementRules = PlacementRules(other_families=False, same_category=False, filled=True)
+    rules: PlacementRules = PlacementRules(other_families=False, substitutes=False, filled=True)
     order: int = POPULAR
     session_retrievers: tuple[SessionRetriever, ...] = ()
     is_for_carts: bool = False

@@ -24,6 +24,7 @@ from abo_core.domain.filters import (
 from abo_core.domain.names import CHILDREN, DEFAULT_PLACEMENT, MAX_ID_BYTES, MAX_LIST_LENGTH
 from abo_core.domain.rules import CustomPlacement, Rule
 from abo_core.domain.schemas import folded_category
+from abo_core.domain.variety import most_pages
 from abo_core.errors import InputError
 from abo_core.storage.codec import list_kind
 from abo_recommend.conditions import Compiler, Program
@@ -99,10 +100,8 @@ class Context:
         """Return a plan that only leaves out what may not be shown, for a model's candidates."""
         plan = self.plan(options)
         settings = plan.settings.copy()
-        settings["limit"], settings["backfills"] = (
-            min(limit, MAX_LIST_LENGTH + MAX_OFFSET - options.offset),
-            False,
-        )
+        settings["limit"] = min(limit, MAX_LIST_LENGTH + MAX_OFFSET - options.offset)
+        settings["backfills"] = settings["avoids_repeats"] = False
         return plan._replace(
             limit=limit, settings=frozen(settings), rules=compile_rules((), self.overlay)
         )
@@ -177,7 +176,7 @@ class Context:
             ),
             row_variant=variant if variant in build.variants_with_lists() else "",
             limit=limit,
-            settings=self._settings(placement, options, limit, start, has_viewed),
+            settings=self._settings(placement, options, limit, start, has_viewed, is_session),
             orders=generation.table.orders,
             rules=self._compiled(placement.names, placement.stored, variant),
             condition=compiler.program(),
@@ -191,6 +190,7 @@ class Context:
         limit: int,
         filter_start: int,
         has_viewed: bool,
+        is_session: bool,
     ) -> Array:
         table, build, is_listing = (
             self.generation.table,
@@ -212,8 +212,12 @@ class Context:
             "adult_node": adult_node,
             "unknown_audience": CHILDREN * may_be_for_children,
             "other_families": placement.rules.other_families,
-            "same_category": placement.rules.same_category,
+            "substitutes": placement.rules.substitutes,
+            "first_per_family": placement.rules.first_per_family,
+            "most_pages": most_pages(build.rules.max_page_share, table.info.products),
+            "is_session": is_session,
             "backfills": placement.rules.filled,
+            "avoids_repeats": True,
             "is_listing": is_listing,
             "lists_adult": lists_adult,
             "pages_are_shared": build.families_share_pages,

@@ -2,6 +2,7 @@
 
 Products are offered in turn: pins, candidates by their boosted score, the page's category and its
 parents, and last the products that were added since the build. Each passes the same checks.
+One that would come too early, as a family's fourth does, waits for its place.
 """
 
 from typing import Any, NamedTuple
@@ -16,7 +17,9 @@ from abo_core.compute.top import number_of, pack, score_of
 from abo_core.domain.eligibility import fits_placement, is_near, may_meet, may_show
 from abo_core.domain.names import MAX_LIST_LENGTH
 from abo_core.domain.rules import MAX_RULES
+from abo_core.domain.variety import FIRST_PLACES, HELD_BACK, TOP_PLACES, are_twins, lot_of
 from abo_recommend.conditions import Program, holds
+from abo_recommend.entries import _FIRST_BUILT_IN as FIRST_BUILT_IN
 from abo_recommend.entries import ENTRY, source_number
 from abo_recommend.query import MAX_OFFSET
 from abo_recommend.rules import BLOCK, BOOST, BRAND_CAP, FAMILY_CAP, PIN, CompiledRules
@@ -32,23 +35,33 @@ _MOST_CANDIDATES, _MOST_NODES = 1024, 16
 _LOOK_AHEAD = 8
 _MOST_LOOKED_AT = 2_000_000  # products, for one list
 _PINS, _CANDIDATES, _NODES, _ADDED = range(4)
+_LAST = MAX_OFFSET + MAX_LIST_LENGTH  # a place that no list reaches
+
 
 SETTINGS = np.dtype(
     [
         *[(name, "i4") for name in ("offset", "limit", "filter", "order", "source")],
+        *[(name, "i4") for name in ("first_per_family", "most_pages")],
         ("node", "i4"),  # that a listing ranks; also where an unknown page's fallback comes from
         ("adult_node", "i4"),  # the same on an adult product's page
         ("unknown_audience", "i4"),
-        *[(name, "?") for name in ("other_families", "same_category", "backfills", "is_listing")],
+        *[(name, "?") for name in ("other_families", "substitutes", "backfills", "is_listing")],
+        *[(name, "?") for name in ("avoids_repeats", "is_session")],
         *[(name, "?") for name in ("lists_adult", "pages_are_shared", "keeps_to_department")],
     ],
     align=True,
 )
 _CHOSEN = np.dtype(
-    [("item", "i4"), ("score", "f4"), ("source", "i4"), ("family", "i4"), ("brand", "u8")],
+    [
+        *[(name, "i4") for name in ("item", "source", "family", "earliest_place")],
+        ("score", "f4"),
+        *[(name, "u8") for name in ("brand", "appearance")],
+    ],
     align=True,
 )
-_PINNED = np.dtype([("item", "i4"), ("place", "i4"), ("family", "i4")], align=True)
+_PINNED = np.dtype(
+    [("item", "i4"), ("place", "i4"), ("family", "i4"), ("appearance", "u8")], align=True
+)
 _NO_FAMILY = -2
 
 
@@ -58,6 +71,7 @@ class Scratch(NamedTuple):
     candidates: Array
     keys: Array
     chosen: Array
+    waiting: Array
     pinned: Array
 
     @staticmethod
@@ -67,8 +81,9 @@ class Scratch(NamedTuple):
             np.zeros((BRAND_CAP + 1, 4 * MAX_RULES + 8), np.int32),
             np.empty(_MOST_CANDIDATES + _BOOSTED_LEADERS, ENTRY),
             np.empty(_MOST_CANDIDATES + _BOOSTED_LEADERS, np.int64),
-            np.empty(MAX_OFFSET + MAX_LIST_LENGTH, _CHOSEN),
-            np.empty(MAX_OFFSET + MAX_LIST_LENGTH, _PINNED),
+            np.empty(_LAST, _CHOSEN),
+            np.empty(_LAST + 1, _CHOSEN),
+            np.empty(_LAST, _PINNED),
         )
 
 
@@ -130,24 +145,94 @@ def _rank_candidates(
 
 @inlined
 def _is_capped(
-    catalog: Catalog, rules: CompiledRules, product: Any, page: Any, count: int, scratch: Scratch
+    catalog: Catalog, rules: CompiledRules, offered: Any, page: Any, count: int, scratch: Scratch
 ) -> bool:
-    features, cells, terms = product
     for action in (FAMILY_CAP, BRAND_CAP):
         for number in range(1, scratch.active[action, 0] + 1):
             rule, alike = rules.rules[scratch.active[action, number]], 0
             for earlier in scratch.chosen[:count]:
                 if action == FAMILY_CAP:
-                    is_alike = earlier.family == features.family
+                    is_alike = earlier.family == offered.family
                 else:
-                    is_alike = earlier.brand == features.brand and features.brand != 0
+                    is_alike = earlier.brand == offered.brand and offered.brand != 0
                 if is_alike:
                     alike += passes(
                         rules.program, rule.products, product_of(catalog, earlier.item)[1:], page
                     )
-            if alike >= rule.most and passes(rules.program, rule.products, (cells, terms), page):
+            if alike >= rule.most and passes(
+                rules.program, rule.products, product_of(catalog, offered.item)[1:], page
+            ):
                 return True
     return False
+
+
+@inlined
+def _are_siblings(orders: Orders, viewed: Any, other: Any) -> bool:
+    """Say whether `other` is in the viewed product's category, or in one with the same parent."""
+    if viewed.category == 0 or other.category == viewed.category:
+        return True
+    parent = orders.next_nodes[viewed.node]
+    return bool(
+        parent != NO_NODE and orders.is_category[parent] and orders.next_nodes[other.node] == parent
+    )
+
+
+@inlined
+def _earliest_place(settings: Any, viewed: Any, offered: Any, chosen: Array) -> int:
+    if settings.substitutes and offered.family == viewed.family:
+        return _LAST
+    if offered.score == HELD_BACK:
+        return TOP_PLACES
+    relatives = 0
+    for earlier in chosen[: len(chosen) * (len(chosen) < FIRST_PLACES)]:
+        relatives += earlier.family == offered.family
+    return FIRST_PLACES if relatives >= settings.first_per_family else 0
+
+
+@inlined
+def _admit(
+    catalog: Catalog,
+    rules: CompiledRules,
+    settings: Any,
+    page: Any,
+    offered: Any,
+    count: int,
+    scratch: Scratch,
+) -> bool:
+    """Put a product in the list's next place, unless it repeats an earlier one or is capped."""
+    is_repeat = False
+    for earlier in scratch.chosen[:count]:
+        is_repeat |= earlier.item == offered.item
+        is_repeat |= settings.other_families and earlier.family == offered.family
+        is_repeat |= settings.avoids_repeats and are_twins(earlier, offered)
+    if is_repeat or _is_capped(catalog, rules, offered, page, count, scratch):
+        return False
+    scratch.chosen[count] = offered
+    if count and offered.earliest_place:
+        scratch.chosen[count].score = min(offered.score, scratch.chosen[count - 1].score)
+    return True
+
+
+@kernel
+def _admit_waiting(
+    catalog: Catalog,
+    rules: CompiledRules,
+    settings: Any,
+    page: Any,
+    count: int,
+    waiting: int,
+    place: int,
+    scratch: Scratch,
+) -> tuple[int, int]:
+    """Admit those that waited for this place. Return how many are chosen, and how many wait."""
+    left = 0
+    for offered in scratch.waiting[:waiting]:
+        if offered.earliest_place > place:
+            scratch.waiting[left] = offered
+            left += 1
+        elif count < settings.offset + settings.limit:
+            count += _admit(catalog, rules, settings, page, offered, count, scratch)
+    return count, left
 
 
 @kernel
@@ -205,6 +290,9 @@ def select(
         node = node if settings.is_listing or viewed_item < 0 else viewed.node
         node = node if settings.backfills else NO_NODE
         order_source = settings.source if settings.is_listing else FALLBACK_SOURCE
+        keeps_to_siblings = settings.substitutes and viewed.category != 0
+        # A large category's leaders would otherwise head the backfill of all its pages.
+        takes_turns = not is_ranked_by_order and settings.filter < 0
         _find_active_rules(rules, page, scratch.active)
 
         queued = 0
@@ -230,7 +318,16 @@ def select(
 
         stage, group, at, stop, count, pins = _PINS, 0, 0, 0, 0, 0
         last_budget = budget - _MOST_LOOKED_AT
+        waiting, released, turns = 0, 0, 1.0
         while count < wanted and budget > last_budget:
+            if waiting and (released < FIRST_PLACES <= count or released < TOP_PLACES <= count):
+                released = count
+                count, waiting = _admit_waiting(
+                    catalog, rules, settings, page, count, waiting, count, scratch
+                )
+                continue
+            if turns < 1 and (at == stop or count >= TOP_PLACES):  # back for those passed over
+                at, turns = orders.node_starts[node], 1.0
             if at == stop:  # on to the next pin's products, or the next node's
                 group, at = group + 1, 0
                 if stage == _PINS and group <= scratch.active[PIN, 0]:
@@ -242,10 +339,10 @@ def select(
                     break
                 else:
                     if stage == _NODES:
-                        stays = settings.is_listing or (
-                            settings.same_category and viewed.category != 0
-                        )
-                        node = NO_NODE if stays or group > _MOST_NODES else orders.next_nodes[node]
+                        is_last = settings.is_listing or group > _MOST_NODES
+                        node = NO_NODE if is_last else orders.next_nodes[node]
+                        if keeps_to_siblings and node != NO_NODE:
+                            node = node if group == 2 and orders.is_category[node] else NO_NODE
                     if node == NO_NODE:
                         stage, stop = _ADDED, len(catalog.added)
                     else:
@@ -254,6 +351,8 @@ def select(
                             orders.node_starts[node],
                             orders.node_starts[node + 1],
                         )
+                        if takes_turns and count < TOP_PLACES and stop - at > settings.most_pages:
+                            turns = settings.most_pages / (2 * (stop - at))
                 continue
 
             score, source, stands_for_family = np.float32(0), CATEGORY_FILL, False
@@ -280,6 +379,8 @@ def select(
             at, budget = at + 1, budget - 1
             if budget < 0:
                 return False
+            if turns < 1 and lot_of(viewed_item, item) >= turns:
+                continue
 
             product = product_of(catalog, item)
             features = product[0]
@@ -295,6 +396,11 @@ def select(
                 continue
             if stage >= _NODES and settings.keeps_to_department and not is_near(viewed, features):
                 continue
+            is_vetted = stage in (_PINS, _NODES) or (
+                source < FIRST_BUILT_IN and not settings.is_session
+            )
+            if keeps_to_siblings and not is_vetted and not _are_siblings(orders, viewed, features):
+                continue
             if not holds(condition, settings.filter, product[1], product[2], page[0], page[1]):
                 continue
             is_left_out = False
@@ -302,12 +408,14 @@ def select(
                 is_left_out |= is_among_sorted(excluded, 0, len(excluded), key)
             for pinned in scratch.pinned[:pins]:
                 is_left_out |= pinned.item == item
+                is_left_out |= stage != _PINS and are_twins(pinned, features)
                 is_left_out |= pinned.family == features.family and (
                     stage != _PINS or stands_for_family
                 )
-            for earlier in scratch.chosen[:count]:
+            for earlier in scratch.waiting[:waiting]:
                 is_left_out |= earlier.item == item
-                is_left_out |= settings.other_families and earlier.family == features.family
+            if stage != _PINS and item != viewed_item:
+                is_left_out |= settings.avoids_repeats and are_twins(viewed, features)
             for number in range(1, scratch.active[BLOCK, 0] + 1):
                 block = rules.rules[scratch.active[BLOCK, number]]
                 is_left_out |= holds(
@@ -326,14 +434,27 @@ def select(
                     pinned.place = max(
                         rule.position - 1, scratch.pinned[pins - 1].place + 1 if pins else 0
                     )
+                    pinned.appearance = features.appearance
                     is_alone = stands_for_family or settings.pages_are_shared
                     pinned.family = features.family if is_alone else _NO_FAMILY
                     pins += 1
-            elif not _is_capped(catalog, rules, product, page, count, scratch):
-                chosen = scratch.chosen[count]
-                chosen.item, chosen.score, chosen.source = item, score, source
-                chosen.family, chosen.brand = features.family, features.brand
-                count += 1
+                continue
+            offered = scratch.waiting[waiting]
+            offered.item, offered.score, offered.source = item, score, source
+            offered.family, offered.brand = features.family, features.brand
+            offered.appearance, offered.earliest_place = features.appearance, 0
+            if settings.avoids_repeats:
+                place = _earliest_place(settings, viewed, offered, scratch.chosen[:count])
+                offered.earliest_place = place if place > count else 0
+            if offered.earliest_place:
+                waiting += waiting < _LAST
+            else:
+                count += _admit(catalog, rules, settings, page, offered, count, scratch)
+        for place in (FIRST_PLACES, TOP_PLACES, _LAST):  # nothing else is left to come first
+            if waiting:
+                count, waiting = _admit_waiting(
+                    catalog, rules, settings, page, count, waiting, place, scratch
+                )
         pages[row, 0] = _write_list(settings, count, pins, scratch, results[row])
     return True
 

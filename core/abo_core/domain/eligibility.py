@@ -13,14 +13,17 @@ from abo_core.domain.schemas import folded, folded_category
 
 class PlacementRules(NamedTuple):
     other_families: bool  # never the viewed product's family, and one product of each other
-    same_category: bool
+    substitutes: bool  # the viewed product's category comes first, and its family last
     filled: bool
+    first_per_family: int = 3  # in the first places
 
 
 PLACEMENT_RULES: dict[Placement, PlacementRules] = {
-    "also_viewed": PlacementRules(other_families=False, same_category=False, filled=True),
-    "bought_together": PlacementRules(other_families=True, same_category=False, filled=False),
-    "alternatives": PlacementRules(other_families=False, same_category=True, filled=True),
+    "also_viewed": PlacementRules(other_families=False, substitutes=False, filled=True),
+    "bought_together": PlacementRules(other_families=True, substitutes=False, filled=False),
+    "alternatives": PlacementRules(
+        other_families=False, substitutes=True, filled=True, first_per_family=1
+    ),
 }
 
 
@@ -96,11 +99,8 @@ def is_near(viewed: Any, other: Any) -> Any:
 
 @inlined
 def fits_placement(viewed: Any, other: Any, for_family: bool, rules: PlacementRules) -> Any:
-    """Say whether the placement's family and category rules allow `other` on `viewed`'s page.
+    """Say whether the placement allows `other`'s `family` on `viewed`'s page.
 
-    Both are records with `family` and `category`, where 0 stands for no category. On a family's
-    page, every member counts as the product itself.
+    On a family's page, every member counts as the product itself.
     """
-    family_fits = (other.family != viewed.family) | (not (rules.other_families | for_family))
-    any_category = (not rules.same_category) | (viewed.category == 0)
-    return family_fits & (any_category | (other.category == viewed.category))
+    return (other.family != viewed.family) | (not (rules.other_families | for_family))

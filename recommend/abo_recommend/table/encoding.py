@@ -11,6 +11,7 @@ from abo_core.compute.siphash import FIXED_KEY, fixed_hash, keyed_hash
 from abo_core.domain.attributes import Kind, column_of
 from abo_core.domain.eligibility import department_of
 from abo_core.domain.schemas import folded, folded_category, folded_text
+from abo_core.domain.variety import appearance
 from abo_recommend.table.layout import FEATURES, SEPARATOR, Block, paths_of
 
 _DROPPED_BITS = 11  # which leaves a hash that a float holds exactly
@@ -33,6 +34,8 @@ def encode_block(
     departments = names.select(department_of(category_root)).to_series()
     for name, texts in zip(("category", "brand", "department"), (*names, departments), strict=True):
         features[name] = np.nan_to_num(_hashes(texts))
+    appearances = products.select(appearance(products.columns)).to_series()
+    features["appearance"] = np.nan_to_num(_hashes(appearances))
 
     offsets, text = text_bytes(cards_of(products, attributes if with_cards else {"item_id": "id"}))
     features["text_start"] = offsets[:-1] - offsets[0] + text_start

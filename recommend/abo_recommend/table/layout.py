@@ -15,7 +15,7 @@ from abo_core.domain.names import CATEGORY_SEPARATOR
 # Names are hashes, and 0 where a product has none.
 FEATURES = np.dtype(
     [
-        *[(name, "<u8") for name in ("category", "department", "brand")],
+        *[(name, "<u8") for name in ("category", "department", "brand", "appearance")],
         ("text_start", "<i8"),
         *[(name, "<i4") for name in ("text_length", "family", "node", "events", "audience")],
         *[(name, "?") for name in ("adult", "recommendable", "barred", "is_ordered")],

@@ -9,6 +9,7 @@ from abo_core.compute.jit import Array, kernel
 from abo_core.domain.eligibility import PlacementRules, fits_placement
 from abo_training.ensemble.buckets import EVENT_BUCKETS, POPULARITY_BUCKETS, event_bucket
 from abo_training.ensemble.pool import Pool
+from abo_training.ensemble.substitutes import SAME_CATEGORY, substitute_factor
 
 
 def uniform_weights(weights: Mapping[str, float], models: Sequence[str]) -> Array:
@@ -45,9 +46,13 @@ def _add_votes(
         for at in range(np.uint64(pool.ends[product]), np.uint64(pool.ends[product + 1])):
             vote = pool.votes[at]
             part = bucket_weights[np.uint64(vote.bucket * models + vote.model)] * vote.share
+            if rules.substitutes and not pool.finds_substitutes[vote.model]:
+                part *= pool.others[vote.place].kinship == SAME_CATEGORY
             scores[vote.place] += part
             # With the model in its lowest byte, the largest part carries its own source.
             marked = np.float32(part).view(np.uint32) & ~0xFF | vote.model
             largest[vote.place] = max(largest[vote.place], marked)
         for at in range(np.uint64(pool.offsets[product]), np.uint64(pool.offsets[product + 1])):
             scores[at] *= fits_placement(viewed, pool.others[at], False, rules)
+            if rules.substitutes and scores[at] > 0:
+                scores[at] *= substitute_factor(viewed, item_features[pool.others[at].item])

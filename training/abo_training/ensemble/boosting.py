@@ -22,8 +22,8 @@ from abo_training.ensemble.trees import Boosting, fit_trees
 from abo_training.evaluation.answers import DEPTH, DISCOUNTS
 from abo_training.models.base import Model
 
-BOOSTING = Boosting("poisson", trees=120, depth=6, learning_rate=0.07)
-ROWS_DRAWN = 240_000  # at most
+BOOSTING = Boosting("poisson", trees=160, depth=5, learning_rate=0.09)
+ROWS_DRAWN = 160_000  # at most
 LEAST_HITS = 20
 LEAST_LIFT = 0.003
 HELD_OUT = 5  # one family in this many is held out

@@ -9,6 +9,8 @@ from abo_core.compute.top import keep_best, number_of, pack, score_of
 from abo_core.domain.eligibility import PlacementRules, fits_placement
 from abo_training.ensemble.pool import Pool
 
+ROW_LENGTH = 64
+
 
 class RowSize(NamedTuple):
     """Past its first `unlimited` products, a row takes only `per_family` of each family."""
@@ -17,6 +19,7 @@ class RowSize(NamedTuple):
     sold_out: int
     unlimited: int
     per_family: int
+    shown_per_family: int = ROW_LENGTH  # by the shop's caps, which a server applies
 
 
 class Pages(NamedTuple):

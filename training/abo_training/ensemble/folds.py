@@ -20,6 +20,7 @@ from abo_training.ensemble.pool import Pool
 from abo_training.evaluation.answers import answer_pairs, queries, sightings
 from abo_training.models import FACTOR_MODELS, Builder
 from abo_training.models.base import Candidates, over_candidates
+from abo_training.preparation.follow_ups import with_follow_ups
 from abo_training.preparation.products import NumberedProducts
 from abo_training.preparation.shop import Shop, shop_on
 from abo_training.preparation.timeline import Window
@@ -79,13 +80,14 @@ def validation_folds(
 
     def fold(period: Window, progress: Progress) -> ValidationFold:
         shop = shop_on(period.first - 1, engine, products, visits, settings.rules)
-        asked = asked_products(shop, visits, period)
+        asked = asked_products(shop, paired, period)
         candidates = builder.build(shop, asked, progress, without=FACTOR_MODELS)
         return ValidationFold(
-            shop, asked, candidates, gains_of(shop, asked, visits, period), period
+            shop, asked, candidates, gains_of(shop, asked, paired, period), period
         )
 
-    periods = choose_periods(engine, visits) if settings.learning.enabled else []
+    paired = with_follow_ups(engine, visits, products.inputs)
+    periods = choose_periods(engine, paired) if settings.learning.enabled else []
     return [
         fold(period, part_of(progress, number / len(periods), (number + 1) / len(periods)))
         for number, period in enumerate(periods)

@@ -7,15 +7,17 @@ import numpy as np
 import polars as pl
 
 from abo_core.compute.arrays import frozen
+from abo_core.domain.eligibility import PLACEMENT_RULES
 from abo_core.domain.names import DEFAULT_PLACEMENT, PLACEMENTS, Placement
 from abo_core.settings import Settings
 from abo_core.storage.run import Quality
 from abo_training.ensemble import boosting
+from abo_training.ensemble.best_sellers import lists_of
 from abo_training.ensemble.blend import uniform_weights
-from abo_training.ensemble.cut import RowSize
+from abo_training.ensemble.cut import ROW_LENGTH, RowSize
 from abo_training.ensemble.defaults import DEFAULT_WEIGHTS
 from abo_training.ensemble.folds import LEAST_VISITS, ValidationFold
-from abo_training.ensemble.ranking import Ranker, lists_of, rank
+from abo_training.ensemble.ranking import Ranker, rank
 from abo_training.ensemble.weights import evidence, fit_weights
 from abo_training.evaluation.answers import DEPTH, DISCOUNTS
 from abo_training.models import added_models
@@ -73,7 +75,7 @@ def learn(folds: Sequence[ValidationFold], models: Sequence[str], settings: Sett
             wanted = settings.learning.reranker
             is_worth_trying = count >= RERANKER_LEAST_VISITS
             if (
-                placement == DEFAULT_PLACEMENT
+                not PLACEMENT_RULES[placement].substitutes
                 and (is_worth_trying if wanted is None else wanted)
                 and (trial := boosting.try_reranker(boosting.examples(folds, placement, weights)))
             ):
@@ -112,7 +114,7 @@ def quality_of(fold: ValidationFold, ranker: Ranker) -> Quality | None:
         fold.products,
         fold.candidates,
         rankers,
-        {DEFAULT_PLACEMENT: RowSize(DEPTH, 0, DEPTH, DEPTH)},
+        {DEFAULT_PLACEMENT: RowSize(ROW_LENGTH, 0, ROW_LENGTH, ROW_LENGTH)},
     )
     hits = shop.engine.gather(_hits, ranked, fold.gains).sort("item", "rank")
     gain = frozen(hits[DEFAULT_PLACEMENT]) @ DISCOUNTS[frozen(hits["rank"])]
@@ -120,6 +122,6 @@ def quality_of(fold: ValidationFold, ranker: Ranker) -> Quality | None:
 
 
 def _hits(ranked: pl.DataFrame, gains: pl.DataFrame) -> pl.DataFrame:
-    lists = lists_of(ranked, DEFAULT_PLACEMENT)
+    lists = lists_of(ranked, DEFAULT_PLACEMENT).with_columns(pl.col("others").list.head(DEPTH))
     rows = lists.select("item", other="others", rank=pl.int_ranges(pl.col("others").list.len()))
     return rows.explode("other", "rank").join(gains, on=["item", "other"])

@@ -12,9 +12,11 @@ from abo_core.compute.prefetch import prefetch
 from abo_core.compute.slots import FREE, find_slot, new_slots
 from abo_core.compute.threads import in_chunks, in_threads, per_thread
 from abo_core.domain.eligibility import may_show
+from abo_core.domain.variety import are_twins
 from abo_training.engines.base import Shared
 from abo_training.ensemble.buckets import popularity_bucket
 from abo_training.ensemble.crossing import Links, may_propose
+from abo_training.ensemble.substitutes import kinship
 from abo_training.models.base import ITEM, SOLD_OUT_CANDIDATES, Model
 
 T = TypeVar("T")
@@ -22,7 +24,11 @@ _PRODUCTS_PER_POOL = 256  # so that a pool stays in the processor's cache
 
 # The few item features that ranking reads repeatedly. `bucket` is -1 if rules forbid the product.
 _CANDIDATE = np.dtype(
-    [("category", "u8"), ("item", "i4"), ("family", "i4"), ("bucket", "i4"), ("sold_out", "i4")]
+    [
+        *[(name, "i4") for name in ("item", "family", "bucket")],
+        ("kinship", "u2"),
+        ("sold_out", "u2"),
+    ]
 )
 # One model's share for one candidate. For one viewed product, a model's shares for the products in
 # stock add up to 1.
@@ -36,6 +42,7 @@ class Pool(NamedTuple):
     ends: Array  # the same for `votes`
     votes: Array
     totals: Array  # [viewed product, model]: the sum of the scores that the shares came from
+    finds_substitutes: Array  # by model
 
 
 def over_pools(
@@ -58,6 +65,7 @@ def over_pools(
     rows = in_threads(rows_in, range(len(models)))
     longest = max((model.candidates + 1 + SOLD_OUT_CANDIDATES for model in models), default=0)
     shape = (_PRODUCTS_PER_POOL, len(models), longest)
+    finds_substitutes = np.array([model.finds_substitutes for model in models], bool)
     room = _PRODUCTS_PER_POOL * len(models) * longest + 1
 
     @per_thread
@@ -76,7 +84,8 @@ def over_pools(
                 lists[number], rows[number][start:stop], quarters, number, proposed, scores, lengths
             )
         offsets, ends = np.zeros((2, stop - start + 1), np.int64)
-        pool = Pool(items[start:stop], offsets, others, ends, votes, np.empty(lengths.shape, "f4"))
+        totals = np.empty(lengths.shape, np.float32)
+        pool = Pool(items[start:stop], offsets, others, ends, votes, totals, finds_substitutes)
         chunk_links = links.of_rows(slice(start, stop))
         _merge(proposed, scores, lengths, records, chunk_links, pool, slots, places)
         pool = pool._replace(others=others[: offsets[-1]], votes=votes[: ends[-1]])
@@ -162,10 +171,11 @@ def _merge(
             candidate = others[place]
             features = item_features[np.uint32(candidate.item)]
             slots[np.uint64(candidate.bucket)] = FREE
-            candidate.category, candidate.family = features.category, features.family
+            candidate.kinship, candidate.family = kinship(viewed, features), features.family
             candidate.sold_out = features.sold_out
             may_return = features.sold_out & (features.adult == viewed.adult)
             is_allowed = (candidate.item != item) & (may_show(viewed, features) | may_return)
+            is_allowed &= not are_twins(viewed, features)
             is_allowed = is_allowed and may_propose(viewed, features, links, product)
             candidate.bucket = popularity_bucket(features) if is_allowed else -1
 

@@ -11,6 +11,7 @@ from abo_core.compute.jit import Array
 from abo_core.domain.eligibility import PLACEMENT_RULES
 from abo_core.domain.names import Placement
 from abo_training.engines.base import Dataset, Shared
+from abo_training.ensemble.best_sellers import limit_best_sellers
 from abo_training.ensemble.blend import blend
 from abo_training.ensemble.cut import Pages, RowSize, cut_rows
 from abo_training.ensemble.pool import Pool, over_pools
@@ -41,7 +42,7 @@ def rank(
     `pages` are products, with `represents_family` set where the family needs a list too. Each
     placement gets the columns `others`, `scores` and `sources`, prefixed by its name.
     """
-    return over_candidates(
+    ranked = over_candidates(
         shop.engine,
         _rank,
         pages,
@@ -51,11 +52,7 @@ def rank(
         sizes=dict(sizes),
         demote_dormant="available" not in shop.inputs,
     )
-
-
-def lists_of(ranked: pl.DataFrame, placement: Placement) -> pl.DataFrame:
-    columns = {name: f"{placement}.{name}" for name in ("others", "scores", "sources")}
-    return ranked.select("item", "for_family", **columns)
+    return limit_best_sellers(shop, ranked, sizes)
 
 
 def with_family_pages(shop: Shop) -> Dataset:

@@ -7,7 +7,7 @@ from abo_core.compute.trees import Trees
 from abo_training.ensemble.features import shortlist_features
 from abo_training.ensemble.pool import Pool
 
-SHORTLIST = 50
+SHORTLIST = 80
 
 
 class Reranker(Trees):
@@ -19,5 +19,5 @@ class Reranker(Trees):
     def correct(self, scores: Array, pool: Pool, item_features: Array) -> None:
         places, rows = shortlist_features(pool, scores, item_features, SHORTLIST)
         corrected = scores[places] * self.factors(rows)
-        scores *= 1e-3  # the rest only step in where rules empty the shortlist
+        scores *= 0.5  # the rest get no correction, and most would get one below 1
         scores[places] = corrected

@@ -19,6 +19,7 @@ from abo_training.engines.base import Shared
 from abo_training.ensemble.buckets import EVENT_BUCKETS, POPULARITY_BUCKETS, event_bucket
 from abo_training.ensemble.folds import Gains, ValidationFold
 from abo_training.ensemble.pool import Pool, dense_shares, over_pools
+from abo_training.ensemble.substitutes import SAME_CATEGORY
 from abo_training.models.base import Model
 
 _ROUNDS = 60
@@ -77,7 +78,11 @@ def _add_offers(
         viewed = item_features[item]
         for at in range(pool.offsets[product], pool.offsets[product + 1]):
             other, cells[at] = pool.others[at], -1
-            if asked[product] > 0 and fits_placement(viewed, other, False, rules):
+            # Only within a category does a visit tell a substitute from a complement.
+            is_judged = asked[product] > 0 and (
+                other.kinship == SAME_CATEGORY or not rules.substitutes
+            )
+            if is_judged and fits_placement(viewed, other, False, rules):
                 cells[at] = event_bucket(viewed) * POPULARITY_BUCKETS + other.bucket
                 for model in range(shares.shape[1]):
                     offered[cells[at], model] += np.int64(

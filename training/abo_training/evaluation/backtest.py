@@ -29,6 +29,7 @@ from abo_training.jobs.inputs import Inputs
 from abo_training.jobs.train import prepare, read_events, train
 from abo_training.jobs.workspace import passing_home
 from abo_training.models.cooccurrence import Cooccurrence
+from abo_training.preparation.follow_ups import with_follow_ups
 from abo_training.preparation.shop import shop_on
 from abo_training.preparation.timeline import DAY, EPOCH, Window, as_date
 from abo_training.runs.files import read_summary
@@ -44,9 +45,9 @@ class Backtest:
         engine = inputs.engine(settings, settings.home / "backtest")
         self._settings = settings
         visits, cleaned, products = prepare(read_events(engine, inputs, settings), inputs)
-        window = cleaned.window
+        window, paired = cleaned.window, with_follow_ups(engine, visits, products.inputs)
         if test_days is None:
-            usual = choose_periods(engine, visits)
+            usual = choose_periods(engine, paired)
             test_days = (
                 window.last - usual[0].first + 1 if usual else (window.last - window.first) // 5
             )
@@ -62,7 +63,7 @@ class Backtest:
         self.item_ids = engine.gather(select, products.table, columns=["item", "item_id"]).sort(
             "item"
         )["item_id"]
-        seen, item_features = sightings(self._test_visits(visits)), self.shop.item_features.records
+        seen, item_features = sightings(self._test_visits(paired)), self.shop.item_features.records
         listed = pl.Series(item_features["price"][seen["item"].to_numpy()]) * seen["bought"]
         seen = seen.with_columns(pl.when(pl.col("revenue") > 0).then("revenue").otherwise(listed))
         rows = {

@@ -31,10 +31,14 @@ MODELS: dict[str, type[Model]] = {
     "same_shopper": histories.SameShopper,
     "similar_title": similar.SimilarTitle,
     "embedding": Embedding,
+    "same_kind": similar.SameKind,
     "two_steps": walks.TwoSteps,
     "three_steps": walks.ThreeSteps,
+    "shared_neighbours": walks.SharedNeighbours,
     "family_leads": walks.FamilyLeads,
     "family_baskets": walks.FamilyBaskets,
+    "basket_steps": walks.BasketSteps,
+    "similar_baskets": walks.SimilarBaskets,
     "similar_leads": walks.SimilarLeads,
     "category_leads": walks.CategoryLeads,
     "popular": groups.Popular,
@@ -120,6 +124,8 @@ def left_out(models: dict[str, Model], inputs: Collection[str]) -> dict[str, str
             reasons[name] = "switched off"
         elif missing := [any_of for any_of in model.needs if not set(any_of) & set(inputs)]:
             reasons[name] = f"no {' or '.join(missing[0])} in the input"
+        elif present := [column for column in model.needless_with if column in inputs]:
+            reasons[name] = f"needless with a {present[0]} in the input"
         elif absent := [other for other in model.builds_on if other in reasons]:
             reasons[name] = f"builds on {absent[0]}"
     return reasons

@@ -33,9 +33,13 @@ class Model(Section):
     key: ClassVar[pl.Expr] = ITEM
     # The model runs if the shop has at least one input of each set.
     needs: ClassVar[tuple[tuple[str, ...], ...]] = ()
+    needless_with: ClassVar[tuple[str, ...]] = ()  # inputs, any of which leaves the model out
     # All but the first of these are built for every product, even when `sources` is a sample.
     builds_on: ClassVar[tuple[str, ...]] = ()
     reads_events: ClassVar[bool] = True
+    # Whether its candidates can stand in for the viewed product, so are `alternatives` even from
+    # another category.
+    finds_substitutes: ClassVar[bool] = False
     # Other defaults for a large shop, where the last percent of quality costs too much time.
     when_large: ClassVar[Mapping[str, Any]] = {"candidates": 24}
 

@@ -20,7 +20,7 @@ from abo_core.compute.jit import Array
 from abo_core.domain.names import EVENTS, MAX_SUPPORT, Event
 from abo_core.domain.sections import Section, Weight
 from abo_training.engines.base import Dataset, Shared, concatenate
-from abo_training.models.base import OFF, Candidates, Model
+from abo_training.models.base import Candidates, Model
 from abo_training.models.pairs.hot_keys import merge_sums
 from abo_training.models.pairs.index import PairIndex, index_visits
 from abo_training.models.pairs.scoring import FARTHEST, Cutoff, OrderWeights, best_pairs, pair_sums
@@ -59,7 +59,7 @@ class Cooccurrence(Model):
         return OrderWeights(closeness, np.float32(self.backward_weight()))
 
     def visits(self, shop: Shop) -> Spread:
-        return shop.visits
+        return shop.paired_visits
 
     def build(self, shop: Shop, built: Mapping[str, Candidates], sources: Dataset) -> Dataset:
         engine, visits = shop.engine, self.visits(shop)
@@ -91,11 +91,13 @@ class Related(Ordered):
 
     closeness: Power = 1
 
+    finds_substitutes = True
     from_events = to_events = BROWSING
     needs = (BROWSING,)
 
 
 class OrderAfterClick(Ordered):
+    finds_substitutes = True
     from_events, to_events = BROWSING, ("purchase",)
     needs = (BROWSING, ("purchase",))
 
@@ -122,8 +124,6 @@ class LatelyTogether(Together):
     half_life_days: HalfLife = 5
     length_damping: Power = 0.5
     popularity_damping: Power = 0
-
-    when_large = OFF
 
 
 def _count_pairs(

@@ -45,6 +45,7 @@ _UNITS = {"cm": 1e1, "m": 1e3, "kg": 1e3, "cl": 1e1, "l": 1e3, "gb": 1e3, "tb": 
 
 class Family(Model):
     needs = (("family_id", "title"),)
+    finds_substitutes = True
 
     def build(self, shop: Shop, built: Mapping[str, Candidates], sources: Dataset) -> Dataset:
         members = shop.engine.apply(_members, shop.products, to="family")

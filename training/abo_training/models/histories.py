@@ -3,7 +3,6 @@
 import polars as pl
 
 from abo_core.compute.arrays import flat, nest, offsets_of
-from abo_training.models.base import OFF
 from abo_training.models.cooccurrence import Cooccurrence
 from abo_training.preparation.shop import Shop
 from abo_training.preparation.spread import Spread, spread
@@ -14,8 +13,6 @@ LONGEST_HISTORY = 500  # products; a shopper's older days are left out
 
 class SameShopper(Cooccurrence):
     """A shopper's days count as one long visit, made on the last of them."""
-
-    when_large = OFF
 
     def visits(self, shop: Shop) -> Spread:
         histories = shop.engine.apply(_join_days, shop.visits.by_shopper, today=shop.today)

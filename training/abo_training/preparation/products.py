@@ -22,6 +22,7 @@ from abo_training.engines.ranges import in_ranges
 from abo_training.preparation.attributes import with_typed_attributes
 from abo_training.preparation.departments import category_root
 from abo_training.preparation.embeddings import Embeddings, number_embeddings
+from abo_training.preparation.follow_ups import ONE_LINE_ORDERS, has_one_line_orders
 from abo_training.preparation.id_overlap import refuse_strangers
 from abo_training.preparation.listings import last_rows, last_vectors, load_listing, with_offers
 from abo_training.preparation.notes import describe
@@ -87,6 +88,8 @@ def number_products(
     inputs = {name for name in (*CATALOG_SCHEMA, *EVENTS) if counts.get(name)}
     embeddings = number_embeddings(engine, vectors, numbers) if vectors else None
     inputs |= {"embedding"} if embeddings else set()
+    if "purchase" in inputs and has_one_line_orders(engine, visits):
+        inputs.add(ONE_LINE_ORDERS)
     if {"url", "family_id"} <= inputs:
         variants, sharing = engine.gather(_count_shared_pages, table).sum().row(0)
         inputs |= {SHARED_PAGES} if 2 * sharing > variants else set()

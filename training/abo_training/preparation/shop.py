@@ -8,10 +8,13 @@ import polars as pl
 from abo_core.compute.arrays import frozen
 from abo_core.compute.jit import Array, kernel
 from abo_core.compute.prefetch import prefetch
+from abo_core.domain.names import CATEGORY_SEPARATOR
 from abo_core.domain.schemas import NEVER, POPULARITY_HALF_LIFE
+from abo_core.domain.variety import appearance
 from abo_core.settings import RuleSettings
 from abo_training.engines.base import Dataset, Engine, Shared
 from abo_training.preparation.embeddings import Embeddings
+from abo_training.preparation.follow_ups import with_follow_ups
 from abo_training.preparation.links import with_links
 from abo_training.preparation.products import NumberedProducts
 from abo_training.preparation.spread import Spread, spread
@@ -31,6 +34,7 @@ class Shop:
     engine: Engine
     products: Dataset  # partitioned by `item`
     visits: Spread
+    paired_visits: Spread  # what pairs are counted in: the visits, with any follow-up orders
     item_features: Shared  # see `_item_features`
     size: int
     today: int
@@ -52,13 +56,16 @@ def shop_on(
         engine.gather(_hot_keys, table)["item"].sort().to_list() if engine.partitions > 1 else []
     )
     item_features = engine.share(engine.apply(_item_features, table), products.size)
+    paired = with_follow_ups(engine, visits, products.inputs)
+    plain = spread(engine, visits, today, hot_keys)
     if "category" in products.inputs:
         support = rules.cross_category_shoppers
-        table = with_links(engine, table, visits, item_features, products.size, today, support)
+        table = with_links(engine, table, paired, item_features, products.size, today, support)
     return Shop(
         engine=engine,
         products=table,
-        visits=spread(engine, visits, today, hot_keys),
+        visits=plain,
+        paired_visits=plain if paired is visits else spread(engine, paired, today, hot_keys),
         item_features=item_features,
         size=products.size,
         today=today,
@@ -79,19 +86,17 @@ def _stock_reversed(products: pl.DataFrame) -> pl.DataFrame:
     return products.with_columns(recommendable="sold_out")
 
 
-def stored_shop(engine: Engine, products: Dataset, size: int, inputs: frozenset[str]) -> Shop:
+def stored_shop(
+    engine: Engine,
+    products: Dataset,
+    size: int,
+    inputs: frozenset[str],
+    rules: RuleSettings = RuleSettings(),  # noqa: B008
+) -> Shop:
     """Return a shop made from a run's stored products. It has no visits, but is enough to rank."""
-    item_features, no_visits = engine.share(engine.apply(_item_features, products), size), Dataset()
-    return Shop(
-        engine,
-        products,
-        Spread(no_visits, no_visits, []),
-        item_features,
-        size,
-        0,
-        inputs,
-        RuleSettings(),
-    )
+    item_features = engine.share(engine.apply(_item_features, products), size)
+    no_visits = Spread(Dataset(), Dataset(), [])
+    return Shop(engine, products, no_visits, no_visits, item_features, size, 0, inputs, rules)
 
 
 def _activity(visits: pl.DataFrame, today: int, size: int) -> pl.DataFrame:
@@ -143,6 +148,7 @@ def _item_features(products: pl.DataFrame) -> pl.DataFrame:
     def code(name: pl.Expr) -> pl.Expr:
         return pl.when(name.is_not_null()).then(name.hash()).otherwise(0)
 
+    parent = pl.col("folded_category").str.extract(f"^(.+){CATEGORY_SEPARATOR}")
     # A run in format 1 has neither.
     audience, sold_out = (
         pl.col(name) if name in products else pl.lit(0) for name in ("audience", "sold_out")
@@ -152,7 +158,9 @@ def _item_features(products: pl.DataFrame) -> pl.DataFrame:
         .select(
             "item",
             code(pl.col("folded_category")).alias("category"),
+            code(parent).alias("parent"),
             code(pl.col("department")).alias("department"),
+            code(appearance(products.columns)).alias("appearance"),
             code(pl.col("folded_colour")).alias("colour"),
             code(pl.col("folded_brand")).alias("brand"),
             "family",

@@ -13,16 +13,16 @@ from abo_core.domain.profile import count_lists
 from abo_core.settings import Settings
 from abo_core.storage.run import Counts, lists_table
 from abo_training.engines.base import Dataset
+from abo_training.ensemble.best_sellers import lists_of
 from abo_training.ensemble.blend import uniform_weights
-from abo_training.ensemble.cut import RowSize
-from abo_training.ensemble.ranking import Ranker, lists_of, rank, with_family_pages
+from abo_training.ensemble.cut import ROW_LENGTH, RowSize
+from abo_training.ensemble.ranking import Ranker, rank, with_family_pages
 from abo_training.models.base import Candidates
 from abo_training.preparation.products import SHARED_PAGES
 from abo_training.preparation.shop import Shop
 from abo_training.runs.files import in_id_order
 from abo_training.runs.summary import Favourite, most_recommended
 
-ROW_LENGTH = 64
 _LEAST_SPARE, _SOLD_OUT, _PER_FAMILY = 20, 16, 3
 
 Weights = Mapping[Placement, Mapping[str, float]]
@@ -56,8 +56,9 @@ def row_sizes(settings: Settings, inputs: Collection[str]) -> dict[Placement, Ro
         _SOLD_OUT,
         0 if is_capped else length,
         max([_PER_FAMILY, *caps]),
+        min(caps, default=1 if is_capped else ROW_LENGTH),
     )
-    one_of_each = usual._replace(unlimited=0, per_family=2)
+    one_of_each = usual._replace(unlimited=0, per_family=2, shown_per_family=1)
     return {
         name: one_of_each if rules.other_families else usual
         for name, rules in PLACEMENT_RULES.items()

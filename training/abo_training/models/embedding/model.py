@@ -41,7 +41,7 @@ class Embedding(Model):
     probes: int = Field(20, ge=1, le=200)  # the clusters that each product searches
 
     needs: ClassVar[tuple[tuple[str, ...], ...]] = (("embedding",),)
-    reads_events = False
+    reads_events, finds_substitutes = False, True
 
     def build(self, shop: Shop, built: Mapping[str, Candidates], sources: Dataset) -> Dataset:
         engine, embeddings, features = shop.engine, shop.embeddings, shop.item_features

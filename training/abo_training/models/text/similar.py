@@ -23,9 +23,10 @@ from abo_core.compute.top import (
     score_of,
 )
 from abo_training.engines.base import Dataset
-from abo_training.models.base import MAX_CANDIDATES, OFF, Candidates, Model
+from abo_training.models.base import MAX_CANDIDATES, Candidates, Model
+from abo_training.models.text.kinds import learn_word_weights, singular
 from abo_training.models.text.postings import index_terms
-from abo_training.models.text.vectors import MAX_TEXT_CHARACTERS, vectorise
+from abo_training.models.text.vectors import MAX_TEXT_CHARACTERS, TermWeights, vectorise
 from abo_training.preparation.shop import Shop
 
 _TERMS_FOLLOWED = 32
@@ -42,13 +43,18 @@ class Similar(Model):
     shortlist: int | None = Field(None, ge=10, le=2000)
 
     needs: ClassVar[tuple[tuple[str, ...], ...]] = (("title", "description"),)
-    reads_events = False
-    fields: ClassVar[tuple[str, ...]] = ("title", "description")
+    reads_events, finds_substitutes = False, True
+    text: ClassVar[pl.Expr] = pl.concat_str(
+        "title", "description", separator=" ", ignore_nulls=True
+    )
+
+    def term_weights(self, shop: Shop) -> TermWeights | None:
+        return None
 
     def build(self, shop: Shop, built: Mapping[str, Candidates], sources: Dataset) -> Dataset:
         engine, size = shop.engine, shop.size
         vectors, documents, terms = vectorise(
-            engine, shop.products, self.fields, shown=self.candidates + 1
+            engine, shop.products, self.text, self.candidates + 1, self.term_weights(shop)
         )
         effort = self.effort or min(max(10**9 // (documents + 1), 2000), 20_000)
         length = self.shortlist or min(max(2 * 10**7 // (documents + 1), 50), 200)
@@ -69,8 +75,19 @@ class SimilarTitle(Similar):
     """Compares titles only, as long descriptions would drown the name that a series shares."""
 
     needs = (("title",), ("description",))
-    fields = ("title",)
-    when_large = OFF
+    text = pl.col("title")
+
+
+class SameKind(Similar):
+    """Compares titles by the words that say what a thing is, where no category says so."""
+
+    candidates: int = Field(40, ge=1, le=MAX_CANDIDATES)
+
+    needs, needless_with = (("title",),), ("category",)
+    text = singular(pl.col("title"))
+
+    def term_weights(self, shop: Shop) -> TermWeights:
+        return learn_word_weights(shop.engine, shop.products, shop.size)
 
 
 def _all_others(lists: pl.DataFrame) -> pl.DataFrame:

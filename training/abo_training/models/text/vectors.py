@@ -3,7 +3,7 @@
 weight = count * (1 + ln((1 + products) / (1 + products with the term))), scaled to length 1
 """
 
-from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -22,25 +22,36 @@ _UNSPACED = (
     r"\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]]"
 )
 _NOT_A_WORD = rf"[[^\w ]{_UNSPACED}]+"
+_RARITY_POWER = 0.7
 _SPACE = ord(" ")
 _FNV_START, _FNV_PRIME = np.uint64(0xCBF29CE484222325), np.uint64(0x100000001B3)
 
 
+class TermWeights(NamedTuple):
+    """What terms count besides their rarity, which then counts less."""
+
+    terms: pl.Series  # as hashes
+    weights: pl.Series
+    of_others: float
+
+
 def vectorise(
-    engine: Engine, products: Dataset, fields: Sequence[str], shown: int
+    engine: Engine, products: Dataset, text: pl.Expr, shown: int, weights: TermWeights | None = None
 ) -> tuple[Dataset, int, int]:
     """Return the documents, partitioned by `key`, their count, and a bound on term numbers.
 
     `others` and `scores` are the terms and weights. `members` has all products with this text,
     and `shown` the first few that may be recommended.
     """
-    texts = engine.apply(_texts, products, to="text_hash", fields=fields)
+    texts = engine.apply(_texts, products, to="text_hash", text=text)
     documents = engine.apply(_documents, texts, to="key", shown=shown)
     vocabulary = engine.apply(_frequencies, documents, to="term")
     vocabulary = engine.apply(_number_terms, vocabulary, engine.positions(), step=engine.partitions)
     sizes = engine.gather(_sizes, documents, vocabulary)
     vocabulary = engine.fetch(vocabulary, "term", _frequencies, documents)
-    vectors = engine.apply(_weigh, documents, vocabulary, products=int(sizes["products"].sum()))
+    vectors = engine.apply(
+        _weigh, documents, vocabulary, products=int(sizes["products"].sum()), term_weights=weights
+    )
     return vectors, sum(sizes["documents"]), 2 * engine.partitions * max(sizes["terms"])
 
 
@@ -61,8 +72,11 @@ def spaced_terms(texts: pl.Series) -> pl.Series:
     return words + " " + nest(offsets, pairs).list.join(" ")
 
 
-def _texts(products: pl.DataFrame, fields: Sequence[str]) -> pl.DataFrame:
-    text = pl.concat_str(fields, separator=" ", ignore_nulls=True)
+def hashed_terms(terms: pl.Series) -> pl.Series:
+    return _count(terms)["terms"].list.first()
+
+
+def _texts(products: pl.DataFrame, text: pl.Expr) -> pl.DataFrame:
     return (
         products.lazy()
         .select("item", "adult", "recommendable", text=text.str.head(MAX_TEXT_CHARACTERS))
@@ -84,13 +98,15 @@ def _documents(texts: pl.DataFrame, shown: int) -> pl.DataFrame:
         )
     )
     text = documents["text"]
-    counted = in_chunks(lambda start, stop: _count(text[start:stop]), len(text), 10_000)
+    counted = in_chunks(
+        lambda start, stop: _count(spaced_terms(text[start:stop])), len(text), 10_000
+    )
     return documents.drop("text", "text_hash").hstack(pl.concat(counted))
 
 
-def _count(texts: pl.Series) -> pl.DataFrame:
-    bounds, data = text_bytes(spaced_terms(texts))
-    ends, room = np.zeros(len(texts) + 1, np.int64), len(data) // 2 + len(texts)
+def _count(spaced: pl.Series) -> pl.DataFrame:
+    bounds, data = text_bytes(spaced)
+    ends, room = np.zeros(len(spaced) + 1, np.int64), len(data) // 2 + len(spaced)
     terms, counts = np.empty(room, np.uint64), np.empty(room, np.uint16)
     slots = new_slots(int(np.diff(bounds).max(initial=0)) // 2 + 1)
     _hash_terms(bounds, data, slots, ends, terms, counts)
@@ -144,8 +160,16 @@ def _sizes(documents: pl.DataFrame, vocabulary: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def _weigh(documents: pl.DataFrame, vocabulary: pl.DataFrame, products: int) -> pl.DataFrame:
+def _weigh(
+    documents: pl.DataFrame,
+    vocabulary: pl.DataFrame,
+    products: int,
+    term_weights: TermWeights | None,
+) -> pl.DataFrame:
     rarity = 1 + np.log((1 + products) / (1 + frozen(vocabulary["products"], np.float64)))
+    if term_weights:
+        learnt = np.append(frozen(term_weights.weights), term_weights.of_others)
+        rarity = rarity**_RARITY_POWER * learnt[match(vocabulary["term"], term_weights.terms)]
     offsets = offsets_of(documents["terms"].list.len())
     terms, weights = np.empty(offsets[-1], np.int32), np.empty(offsets[-1], np.float32)
     _unit_vectors(

@@ -1,0 +1,285 @@
+"""Keeping each product out of the top places of more than a share of a placement's pages.
+
+The pages bid for a product that too many want. Its *penalty* rises, and is subtracted from its
+score, until it keeps only the pages where it beats the next candidate by the widest margins. So a
+best seller stays where it is more than its usual self. This is the Lagrangian form of maximising
+the scores of all top places under the limit.
+"""
+
+import math
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from abo_core.compute.arrays import Lists, flat, frozen, nest, offsets_of
+from abo_core.compute.jit import Array, kernel
+from abo_core.compute.threads import in_chunks
+from abo_core.compute.top import keep_best, number_of, pack, score_of
+from abo_core.domain.eligibility import PLACEMENT_RULES, PlacementRules
+from abo_core.domain.names import Placement
+from abo_core.domain.variety import (
+    FIRST_PLACES,
+    HELD_BACK,
+    TOP_PLACES,
+    are_twins,
+    lot_of,
+    most_pages,
+)
+from abo_training.engines.base import Dataset, Shared
+from abo_training.ensemble.cut import RowSize
+from abo_training.preparation.shop import Shop
+
+MOST_SAMPLED = 40_000  # pages; the penalties for more are set on a sample
+_SAMPLING_ERRORS = 4  # standard errors, by which a sample stays under the limit
+_OVERSHOOT, _ROUNDS_TO_DOUBLE = 0.01, 3  # each round lowers the aim more, so that bidding ends soon
+_MOST_OVERSHOOT = 0.1
+_JITTER = 1e-3  # pages with the same scores must not all lose a product at once
+_COLUMNS = ("others", "scores", "sources")
+
+
+class Penalties(NamedTuple):
+    items: Array  # in rising order
+    amounts: Array
+
+
+class Layout(NamedTuple):
+    """What decides a list's top places, besides the scores."""
+
+    rules: PlacementRules
+    per_family: int  # in a whole list
+
+
+class _Rows(NamedTuple):
+    pages: Array
+    offsets: Array
+    others: Array
+    scores: Array
+
+    @staticmethod
+    def of(table: pl.DataFrame) -> "_Rows":
+        return _Rows(frozen(table["item"]), *Lists.of(table))
+
+
+def lists_of(ranked: pl.DataFrame, placement: Placement) -> pl.DataFrame:
+    return ranked.select("item", "for_family", **{name: f"{placement}.{name}" for name in _COLUMNS})
+
+
+def limit_best_sellers(shop: Shop, ranked: Dataset, sizes: Mapping[Placement, RowSize]) -> Dataset:
+    """Return the rows of `rank`, reordered. Products' and families' pages are limited apart."""
+    engine, share = shop.engine, shop.rules.max_page_share
+    if share == 1:
+        return ranked
+    counts = (
+        engine.gather(_count_lists, ranked, placements=list(sizes)).group_by("for_family").sum()
+    )
+    pages = {
+        (placement, row["for_family"]): row[placement]
+        for row in counts.iter_rows(named=True)
+        for placement in sizes
+        if row[placement] > most_pages(share, row[placement])
+    }
+    if not pages:
+        return ranked
+    sample = engine.gather(_sample, ranked, pages=pages)
+    layouts = {
+        name: Layout(PLACEMENT_RULES[name], size.shown_per_family) for name, size in sizes.items()
+    }
+    penalties = {}
+    for (placement, for_family), count in pages.items():
+        rows = sample.filter(placement=placement, for_family=for_family).sort("item")
+        most = _most_in_sample(most_pages(share, count), count, rows.height)
+        found = fit_penalties(rows, shop.item_features.records, layouts[placement], most)
+        if len(found.items):
+            penalties[placement, for_family] = found
+    if not penalties:
+        return ranked
+    return engine.apply(
+        _reordered, ranked, item_features=shop.item_features, layouts=layouts, penalties=penalties
+    )
+
+
+def fit_penalties(
+    lists: pl.DataFrame, item_features: Array, layout: Layout, most: int
+) -> Penalties:
+    """Return penalties under which no product is in the top places of more than `most` lists."""
+    rows, penalties = _Rows.of(lists), np.zeros(len(item_features), np.float32)
+    places = np.full((lists.height, TOP_PLACES), -1, np.int64)
+    margins, stale = np.empty(places.shape, np.float32), np.arange(lists.height)
+    for round_number in range(10**6):
+        _update(rows, stale, item_features, layout, penalties, places, margins)
+        pages, slots = np.nonzero(places >= 0)
+        items = rows.others[places[pages, slots]]
+        is_over = np.bincount(items)[items] > most
+        if not is_over.any():
+            break
+        items, bids = items[is_over], margins[pages, slots][is_over]
+        order = np.lexsort((-bids, items))
+        over, starts = np.unique(items[order], return_index=True)
+        overshoot = min(_MOST_OVERSHOOT, _OVERSHOOT * 2 ** min(9, round_number / _ROUNDS_TO_DOUBLE))
+        raised = penalties[over] + bids[order[starts + int(most * (1 - overshoot))]]
+        penalties[over] = raised * np.float32(1 + 1e-5) + np.float32(HELD_BACK)
+        stale = np.unique(pages[is_over])
+    penalised = np.flatnonzero(penalties)
+    return Penalties(penalised, penalties[penalised])
+
+
+def reordered(
+    lists: pl.DataFrame, item_features: Array, layout: Layout, penalties: Penalties
+) -> pl.DataFrame:
+    """Put each list's top places first, with their own scores, then the rest by penalised score.
+
+    Where the placement is not backfilled, a product is dropped if nothing else can precede it.
+    """
+    rows, amounts = _Rows.of(lists), np.zeros(len(item_features), np.float32)
+    amounts[penalties.items] = penalties.amounts
+    places = np.full((lists.height, TOP_PLACES), -1, np.int64)
+    margins = np.empty(places.shape, np.float32)
+    _update(rows, np.arange(lists.height), item_features, layout, amounts, places, margins)
+    order, scores = np.empty(len(rows.others), np.int64), np.empty(len(rows.others), np.float32)
+    lengths, keys = np.zeros(lists.height, np.int64), _keys_for(rows)
+    _reorder(rows, places, amounts, layout.rules.filled, lengths, order, scores, *keys)
+    offsets = offsets_of(lengths)
+    order = order[: offsets[-1]]
+    moved = {name: flat(lists[name]).gather(order) for name in ("others", "sources")}
+    moved["scores"] = pl.Series(scores[: offsets[-1]])
+    return lists.with_columns(nest(offsets, values).alias(name) for name, values in moved.items())
+
+
+def _count_lists(ranked: pl.DataFrame, placements: list[Placement]) -> pl.DataFrame:
+    return ranked.group_by("for_family").agg(
+        (pl.col(f"{name}.others").list.len() > 0).sum().alias(name) for name in placements
+    )
+
+
+def _sample(ranked: pl.DataFrame, pages: Mapping[tuple[Placement, bool], int]) -> pl.DataFrame:
+    lot = pl.col("item").hash() / 2.0**64
+    return pl.concat(
+        lists_of(ranked, placement)
+        .drop("sources")
+        .filter(pl.col("others").list.len() > 0, lot <= MOST_SAMPLED / count, for_family=for_family)
+        .with_columns(placement=pl.lit(placement))
+        for (placement, for_family), count in pages.items()
+    )
+
+
+def _most_in_sample(most: int, pages: int, sampled: int) -> int:
+    expected = most * sampled / pages
+    return int(expected - _SAMPLING_ERRORS * math.sqrt(expected * (1 - sampled / pages)))
+
+
+def _reordered(
+    ranked: pl.DataFrame,
+    item_features: Shared,
+    layouts: Mapping[Placement, Layout],
+    penalties: Mapping[tuple[Placement, bool], Penalties],
+) -> pl.DataFrame:
+    parts = []
+    for for_family in (False, True):
+        rows = ranked.filter(for_family=for_family)
+        for placement, layout in layouts.items():
+            if rows.height and (found := penalties.get((placement, for_family))):
+                lists = reordered(lists_of(rows, placement), item_features.records, layout, found)
+                rows = rows.with_columns(
+                    lists[name].alias(f"{placement}.{name}") for name in _COLUMNS
+                )
+        parts.append(rows)
+    return pl.concat(parts).sort("item", "for_family")
+
+
+def _keys_for(rows: _Rows) -> tuple[Array, Array]:
+    longest = int(np.diff(rows.offsets).max(initial=0))
+    return np.empty(longest + 1, np.int64), np.empty(longest + 1, np.int64)
+
+
+def _update(rows: _Rows, pages: Array, *arguments: Any) -> None:
+    fill: Any = _fill_top_places
+    in_chunks(
+        lambda start, stop: fill(rows, pages[start:stop], *arguments, *_keys_for(rows)),
+        len(pages),
+        4096,
+    )
+
+
+@kernel
+def _penalised(rows: _Rows, page: int, at: int, penalties: Array) -> Any:
+    other = rows.others[at]
+    jitter = 1 - _JITTER * lot_of(rows.pages[page], other)
+    return np.float32(rows.scores[at] * jitter - penalties[other])
+
+
+@kernel
+def _fill_top_places(
+    rows: _Rows,
+    pages: Array,
+    item_features: Array,
+    layout: Layout,
+    penalties: Array,
+    places: Array,
+    margins: Array,
+    keys: Array,
+    best: Array,
+) -> None:
+    """Find the candidates that a server will put in each page's top places, and their margins."""
+    for page in pages:
+        viewed, count = item_features[rows.pages[page]], 0
+        for at in range(rows.offsets[page], rows.offsets[page + 1]):
+            score = _penalised(rows, page, at, penalties)
+            keys[count] = pack(score, at - rows.offsets[page])
+            count += score > 0
+        taken = late = done = 0
+        runner_up = np.float32(0)
+        while done < count and not runner_up:
+            found = keep_best(keys[done:], count - done, best[: TOP_PLACES + 2])
+            done += found
+            for key in best[:found]:
+                at = rows.offsets[page] + number_of(key)
+                other, relatives = item_features[rows.others[at]], 0
+                is_out = other.sold_out or (
+                    layout.rules.substitutes and other.family == viewed.family
+                )
+                for place in places[page, :taken]:
+                    relatives += item_features[rows.others[place]].family == other.family
+                    is_out |= are_twins(item_features[rows.others[place]], other)
+                is_late = relatives >= layout.rules.first_per_family
+                is_out |= is_late and late == TOP_PLACES - FIRST_PLACES
+                if is_out or relatives >= layout.per_family:
+                    continue
+                if taken == TOP_PLACES:
+                    runner_up = score_of(key)
+                    break
+                places[page, taken], margins[page, taken] = at, score_of(key)
+                taken, late = taken + 1, late + is_late
+        for place in range(TOP_PLACES):
+            margins[page, place] -= runner_up
+            places[page, place] = places[page, place] if place < taken else -1
+
+
+@kernel
+def _reorder(
+    rows: _Rows,
+    places: Array,
+    penalties: Array,
+    is_filled: bool,
+    lengths: Array,
+    order: Array,
+    scores: Array,
+    keys: Array,
+    best: Array,
+) -> None:
+    filled = 0
+    for page in range(len(lengths)):
+        start, count = rows.offsets[page], 0
+        for at in range(start, rows.offsets[page + 1]):
+            score, is_on_top = rows.scores[at], False
+            for place in places[page]:
+                is_on_top |= place == at
+            if not is_on_top:
+                score = max(_penalised(rows, page, at, penalties), np.float32(HELD_BACK))
+            keys[count] = pack(score, at - start)
+            count += is_filled or score > HELD_BACK or places[page, -1] >= 0
+        lengths[page] = keep_best(keys, count, best)
+        for key in best[: lengths[page]]:
+            order[filled], scores[filled] = start + number_of(key), score_of(key)
+            filled += 1
