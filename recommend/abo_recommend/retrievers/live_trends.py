@@ -6,6 +6,7 @@ from datetime import timedelta
 import numpy as np
 
 from abo_core.domain.schemas import POPULARITY_HALF_LIFE
+from abo_core.domain.variety import lot_of
 from abo_recommend.entries import Part, best_score, packed, source_number
 from abo_recommend.retrievers import Page
 from abo_recommend.retrievers.live_reach import may_lift
@@ -28,11 +29,11 @@ def category_trends(page: Page) -> Part | None:
     if (most := page.generation.live_pages) is not None:
         # Each trend gets its own draw of the category's pages.
         node, starts = int(viewed["node"]), page.generation.table.orders.node_starts
-        pages = max(1, int(starts[node + 1] - starts[node]))
+        pages = int(starts[node + 1] - starts[node])
         trends = {
             item: shoppers
             for item, shoppers in trends.items()
-            if may_lift(page, item, hash((page.viewed.item, item)) % pages < most)
+            if may_lift(page, item, lot_of(page.viewed.item, item) * pages < most)
         }
     evidence = evidence_of(viewed)
     scores = [share_of_evidence(shoppers, evidence) for shoppers in trends.values()]

@@ -7,7 +7,7 @@ import numpy as np
 
 from abo_core.compute.arrays import frozen
 from abo_core.compute.jit import Array, kernel, with_fixed_types
-from abo_core.domain.variety import TOP_PLACES
+from abo_core.domain.variety import HELD_BACK, TOP_PLACES
 
 _FREE_PLACES = TOP_PLACES + 2  # as the selection may still drop a few products
 
@@ -50,4 +50,6 @@ def hold_back(entries: Array, history: Array, thresholds: Thresholds) -> None:
         entries[free].item, entries[free].score, entries[free].source = item, score, source
         free += 1
         if free == _FREE_PLACES:
-            break
+            return
+    for entry in entries[free:]:  # too few to hide behind, so the selection backfills first
+        entry.score = HELD_BACK

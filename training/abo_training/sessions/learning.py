@@ -17,8 +17,9 @@ from abo_recommend.sessions.blend import Clicks, SessionBlend
 from abo_recommend.sessions.features import FEATURE_NAMES
 from abo_recommend.table.layout import Catalog
 from abo_training.engines.base import Dataset
+from abo_training.ensemble.best_sellers import lists_of
 from abo_training.ensemble.folds import ValidationFold
-from abo_training.ensemble.ranking import Ranker, lists_of, rank
+from abo_training.ensemble.ranking import Ranker, rank
 from abo_training.models import Builder
 from abo_training.runs.lists import row_sizes
 from abo_training.runs.session_index import index_tables, towers_of
@@ -91,7 +92,7 @@ def _lists(
         complete = {name for model in builder.models.values() for name in model.builds_on[1:]}
         earlier = {name: candidates[name] for name in complete}
         candidates = builder.build(shop, pages, silent, earlier)
-    sizes = row_sizes(settings, shop.inputs)
+    sizes = {DEFAULT_PLACEMENT: row_sizes(settings, shop.inputs)[DEFAULT_PLACEMENT]}
     ranked = rank(shop, pages, candidates, {DEFAULT_PLACEMENT: ranker}, sizes)
     return engine.apply(lists_of, ranked, placement=DEFAULT_PLACEMENT)
 
