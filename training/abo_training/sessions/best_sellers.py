@@ -23,6 +23,7 @@ _SAMPLED = 1000  # sessions, and as many products alone
 _NEWEST_SHARE = 0.1  # of the sessions, that the sample is spread over
 _DEPTH = 40  # of a list, from which the top places are refilled
 _ROUNDS = 15
+_AIM = 0.9  # of the limit, as the sample's error at the default limit is about a tenth
 _WITH_LIVE_LAYER = "also_viewed", "alternatives"
 _QUERIES = pl.Schema(
     {
@@ -130,7 +131,7 @@ def _thresholds(lists: pl.DataFrame, share: float) -> pl.DataFrame:
         rows, before = is_top.nonzero()[0], thresholds.copy()
         for weights in samples:
             count = int(np.count_nonzero(weights))
-            most = most_pages(share, count) / count * weights.sum()
+            most = _AIM * most_pages(share, count) / count * weights.sum()
             _raise(thresholds, numbers[is_top], scores[is_top], weights[rows], most)
         if (thresholds == before).all():
             break
