@@ -38,3 +38,12 @@ def are_twins(one: Any, other: Any) -> Any:
 def lot_of(page: Any, item: Any) -> Any:
     """Return a number from 0 to 1 that is spread evenly over pages, differently for each item."""
     return ((np.int64(page) * 0x9E3779B1 + np.int64(item) * 0x6A09E667) & 0xFFFFFFFF) / 2.0**32
+
+
+@inlined
+def looks_like_itself(viewed: Any, other: Any) -> Any:
+    """Say whether `other` would seem to be the viewed product again.
+
+    Variants that the shop itself tells apart differ in something, if only in a pattern.
+    """
+    return are_twins(viewed, other) & ~(viewed.is_variant & (viewed.family == other.family))

@@ -34,6 +34,7 @@ def encode_block(
     departments = names.select(department_of(category_root)).to_series()
     for name, texts in zip(("category", "brand", "department"), (*names, departments), strict=True):
         features[name] = np.nan_to_num(_hashes(texts))
+    features["is_variant"] = products["family_id"].is_not_null().to_numpy()
     appearances = products.select(appearance(products.columns)).to_series()
     features["appearance"] = np.nan_to_num(_hashes(appearances))
 

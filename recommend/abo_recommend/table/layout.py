@@ -19,6 +19,7 @@ FEATURES = np.dtype(
         ("text_start", "<i8"),
         *[(name, "<i4") for name in ("text_length", "family", "node", "events", "audience")],
         *[(name, "?") for name in ("adult", "recommendable", "barred", "is_ordered")],
+        ("is_variant", "?"),  # it has a `family_id`
     ],
     align=True,
 )

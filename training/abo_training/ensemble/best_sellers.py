@@ -33,9 +33,10 @@ from abo_training.preparation.shop import Shop
 
 MOST_SAMPLED = 40_000  # pages; the penalties for more are set on a sample
 _SAMPLING_ERRORS = 4  # standard errors, by which a sample stays under the limit
-_OVERSHOOT, _ROUNDS_TO_DOUBLE = 0.01, 3  # each round lowers the aim more, so that bidding ends soon
-_MOST_OVERSHOOT = 0.1
-_JITTER = 1e-3  # pages with the same scores must not all lose a product at once
+_AIM = 0.98  # of its limit, that a product's penalty is raised to meet
+# The least rise, as a part of the score. It grows with each round, so that bidding ends soon.
+_FIRST_STEP, _STEP_GROWTH = 0.002, 1.2
+_JITTER = 0.05  # of a penalty, so that pages with the same scores do not all lose a product at once
 _COLUMNS = ("others", "scores", "sources")
 
 
@@ -107,20 +108,22 @@ def fit_penalties(
     rows, penalties = _Rows.of(lists), np.zeros(len(item_features), np.float32)
     places = np.full((lists.height, TOP_PLACES), -1, np.int64)
     margins, stale = np.empty(places.shape, np.float32), np.arange(lists.height)
-    for round_number in range(10**6):
+    step = _FIRST_STEP
+    while True:
         _update(rows, stale, item_features, layout, penalties, places, margins)
         pages, slots = np.nonzero(places >= 0)
         items = rows.others[places[pages, slots]]
         is_over = np.bincount(items)[items] > most
         if not is_over.any():
             break
-        items, bids = items[is_over], margins[pages, slots][is_over]
-        order = np.lexsort((-bids, items))
+        pages, slots, items = pages[is_over], slots[is_over], items[is_over]
+        order = np.lexsort((-margins[pages, slots], items))
         over, starts = np.unique(items[order], return_index=True)
-        overshoot = min(_MOST_OVERSHOOT, _OVERSHOOT * 2 ** min(9, round_number / _ROUNDS_TO_DOUBLE))
-        raised = penalties[over] + bids[order[starts + int(most * (1 - overshoot))]]
-        penalties[over] = raised * np.float32(1 + 1e-5) + np.float32(HELD_BACK)
-        stale = np.unique(pages[is_over])
+        first_lost = order[starts + int(most * _AIM)]
+        bid = pages[first_lost], slots[first_lost]
+        penalties[over] += np.maximum(margins[bid], step * rows.scores[places[bid]])
+        step *= _STEP_GROWTH
+        stale = np.unique(pages)
     penalised = np.flatnonzero(penalties)
     return Penalties(penalised, penalties[penalised])
 
@@ -205,8 +208,8 @@ def _update(rows: _Rows, pages: Array, *arguments: Any) -> None:
 @kernel
 def _penalised(rows: _Rows, page: int, at: int, penalties: Array) -> Any:
     other = rows.others[at]
-    jitter = 1 - _JITTER * lot_of(rows.pages[page], other)
-    return np.float32(rows.scores[at] * jitter - penalties[other])
+    jitter = 1 + _JITTER * lot_of(rows.pages[page], other)
+    return np.float32(rows.scores[at] - penalties[other] * jitter)
 
 
 @kernel

@@ -59,6 +59,9 @@ def learn(folds: Sequence[ValidationFold], models: Sequence[str], settings: Sett
             methods[placement] = "default weights, as learning is switched off"
         elif placement == "alternatives" and folds and "category" not in folds[0].shop.inputs:
             methods[placement] = "default weights, as learning them takes categories"
+        elif placement == "alternatives" and folds and not folds[0].shop.has_clicks:
+            # What is bought in one order is no guide to what would have been bought instead.
+            methods[placement] = "default weights, as learning them takes views"
         elif visits[placement].sum() < LEAST_VISITS:
             methods[placement] = "default weights, as there is too little data to learn from"
     learnable = [placement for placement in PLACEMENTS if placement not in methods]

@@ -12,7 +12,7 @@ from abo_core.compute.prefetch import prefetch
 from abo_core.compute.slots import FREE, find_slot, new_slots
 from abo_core.compute.threads import in_chunks, in_threads, per_thread
 from abo_core.domain.eligibility import may_show
-from abo_core.domain.variety import are_twins
+from abo_core.domain.variety import looks_like_itself
 from abo_training.engines.base import Shared
 from abo_training.ensemble.buckets import popularity_bucket
 from abo_training.ensemble.crossing import Links, may_propose
@@ -175,7 +175,7 @@ def _merge(
             candidate.sold_out = features.sold_out
             may_return = features.sold_out & (features.adult == viewed.adult)
             is_allowed = (candidate.item != item) & (may_show(viewed, features) | may_return)
-            is_allowed &= not are_twins(viewed, features)
+            is_allowed &= not looks_like_itself(viewed, features)
             is_allowed = is_allowed and may_propose(viewed, features, links, product)
             candidate.bucket = popularity_bucket(features) if is_allowed else -1
 

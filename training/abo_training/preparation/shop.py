@@ -168,6 +168,7 @@ def _item_features(products: pl.DataFrame) -> pl.DataFrame:
             *ACTIVITY,
             audience.cast(pl.UInt8).alias("audience"),
             "adult",
+            pl.col("family_id").is_not_null().alias("is_variant"),
             "recommendable",
             sold_out.cast(pl.Boolean).alias("sold_out"),
         )
