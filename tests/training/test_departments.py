@@ -110,7 +110,8 @@ def test_childrens_products_and_underwear_meet_only_by_a_pin(tmp_path):
         pan={"category": "Home"}, **{k: {"category": v} for k, v in categories.items()}
     )
     baskets = ["shorts thong coat"] * 20
-    abo.build(visits_of(*baskets, event="purchase"), catalog, home=tmp_path)
+    with_repeats = {"sessions": {"repeat_weight": 1}}
+    abo.build(visits_of(*baskets, event="purchase"), catalog, home=tmp_path, config=with_repeats)
     assert [everywhere(tmp_path, page) for page in ("shorts", "thong")] == [{"coat"}] * 2
     session = abo.recommend_for_session(["thong", "coat", "shorts"], home=tmp_path)
     assert [item["item_id"] for item in session["items"]] == ["coat"]

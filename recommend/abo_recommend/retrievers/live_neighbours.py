@@ -30,10 +30,11 @@ def live_neighbours(page: Page) -> Part | None:
         resolved = known.resolved = page.overlay.version, *_entries(page, known.neighbours)
     _, supported, entries = resolved
     # A product keeps the pages that it has been met with most.
-    lifted = [
-        may_lift(page, item, neighbour.strength > signals.cutoffs.get(neighbour.item_id, 0))
+    in_reach = {
+        item: neighbour.strength > signals.cutoffs.get(neighbour.item_id, 0)
         for item, neighbour in supported.items()
-    ]
+    }
+    lifted = may_lift(page, in_reach)
     entries = entries if all(lifted) else unpacked(entries)[lifted].tobytes()
     return (best_score(page.row) * signals.settings.neighbour_weight, entries) if entries else None
 

@@ -2,6 +2,7 @@
 
 import math
 from datetime import timedelta
+from itertools import compress
 
 import numpy as np
 
@@ -30,11 +31,8 @@ def category_trends(page: Page) -> Part | None:
         # Each trend gets its own draw of the category's pages.
         node, starts = int(viewed["node"]), page.generation.table.orders.node_starts
         pages = int(starts[node + 1] - starts[node])
-        trends = {
-            item: shoppers
-            for item, shoppers in trends.items()
-            if may_lift(page, item, lot_of(page.viewed.item, item) * pages < most)
-        }
+        in_reach = {item: lot_of(page.viewed.item, item) * pages < most for item in trends}
+        trends = dict(compress(trends.items(), may_lift(page, in_reach)))
     evidence = evidence_of(viewed)
     scores = [share_of_evidence(shoppers, evidence) for shoppers in trends.values()]
     return best_score(page.row) * page.signals.settings.trending_weight, packed(

@@ -133,8 +133,8 @@ def _catalog(records: Array) -> Catalog:
     """Return a catalog with the products' features, but no attributes or cards."""
 
     def block(features: Array) -> Block:
-        empty = np.empty((len(features), 0)), np.empty(0), np.empty(0, np.uint8)
-        return Block(frozen(features), *map(frozen, empty))
+        cells, terms, text = np.empty((len(features), 0)), np.empty(0), np.empty(0, np.uint8)
+        return Block(frozen(features), frozen(cells), frozen(terms), frozen(text))
 
     features = np.zeros(len(records), FEATURES)
     for name in set(FEATURES.names or ()) & set(records.dtype.names or ()):
