@@ -17,7 +17,14 @@ from abo_core.compute.top import number_of, pack, score_of
 from abo_core.domain.eligibility import fits_placement, is_near, may_meet, may_show
 from abo_core.domain.names import MAX_LIST_LENGTH
 from abo_core.domain.rules import MAX_RULES
-from abo_core.domain.variety import FIRST_PLACES, HELD_BACK, TOP_PLACES, are_twins, looks_like_itself, lot_of
+from abo_core.domain.variety import (
+    FIRST_PLACES,
+    HELD_BACK,
+    TOP_PLACES,
+    are_twins,
+    looks_like_itself,
+    lot_of,
+)
 from abo_recommend.conditions import Program, holds
 from abo_recommend.entries import _FIRST_BUILT_IN as FIRST_BUILT_IN
 from abo_recommend.entries import ENTRY, source_number

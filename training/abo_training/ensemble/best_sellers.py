@@ -1,9 +1,14 @@
 """Keeping each product out of the top places of more than a share of a placement's pages.
 
-The pages bid for a product that too many want. Its *penalty* rises, and is subtracted from its
-score, until it keeps only the pages where it beats the next candidate by the widest margins. So a
-best seller stays where it is more than its usual self. This is the Lagrangian form of maximising
-the scores of all top places under the limit.
+Where a product is over that limit, two steps follow.
+
+First, scores are discounted by each product's *baseline*: its mean score over all pages. What
+remains is particular to the page. The discount is strongest where little is known of the viewed
+product, since a best seller's score there is little but its popularity.
+
+Then the pages bid for each product that too many still want. Its *penalty* rises, and is subtracted
+from its score, until it keeps only the pages where it beats the next candidate by the most. This is
+the Lagrangian form of maximising the scores of all top places under the limit.
 """
 
 import math
@@ -29,6 +34,7 @@ from abo_core.domain.variety import (
 )
 from abo_training.engines.base import Dataset, Shared
 from abo_training.ensemble.cut import RowSize
+from abo_training.ensemble.little_known import caution, half_known_popularity
 from abo_training.preparation.shop import Shop
 
 MOST_SAMPLED = 40_000  # pages; the penalties for more are set on a sample
@@ -37,12 +43,16 @@ _AIM = 0.98  # of its limit, that a product's penalty is raised to meet
 # The least rise, as a part of the score. It grows with each round, so that bidding ends soon.
 _FIRST_STEP, _STEP_GROWTH = 0.002, 1.2
 _JITTER = 0.05  # of a penalty, so that pages with the same scores do not all lose a product at once
+_BASELINE_UNIT = 0.7  # of a top place's mean score, times `max_page_share`; it halves a score
+_LEAST_BASELINE = 0.02
 _COLUMNS = ("others", "scores", "sources")
 
 
-class Penalties(NamedTuple):
-    items: Array  # in rising order
-    amounts: Array
+class Handicaps(NamedTuple):
+    items: Array  # those that have any
+    baselines: Array  # in units of `_BASELINE_UNIT`
+    penalties: Array
+    half_known: float
 
 
 class Layout(NamedTuple):
@@ -87,59 +97,64 @@ def limit_best_sellers(shop: Shop, ranked: Dataset, sizes: Mapping[Placement, Ro
     layouts = {
         name: Layout(PLACEMENT_RULES[name], size.shown_per_family) for name, size in sizes.items()
     }
-    penalties = {}
+    handicaps = {}
     for (placement, for_family), count in pages.items():
         rows = sample.filter(placement=placement, for_family=for_family).sort("item")
         most = _most_in_sample(most_pages(share, count), count, rows.height)
-        found = fit_penalties(rows, shop.item_features.records, layouts[placement], most)
-        if len(found.items):
-            penalties[placement, for_family] = found
-    if not penalties:
+        found = fit_handicaps(rows, shop.item_features.records, layouts[placement], most, share)
+        if found:
+            handicaps[placement, for_family] = found
+    if not handicaps:
         return ranked
     return engine.apply(
-        _reordered, ranked, item_features=shop.item_features, layouts=layouts, penalties=penalties
+        _reordered, ranked, item_features=shop.item_features, layouts=layouts, handicaps=handicaps
     )
 
 
-def fit_penalties(
-    lists: pl.DataFrame, item_features: Array, layout: Layout, most: int
-) -> Penalties:
-    """Return penalties under which no product is in the top places of more than `most` lists."""
+def fit_handicaps(
+    lists: pl.DataFrame, item_features: Array, layout: Layout, most: int, share: float
+) -> Handicaps | None:
+    """Return what keeps each product to the top places of `most` lists, or None if they all are."""
     rows, penalties = _Rows.of(lists), np.zeros(len(item_features), np.float32)
-    places = np.full((lists.height, TOP_PLACES), -1, np.int64)
-    margins, stale = np.empty(places.shape, np.float32), np.arange(lists.height)
-    step = _FIRST_STEP
+    top = _TopPlaces(rows, item_features, layout, penalties)
+    on_top = top.places[top.places >= 0]
+    if np.bincount(rows.others[on_top]).max(initial=0) <= most:
+        return None
+    unit = _BASELINE_UNIT * share * rows.scores[on_top].mean(dtype=np.float64) * lists.height
+    baselines = np.bincount(rows.others, rows.scores, len(item_features)) / unit
+    baselines[baselines < _LEAST_BASELINE] = 0
+    half_known = half_known_popularity(item_features)
+
+    rows = _discounted(rows, item_features, baselines, half_known)
+    top, step = _TopPlaces(rows, item_features, layout, penalties), _FIRST_STEP
     while True:
-        _update(rows, stale, item_features, layout, penalties, places, margins)
-        pages, slots = np.nonzero(places >= 0)
-        items = rows.others[places[pages, slots]]
-        is_over = np.bincount(items)[items] > most
-        if not is_over.any():
+        pages, slots = np.nonzero(top.places >= 0)
+        items = rows.others[top.places[pages, slots]]
+        if not (is_over := np.bincount(items)[items] > most).any():
             break
         pages, slots, items = pages[is_over], slots[is_over], items[is_over]
-        order = np.lexsort((-margins[pages, slots], items))
+        order = np.lexsort((-top.margins[pages, slots], items))
         over, starts = np.unique(items[order], return_index=True)
         first_lost = order[starts + int(most * _AIM)]
         bid = pages[first_lost], slots[first_lost]
-        penalties[over] += np.maximum(margins[bid], step * rows.scores[places[bid]])
+        penalties[over] += np.maximum(top.margins[bid], step * rows.scores[top.places[bid]])
         step *= _STEP_GROWTH
-        stale = np.unique(pages)
-    penalised = np.flatnonzero(penalties)
-    return Penalties(penalised, penalties[penalised])
+        top.update(np.unique(pages))
+    items = np.flatnonzero(baselines + penalties)
+    return Handicaps(items, baselines[items], penalties[items], half_known)
 
 
 def reordered(
-    lists: pl.DataFrame, item_features: Array, layout: Layout, penalties: Penalties
+    lists: pl.DataFrame, item_features: Array, layout: Layout, handicaps: Handicaps
 ) -> pl.DataFrame:
-    """Put each list's top places first, with their own scores, then the rest by penalised score.
+    """Put each list's top places first, without their penalties, then the rest with theirs.
 
     Where the placement is not backfilled, a product is dropped if nothing else can precede it.
     """
-    rows, amounts = _Rows.of(lists), np.zeros(len(item_features), np.float32)
-    amounts[penalties.items] = penalties.amounts
-    places = np.full((lists.height, TOP_PLACES), -1, np.int64)
-    margins = np.empty(places.shape, np.float32)
-    _update(rows, np.arange(lists.height), item_features, layout, amounts, places, margins)
+    baselines, amounts = np.zeros(len(item_features)), np.zeros(len(item_features), np.float32)
+    baselines[handicaps.items], amounts[handicaps.items] = handicaps.baselines, handicaps.penalties
+    rows = _discounted(_Rows.of(lists), item_features, baselines, handicaps.half_known)
+    places = _TopPlaces(rows, item_features, layout, amounts).places
     order, scores = np.empty(len(rows.others), np.int64), np.empty(len(rows.others), np.float32)
     lengths, keys = np.zeros(lists.height, np.int64), _keys_for(rows)
     _reorder(rows, places, amounts, layout.rules.filled, lengths, order, scores, *keys)
@@ -176,13 +191,13 @@ def _reordered(
     ranked: pl.DataFrame,
     item_features: Shared,
     layouts: Mapping[Placement, Layout],
-    penalties: Mapping[tuple[Placement, bool], Penalties],
+    handicaps: Mapping[tuple[Placement, bool], Handicaps],
 ) -> pl.DataFrame:
     parts = []
     for for_family in (False, True):
         rows = ranked.filter(for_family=for_family)
         for placement, layout in layouts.items():
-            if rows.height and (found := penalties.get((placement, for_family))):
+            if rows.height and (found := handicaps.get((placement, for_family))):
                 lists = reordered(lists_of(rows, placement), item_features.records, layout, found)
                 rows = rows.with_columns(
                     lists[name].alias(f"{placement}.{name}") for name in _COLUMNS
@@ -196,13 +211,27 @@ def _keys_for(rows: _Rows) -> tuple[Array, Array]:
     return np.empty(longest + 1, np.int64), np.empty(longest + 1, np.int64)
 
 
-def _update(rows: _Rows, pages: Array, *arguments: Any) -> None:
-    fill: Any = _fill_top_places
-    in_chunks(
-        lambda start, stop: fill(rows, pages[start:stop], *arguments, *_keys_for(rows)),
-        len(pages),
-        4096,
-    )
+def _discounted(rows: _Rows, item_features: Array, baselines: Array, half_known: float) -> _Rows:
+    exponents = caution(item_features, rows.pages, half_known)
+    factors = (1 + baselines[rows.others]) ** -np.repeat(exponents, np.diff(rows.offsets))
+    return rows._replace(scores=frozen(rows.scores * factors, np.float32))
+
+
+class _TopPlaces:
+    """Each page's top places, as positions in the rows or -1, and their margins over the next."""
+
+    def __init__(self, rows: _Rows, item_features: Array, layout: Layout, penalties: Array) -> None:
+        self._rows, self._arguments = rows, (item_features, layout, penalties)
+        self.places = np.empty((len(rows.pages), TOP_PLACES), np.int64)
+        self.margins = np.zeros(self.places.shape, np.float32)
+        self.update(np.arange(len(rows.pages)))
+
+    def update(self, pages: Array) -> None:
+        def fill(start: int, stop: int) -> None:
+            results, scratch = (self.places, self.margins), _keys_for(self._rows)
+            _fill_top_places(self._rows, pages[start:stop], *self._arguments, *results, *scratch)
+
+        in_chunks(fill, len(pages), 4096)
 
 
 @kernel

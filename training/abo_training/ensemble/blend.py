@@ -26,7 +26,16 @@ def blend(
     The score is 0 if the candidate does not belong in the placement.
     """
     scores, sources = np.zeros(len(pool.others), np.float32), np.zeros(len(pool.others), np.uint32)
-    _add_votes(pool, weights.reshape(EVENT_BUCKETS, -1), item_features, rules, scores, sources)
+    confirmations = np.zeros(len(scores) * rules.substitutes, np.float32)
+    _add_votes(
+        pool,
+        weights.reshape(EVENT_BUCKETS, -1),
+        item_features,
+        rules,
+        scores,
+        sources,
+        confirmations,
+    )
     return scores, sources.astype(np.uint8)
 
 
@@ -38,6 +47,7 @@ def _add_votes(
     rules: PlacementRules,
     scores: Array,
     largest: Array,
+    confirmations: Array,
 ) -> None:
     models = pool.totals.shape[1]
     for product, item in enumerate(pool.items):
@@ -46,8 +56,12 @@ def _add_votes(
         for at in range(np.uint64(pool.ends[product]), np.uint64(pool.ends[product + 1])):
             vote = pool.votes[at]
             part = bucket_weights[np.uint64(vote.bucket * models + vote.model)] * vote.share
-            if rules.substitutes and not pool.finds_substitutes[vote.model]:
-                part *= pool.others[vote.place].kinship == SAME_CATEGORY
+            if rules.substitutes:
+                confirmations[vote.place] += vote.share * (
+                    pool.follows_shoppers[vote.model] & (part > 0)
+                )
+                is_kin = pool.others[vote.place].kinship == SAME_CATEGORY
+                part *= is_kin | pool.finds_substitutes[vote.model]
             scores[vote.place] += part
             # With the model in its lowest byte, the largest part carries its own source.
             marked = np.float32(part).view(np.uint32) & ~0xFF | vote.model
@@ -55,4 +69,6 @@ def _add_votes(
         for at in range(np.uint64(pool.offsets[product]), np.uint64(pool.offsets[product + 1])):
             scores[at] *= fits_placement(viewed, pool.others[at], False, rules)
             if rules.substitutes and scores[at] > 0:
-                scores[at] *= substitute_factor(viewed, item_features[pool.others[at].item])
+                scores[at] *= substitute_factor(
+                    viewed, item_features[pool.others[at].item], confirmations[at]
+                )

@@ -22,7 +22,7 @@ from abo_training.ensemble.trees import Boosting, fit_trees
 from abo_training.evaluation.answers import DEPTH, DISCOUNTS
 from abo_training.models.base import Model
 
-BOOSTING = Boosting("poisson", trees=160, depth=5, learning_rate=0.09)
+BOOSTING = Boosting("poisson", trees=170, depth=5, learning_rate=0.075, feature_share=0.3)
 ROWS_DRAWN = 160_000  # at most
 LEAST_HITS = 20
 LEAST_LIFT = 0.003

@@ -43,6 +43,7 @@ class Pool(NamedTuple):
     votes: Array
     totals: Array  # [viewed product, model]: the sum of the scores that the shares came from
     finds_substitutes: Array  # by model
+    follows_shoppers: Array
 
 
 def over_pools(
@@ -65,7 +66,10 @@ def over_pools(
     rows = in_threads(rows_in, range(len(models)))
     longest = max((model.candidates + 1 + SOLD_OUT_CANDIDATES for model in models), default=0)
     shape = (_PRODUCTS_PER_POOL, len(models), longest)
-    finds_substitutes = np.array([model.finds_substitutes for model in models], bool)
+    kinds = (
+        np.array([model.finds_substitutes for model in models], bool),
+        np.array([model.reads_events and model.key is ITEM for model in models], bool),
+    )
     room = _PRODUCTS_PER_POOL * len(models) * longest + 1
 
     @per_thread
@@ -85,7 +89,7 @@ def over_pools(
             )
         offsets, ends = np.zeros((2, stop - start + 1), np.int64)
         totals = np.empty(lengths.shape, np.float32)
-        pool = Pool(items[start:stop], offsets, others, ends, votes, totals, finds_substitutes)
+        pool = Pool(items[start:stop], offsets, others, ends, votes, totals, *kinds)
         chunk_links = links.of_rows(slice(start, stop))
         _merge(proposed, scores, lengths, records, chunk_links, pool, slots, places)
         pool = pool._replace(others=others[: offsets[-1]], votes=votes[: ends[-1]])

@@ -14,9 +14,11 @@ from abo_training.engines.base import Dataset, Shared
 from abo_training.ensemble.best_sellers import limit_best_sellers
 from abo_training.ensemble.blend import blend
 from abo_training.ensemble.cut import Pages, RowSize, cut_rows
+from abo_training.ensemble.little_known import caution, half_known_popularity, same_kind_factors
 from abo_training.ensemble.pool import Pool, over_pools
 from abo_training.ensemble.reranker import Reranker
 from abo_training.models.base import Candidates, Model, over_candidates
+from abo_training.models.text.similar import SameKind
 from abo_training.preparation.shop import Shop
 
 DORMANT_AFTER_DAYS = 60
@@ -28,6 +30,11 @@ DORMANT_FACTOR = 0.01
 class Ranker:
     weights: Array  # [event bucket, popularity bucket, model]
     reranker: Reranker | None = None
+
+    @property
+    def is_learnt(self) -> bool:
+        """Say whether the weights differ by bucket, as configured and default ones do not."""
+        return bool((self.weights != self.weights[0, 0]).any())
 
 
 def rank(
@@ -102,7 +109,8 @@ def _rank(
     products, records = products.sort("item"), item_features.records
     represents = frozen(products["represents_family"])
     dormant = _is_dormant(records) & demote_dormant
-    any_dormant = dormant.any()
+    any_dormant, half_known = dormant.any(), half_known_popularity(records)
+    same_kind = next((n for n, model in enumerate(models) if isinstance(model, SameKind)), None)
 
     def lists(pool: Pool, rows: slice) -> list[Array]:
         viewed = np.repeat(np.arange(len(pool.items)), 1 + represents[rows])
@@ -113,6 +121,11 @@ def _rank(
             scores, sources = blend(pool, ranker.weights, records, rules)
             if ranker.reranker:
                 ranker.reranker.correct(scores, pool, records)
+            if same_kind is not None and ranker.is_learnt and not rules.substitutes:
+                places, factors = same_kind_factors(
+                    pool, same_kind, caution(records, pool.items, half_known)
+                )
+                scores[places] *= factors
             if any_dormant:
                 scores[dormant[pool.others["item"]]] *= DORMANT_FACTOR
             columns += cut_rows(pool, scores, sources, pages, records, rules, sizes[placement])

@@ -8,7 +8,8 @@ from abo_core.compute.jit import inlined
 
 SAME_CATEGORY, SIBLING, SAME_DEPARTMENT, UNRELATED = range(4)
 _BY_KINSHIP = (1.0, 0.5, 0.3, 0.2)
-_SAME_BRAND = 2.0
+_SAME_BRAND = 3.0
+_CONFIRMATION = 50  # per share of the models that follow shoppers
 _OWN_FAMILY = 0.01  # so that its other colours leave the stored row to other products
 
 
@@ -25,10 +26,16 @@ def kinship(viewed: Any, other: Any) -> int:
 
 
 @inlined
-def substitute_factor(viewed: Any, other: Any) -> float:
-    """Return what a candidate's score is multiplied by among the `alternatives`."""
-    factor = _BY_KINSHIP[kinship(viewed, other)]
-    factor *= _SAME_BRAND if viewed.brand != 0 and viewed.brand == other.brand else 1
+def substitute_factor(viewed: Any, other: Any, confirmation: float) -> Any:
+    """Return what a candidate's score is multiplied by among the `alternatives`.
+
+    `confirmation` is the sum of its shares in the models that follow shoppers.
+    """
+    factor = _BY_KINSHIP[kinship(viewed, other)] * np.sqrt(1 + _CONFIRMATION * confirmation)
+    if viewed.brand != 0 and other.brand != 0:
+        factor *= _SAME_BRAND if viewed.brand == other.brand else 1
+    elif viewed.brand != other.brand:  # a title often starts with the brand that its row lacks
+        factor *= _SAME_BRAND if viewed.first_word == other.first_word else 1
     factor *= _OWN_FAMILY if viewed.family == other.family else 1
     if viewed.price > 0 and other.price > 0:
         factor *= np.sqrt(min(viewed.price, other.price) / max(viewed.price, other.price))

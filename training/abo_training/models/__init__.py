@@ -34,7 +34,6 @@ MODELS: dict[str, type[Model]] = {
     "same_kind": similar.SameKind,
     "two_steps": walks.TwoSteps,
     "three_steps": walks.ThreeSteps,
-    "shared_neighbours": walks.SharedNeighbours,
     "family_leads": walks.FamilyLeads,
     "family_baskets": walks.FamilyBaskets,
     "basket_steps": walks.BasketSteps,

@@ -41,7 +41,7 @@ class Model(Section):
     # another category.
     finds_substitutes: ClassVar[bool] = False
     # Other defaults for a large shop, where the last percent of quality costs too much time.
-    when_large: ClassVar[Mapping[str, Any]] = {"candidates": 24}
+    when_large: ClassVar[Mapping[str, Any]] = {}
 
     @abstractmethod
     def build(self, shop: Shop, built: Mapping[str, "Candidates"], sources: Dataset) -> Dataset:

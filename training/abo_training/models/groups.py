@@ -66,11 +66,13 @@ def best_per_group(
 
     Each partition sends only its local best, so a huge group does not land on one worker.
     """
-    members = engine.apply(best_in_groups, products, to="key", key=key, score=score, length=length)
-    return engine.apply(as_lists, members, length=length)
+    members = engine.apply(
+        _best_in_partition, products, to="key", key=key, score=score, length=length
+    )
+    return engine.apply(_as_lists, members, length=length)
 
 
-def best_in_groups(
+def _best_in_partition(
     products: pl.DataFrame, key: pl.Expr, score: pl.Expr, length: int
 ) -> pl.DataFrame:
     # One number that orders by score, then by item, so that nothing needs sorting in full.
@@ -87,7 +89,7 @@ def best_in_groups(
     )
 
 
-def as_lists(members: pl.DataFrame, length: int) -> pl.DataFrame:
+def _as_lists(members: pl.DataFrame, length: int) -> pl.DataFrame:
     item = -pl.col("rank") % 2**32
     score = ((pl.col("rank") + item) // 2**32).cast(pl.Int32).reinterpret(dtype=pl.Float32)
     ranked = members.sort("rank", descending=True)

@@ -17,9 +17,9 @@ from abo_core.compute.jit import Array, kernel
 from abo_core.compute.prefetch import prefetch
 from abo_core.compute.slots import FREE, find_slot, new_slots
 from abo_core.compute.top import best_lists, keep_best, pack
-from abo_training.engines.base import Dataset, Shared
+from abo_training.engines.base import Dataset
 from abo_training.models.base import ITEM, MAX_CANDIDATES, Candidates, Model
-from abo_training.models.groups import Trending, as_lists, best_in_groups
+from abo_training.models.groups import Trending
 from abo_training.preparation.follow_ups import ONE_LINE_ORDERS
 from abo_training.preparation.shop import Shop
 
@@ -29,8 +29,6 @@ class Walk(Model):
 
     doubt: float = Field(0.5, ge=0)
     breadth: int = Field(20, ge=1, le=MAX_CANDIDATES)  # first candidates that are followed
-
-    when_large: ClassVar[Mapping[str, Any]] = {"candidates": 24, "breadth": 12}
 
     def build(self, shop: Shop, built: Mapping[str, Candidates], sources: Dataset) -> Dataset:
         first, then = (built[name].table for name in self.builds_on)
@@ -49,31 +47,19 @@ class Walk(Model):
         return shop.engine.apply(_walk, first, then, model=self, size=shop.size)
 
 
-class TwoSteps(Walk):
+class _ThroughVisits(Walk):
+    candidates: int = Field(60, ge=1, le=MAX_CANDIDATES)
+    breadth: int = Field(30, ge=1, le=MAX_CANDIDATES)
+
+    when_large: ClassVar[Mapping[str, Any]] = {"candidates": 40, "breadth": 20}
+
+
+class TwoSteps(_ThroughVisits):
     builds_on = ("together", "together")
 
 
-class ThreeSteps(Walk):
+class ThreeSteps(_ThroughVisits):
     builds_on = ("two_steps", "together")
-
-
-class SharedNeighbours(Walk):
-    """Products whose lists in `together` overlap with the viewed one's: a step, and a step back."""
-
-    builds_on = ("together", "together")
-
-    def build_sold_out(
-        self, shop: Shop, built: Mapping[str, Candidates], sold_out: Mapping[str, Candidates]
-    ) -> Dataset:
-        neighbours = built["together"].table
-        return self._follow(shop, neighbours, neighbours)
-
-    def _follow(self, shop: Shop, first: Dataset, then: Dataset) -> Dataset:
-        engine = shop.engine
-        pairs = engine.apply(
-            _reversed, then, to="key", item_features=shop.item_features, length=self.candidates
-        )
-        return super()._follow(shop, first, engine.apply(as_lists, pairs, length=self.candidates))
 
 
 class FamilyLeads(Walk):
@@ -108,19 +94,6 @@ class CategoryLeads(Walk):
 def _of_sources(first: pl.DataFrame, sources: pl.DataFrame) -> pl.DataFrame:
     wanted = first["key"].is_in(sources["item"].implode())
     return first if wanted.all() else first.filter(wanted)
-
-
-def _reversed(lists: pl.DataFrame, item_features: Shared, length: int) -> pl.DataFrame:
-    """For each product, rank those whose lists hold it by its share of their scores."""
-    steps = Lists.of(lists)
-    lengths = np.diff(steps.offsets)
-    totals = np.repeat(frozen(lists["scores"].list.sum()), lengths)
-    items = np.repeat(frozen(lists["key"]), lengths)
-    pairs = pl.DataFrame(
-        {"item": items, "via": steps.others, "share": steps.scores / (totals + 0.5)}
-    )
-    pairs = pairs.with_columns(recommendable=item_features.records["recommendable"][items])
-    return best_in_groups(pairs, pl.col("via"), pl.col("share"), length)
 
 
 def _followed(first: pl.DataFrame, breadth: int) -> pl.DataFrame:

@@ -149,6 +149,7 @@ def _item_features(products: pl.DataFrame) -> pl.DataFrame:
         return pl.when(name.is_not_null()).then(name.hash()).otherwise(0)
 
     parent = pl.col("folded_category").str.extract(f"^(.+){CATEGORY_SEPARATOR}")
+    first_word = pl.coalesce("brand", "title").str.extract(r"(\w+)").str.to_lowercase()
     # A run in format 1 has neither.
     audience, sold_out = (
         pl.col(name) if name in products else pl.lit(0) for name in ("audience", "sold_out")
@@ -163,6 +164,7 @@ def _item_features(products: pl.DataFrame) -> pl.DataFrame:
             code(appearance(products.columns)).alias("appearance"),
             code(pl.col("folded_colour")).alias("colour"),
             code(pl.col("folded_brand")).alias("brand"),
+            code(first_word).alias("first_word"),
             "family",
             pl.col("price").cast(pl.Float32).fill_null(0),
             *ACTIVITY,
