@@ -29,4 +29,4 @@ def same_kind_factors(pool: Pool, model: int, cautions: Array) -> tuple[Array, A
     votes = np.flatnonzero(pool.votes["model"] == model)
     pages = np.searchsorted(pool.ends, votes, "right") - 1
     likeness = pool.votes["share"][votes] * pool.totals[pages, model]
-    return pool.votes["place"][votes], (1 + _SAME_KIND_BONUS * likeness) ** cautions[pages]
+    return pool.votes["place"][votes], (1 + _SAME_KIND_BONUS * likeness) ** cautions[pages] ** 3

@@ -9,7 +9,7 @@ import polars as pl
 from abo_core.compute.arrays import frozen, nest, offsets_of
 from abo_core.compute.jit import Array
 from abo_core.domain.eligibility import PLACEMENT_RULES
-from abo_core.domain.names import Placement
+from abo_core.domain.names import DEFAULT_PLACEMENT, Placement
 from abo_training.engines.base import Dataset, Shared
 from abo_training.ensemble.best_sellers import limit_best_sellers
 from abo_training.ensemble.blend import blend
@@ -121,7 +121,7 @@ def _rank(
             scores, sources = blend(pool, ranker.weights, records, rules)
             if ranker.reranker:
                 ranker.reranker.correct(scores, pool, records)
-            if same_kind is not None and ranker.is_learnt and not rules.substitutes:
+            if same_kind is not None and ranker.is_learnt and placement == DEFAULT_PLACEMENT:
                 places, factors = same_kind_factors(
                     pool, same_kind, caution(records, pool.items, half_known)
                 )
