@@ -19,7 +19,7 @@ MOST_BLENDED = 256  # entries that a blend keeps
 _MOST_PROPOSED = 8192
 
 # The sources that are not models have the highest numbers, and a run's models the lowest.
-_FIRST_BUILT_IN = 224
+FIRST_BUILT_IN = 224
 _built_in_sources: list[str] = []
 
 
@@ -27,12 +27,12 @@ def source_number(name: str) -> int:
     """Return the number of a source that is not a model. No such number is ever stored."""
     if name not in _built_in_sources:
         _built_in_sources.append(name)
-    return _FIRST_BUILT_IN + _built_in_sources.index(name)
+    return FIRST_BUILT_IN + _built_in_sources.index(name)
 
 
 def source_names(models: Sequence[str]) -> list[str]:
     """Return the name of each of the 256 numbers."""
-    names = [*models, *[""] * _FIRST_BUILT_IN][:_FIRST_BUILT_IN] + _built_in_sources
+    names = [*models, *[""] * FIRST_BUILT_IN][:FIRST_BUILT_IN] + _built_in_sources
     return [*names, *[""] * (256 - len(names))]
 
 

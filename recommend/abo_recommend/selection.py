@@ -26,8 +26,7 @@ from abo_core.domain.variety import (
     lot_of,
 )
 from abo_recommend.conditions import Program, holds
-from abo_recommend.entries import _FIRST_BUILT_IN as FIRST_BUILT_IN
-from abo_recommend.entries import ENTRY, source_number
+from abo_recommend.entries import ENTRY, FIRST_BUILT_IN, source_number
 from abo_recommend.query import MAX_OFFSET
 from abo_recommend.rules import BLOCK, BOOST, BRAND_CAP, FAMILY_CAP, PIN, CompiledRules
 from abo_recommend.table.layout import FEATURES, NO_NODE, Catalog, Orders, product_of

@@ -107,12 +107,14 @@ def random_products(rng, count):
     def maybe(name):
         return rng.choice(VALUES[name]) if rng.random() < 0.85 else None
 
+    families = rng.choice([3, count])
     products = [
         {name: maybe(name) for name in VALUES}
         | {
             "item_id": f"p{number:02}",
+            "title": rng.choice([None, None, "Mug", "MUG", "Jug"]),
             "tags": rng.sample(VALUES["tags"], rng.randint(0, 2)) or None,
-            "family_id": f"f{rng.randrange(count)}",
+            "family_id": f"f{rng.randrange(families)}",
             "available": rng.random() < 0.8,
             "adult": rng.random() < 0.1,
             "popularity": float(rng.randrange(5)),
@@ -175,31 +177,65 @@ def expected_list(
     offered = [products[item_id] for item_id, _ in sorted(row, key=boosted)]
     if placement != "bought_together":
         offered += _backfill(products, page, placement, by_department)
-    chosen = []
-    for product in offered:
-        is_taken = product in chosen or product["item_id"] in pinned
+    chosen, waiting = [], []
+
+    def admit(product):
+        is_taken = any(product is other or _look_alike(product, other) for other in chosen)
         if placement == "bought_together":
             is_taken |= product["family_id"] in {other["family_id"] for other in [page, *chosen]}
-        if placement == "alternatives" and page["category"]:
-            is_taken |= product["category"] != page["category"]
-        if is_eligible(product) and not is_taken and not is_capped(product):
+        if not is_taken and not is_capped(product):
             chosen.append(product)
+
+    def release(place):
+        for entry in [entry for entry in waiting if entry[0] == place]:
+            waiting.remove(entry)
+            admit(entry[1])
+
+    for product in offered:
+        is_relative = product["family_id"] == page["family_id"]
+        is_taken = any(product is other for _, other in waiting) or any(
+            product is other or _look_alike(product, other) for other in map(products.get, pinned)
+        )
+        if not is_eligible(product) or is_taken or (_look_alike(product, page) and not is_relative):
+            continue
+        relatives = sum(other["family_id"] == product["family_id"] for other in chosen)
+        if placement == "alternatives" and is_relative:
+            waiting.append(("last", product))
+        elif len(chosen) < 6 and relatives >= (1 if placement == "alternatives" else 3):
+            waiting.append(("seventh", product))
+        else:
+            admit(product)
+        if len(chosen) >= 6:
+            release("seventh")
+    release("seventh")
+    release("last")
     ids = [product["item_id"] for product in chosen]
     for item_id, place in pinned.items():
         ids.insert(place, item_id)
     return ids
 
 
+def _look_alike(one, other):
+    looks = [
+        ((product["title"] or "").lower(), product["category"], product["brand"])
+        for product in (one, other)
+    ]
+    return bool(one["title"]) and looks[0] == looks[1]
+
+
 def _backfill(products, page, placement, by_department):
     popular = sorted(products.values(), key=lambda product: -product["popularity"])
     levels = page["category"].split(" > ") if page["category"] else []
-    for depth in range(len(levels), 0, -1):
+    keeps_to_siblings = placement == "alternatives" and bool(levels)
+    for depth in range(len(levels), 0, -1)[: 2 if keeps_to_siblings else None]:
         path = " > ".join(levels[:depth])
         yield from (
             product
             for product in popular
             if product["category"] and _equals("category", product["category"], path)
         )
+    if keeps_to_siblings:
+        return
     yield from (
         product for product in popular if not (by_department and levels and product["category"])
     )

@@ -100,6 +100,7 @@ def test_figures_equal_a_plain_scoring_of_a_build_that_never_saw_the_test_days(
 def test_best_sellers_cover_little_and_lean_to_the_popular(evaluation):
     scores = {score.name: score for score in evaluation.placements[0].scores}
     assert scores["most popular"].coverage < 0.07 < 0.5 < scores["ensemble"].coverage
+    assert 0.01 < scores["ensemble"].most_shown <= 0.1
     assert scores["most popular"].popularity_bias > 2 * scores["ensemble"].popularity_bias
 
 

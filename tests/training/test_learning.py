@@ -1,5 +1,4 @@
 import random
-import re
 
 import numpy as np
 import polars as pl
@@ -56,20 +55,13 @@ def test_no_reranker_where_no_model_ever_guesses_right(tmp_path):
     assert built.summary.ranking["also_viewed"] == "weights learnt from 2,000 visits"
 
 
-def test_a_large_shop_gets_leaner_defaults_that_settings_override(tmp_path, monkeypatch):
+def test_a_large_shop_keeps_the_reranker_and_all_but_the_factor_models(tmp_path, monkeypatch):
     monkeypatch.setattr(pipeline, "LARGE_PRODUCTS", 50)
-    config = {"models": {"same_shopper": {"enabled": True}}}
-    summary = abo.train(*random_shop(5, visits=5000), home=tmp_path, config=config).summary
-    assert summary.models_left_out.keys() == {
-        "lately_together",
-        "similar_title",
-        "embedding",
-        "factors",
-        "basket_factors",
-    }
-    assert "this large" in summary.models_left_out["similar_title"]
-    assert re.fullmatch(r"weights learnt from \d,\d{3} visits", summary.ranking["also_viewed"])
-    assert max(map(len, exported(tmp_path, model="similar").values())) == 24
+    summary = abo.train(*random_shop(5, visits=3500), home=tmp_path).summary
+    spared = [name for name, reason in summary.models_left_out.items() if "this large" in reason]
+    assert sorted(spared) == ["basket_factors", "factors"]
+    assert "the reranker" in summary.ranking["also_viewed"]
+    assert max(map(len, exported(tmp_path, model="two_steps").values())) == 40
 
 
 def test_source_names_a_model_that_proposed_the_product(tmp_path):

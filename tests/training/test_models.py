@@ -27,7 +27,10 @@ PLAIN = (
     "publisher",
     "popular",
 )
-WALKS = [name for name, model in MODELS.items() if issubclass(model, Walk)]
+# These run only in other kinds of shop, and have files of their own.
+SPECIAL = ("same_kind", "basket_steps", "similar_baskets")
+USUAL = [name for name in MODELS if name not in SPECIAL]
+WALKS = [name for name in USUAL if issubclass(MODELS[name], Walk)]
 NEUTRAL = {"length_damping": 0, "closeness": 0, "popularity_damping": 0}
 REFINED = {"length_damping": 0.7, "closeness": 0.5, "popularity_damping": 0.3, "min_support": 2}
 CANDIDATES = 12
@@ -67,7 +70,7 @@ def assert_best_of(actual, expected):
 
 def test_every_model_has_a_reference():
     """The factor models have theirs in test_factors.py."""
-    assert {*COOCCURRENCE, *PLAIN, *WALKS, *FACTOR_MODELS} == set(MODELS)
+    assert {*COOCCURRENCE, *PLAIN, *WALKS, *FACTOR_MODELS} == set(USUAL)
 
 
 @pytest.mark.parametrize("name", COOCCURRENCE + PLAIN)
@@ -101,7 +104,7 @@ def test_walk_equals_reference(built, name):
     assert_best_of(actual, walk(first, then, model.doubt, model.breadth))
 
 
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("name", USUAL)
 class TestContract:
     def test_proposes_only_what_may_be_shown(self, built, name):
         lists = built.lists(name)

@@ -14,7 +14,6 @@ from abo_core.settings.home import Home
 from abo_training.engines.local import LocalEngine
 from abo_training.jobs.inputs import Inputs
 from abo_training.jobs.train import write_run
-from abo_training.models import MODELS
 from tests.support.shops import all_lists, exported, random_shop, visits_of, with_embeddings
 
 RERANKED = {"learning": {"reranker": True}, "models": {"factors": {"enabled": True}}}
@@ -64,7 +63,7 @@ def test_any_number_of_partitions_gives_the_same_run(shop, whole, tmp_path, part
     built = abo.train(*shop, home=tmp_path, config=config)
     assert built.summary == whole[1].summary
     assert_frame_equal(all_lists(tmp_path), all_lists(whole[0]), check_exact=True)
-    for name in MODELS:
+    for name in built.summary.models:
         assert exported(tmp_path, model=name) == exported(whole[0], model=name), name
 
 
@@ -128,6 +127,7 @@ def test_a_product_in_a_third_of_all_visits_swells_no_partition(tmp_path):
 
 def test_what_reaches_the_driver_does_not_grow_with_the_shop(tmp_path, monkeypatch):
     monkeypatch.setattr("abo_training.ensemble.folds.MOST_PRODUCTS", 200)
+    monkeypatch.setattr("abo_training.ensemble.best_sellers.MOST_SAMPLED", 200)
     monkeypatch.setattr("abo_core.domain.profile.SAMPLE_SIZE", 200)
     small, large = (
         measured_run(random_baskets(5 * size, size), tmp_path / str(size), 2).most_gathered

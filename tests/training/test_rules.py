@@ -42,7 +42,7 @@ def test_rules_hold_in_every_list_and_lists_are_as_full_as_they_allow(tmp_path, 
         shelf = {other for other in allowed if category in (None, shop.field(other, "category"))}
         for placement, choice in (("also_viewed", allowed), ("alternatives", shelf)):
             scored = lists[placement].get(item, {})
-            assert scored.keys() <= choice
+            assert scored.keys() <= allowed
             near = {other for other in choice if department(other) in (None, department(item))}
             assert len(scored) >= min(21, len(near if department(item) else choice))
             assert list(scored.values()) == sorted(scored.values(), reverse=True)

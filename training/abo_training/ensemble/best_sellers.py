@@ -37,7 +37,7 @@ from abo_training.ensemble.cut import RowSize
 from abo_training.ensemble.little_known import caution, half_known_popularity
 from abo_training.preparation.shop import Shop
 
-MOST_SAMPLED = 40_000  # pages; the penalties for more are set on a sample
+MOST_SAMPLED = 25_000  # pages; the penalties for more are set on a sample
 _SAMPLING_ERRORS = 4  # standard errors, by which a sample stays under the limit
 _AIM = 0.98  # of its limit, that a product's penalty is raised to meet
 # The least rise, as a part of the score. It grows with each round, so that bidding ends soon.
@@ -111,6 +111,13 @@ def limit_best_sellers(shop: Shop, ranked: Dataset, sizes: Mapping[Placement, Ro
     )
 
 
+def limited(shop: Shop, lists: pl.DataFrame, layout: Layout) -> pl.DataFrame:
+    """Apply the limit to a table of lists that the driver holds."""
+    records, share = shop.item_features.records, shop.rules.max_page_share
+    handicaps = fit_handicaps(lists, records, layout, most_pages(share, lists.height), share)
+    return reordered(lists, records, layout, handicaps) if handicaps else lists
+
+
 def fit_handicaps(
     lists: pl.DataFrame, item_features: Array, layout: Layout, most: int, share: float
 ) -> Handicaps | None:
@@ -160,7 +167,7 @@ def reordered(
     _reorder(rows, places, amounts, layout.rules.filled, lengths, order, scores, *keys)
     offsets = offsets_of(lengths)
     order = order[: offsets[-1]]
-    moved = {name: flat(lists[name]).gather(order) for name in ("others", "sources")}
+    moved = {column.name: flat(column).gather(order) for column in lists if column.dtype == pl.List}
     moved["scores"] = pl.Series(scores[: offsets[-1]])
     return lists.with_columns(nest(offsets, values).alias(name) for name, values in moved.items())
 

@@ -3,16 +3,16 @@
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import polars as pl
 
-from abo_core.compute.arrays import frozen
+from abo_core.compute.arrays import flat, frozen
 from abo_core.compute.jit import Array
 from abo_core.domain.eligibility import PLACEMENT_RULES
 from abo_core.domain.names import Placement
 from abo_training.engines.base import Shared
+from abo_training.ensemble.best_sellers import Layout, limited
 from abo_training.ensemble.blend import blend
 from abo_training.ensemble.features import shortlist_features
 from abo_training.ensemble.folds import Gains, ValidationFold
@@ -67,6 +67,8 @@ def _examples(
         viewed = np.searchsorted(pool.offsets, places, "right") - 1
         columns = {
             "item": pool.items[viewed],
+            "other": pool.others["item"][places],
+            "score": scores[places],
             "family": records["family"][pool.items[viewed]],
             "expected": asked[viewed] * scores[places],
             "gain": gain[places],
@@ -77,11 +79,14 @@ def _examples(
     return pl.concat(over_pools(rows, products, tables, models, item_features))
 
 
-def try_reranker(rows: pl.DataFrame) -> Trial | None:
-    """Train a reranker, and measure its lift on held-out families.
+def try_reranker(
+    folds: Sequence[ValidationFold], placement: Placement, weights: Array
+) -> Trial | None:
+    """Train a reranker, and measure its lift on held-out families, with best sellers limited.
 
     Return None if the shortlists hold too few right answers to learn from, or to judge by.
     """
+    rows = examples(folds, placement, weights)
     is_held_out = pl.col("family").rank("dense") % HELD_OUT == 0
     held_out = rows.filter(is_held_out)
     hits, held_out_hits = (np.count_nonzero(table["gain"]) for table in (rows, held_out))
@@ -91,14 +96,24 @@ def try_reranker(rows: pl.DataFrame) -> Trial | None:
     with ThreadPoolExecutor(1) as thread:
         reranker = thread.submit(fit_reranker, rows)
         factors = fit_reranker(rows.filter(~is_held_out)).factors(np.array(held_out["features"]))
-        return Trial(reranker.result(), _gain(held_out, factors) / _gain(held_out, 1) - 1)
+        corrected = held_out.with_columns(pl.col("score") * factors)
+        lift = _gain(corrected, folds, placement) / _gain(held_out, folds, placement) - 1
+        return Trial(reranker.result(), lift)
 
 
-def _gain(rows: pl.DataFrame, factors: Any) -> float:
-    rank = pl.col("score").rank("ordinal", descending=True).over("fold", "item")
-    scored = rows.select("fold", "item", "gain", score=rows["expected"].to_numpy() * factors)
-    top = scored.with_columns(rank=rank).filter(pl.col("rank") <= DEPTH)
-    return float(frozen(top["gain"]) @ DISCOUNTS[frozen(top["rank"]) - 1]) or 1e-9
+def _gain(rows: pl.DataFrame, folds: Sequence[ValidationFold], placement: Placement) -> float:
+    total, rules = 0.0, PLACEMENT_RULES[placement]
+    layout = Layout(rules, 1 if rules.other_families else SHORTLIST)
+    for (number,), part in rows.drop("features").group_by("fold", maintain_order=True):
+        lists = (
+            part.sort("item", "score", "other", descending=[False, True, False])
+            .group_by("item", maintain_order=True)
+            .agg(others="other", scores="score", gains="gain")
+        )
+        gains = limited(folds[number].shop, lists, layout)["gains"].list.head(DEPTH)
+        ranks = gains.to_frame().select(pl.int_ranges(pl.col("gains").list.len())).to_series()
+        total += float(frozen(flat(gains)) @ DISCOUNTS[frozen(flat(ranks))])
+    return total or 1e-9
 
 
 def fit_reranker(rows: pl.DataFrame) -> Reranker:

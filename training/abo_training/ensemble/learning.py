@@ -80,7 +80,7 @@ def learn(folds: Sequence[ValidationFold], models: Sequence[str], settings: Sett
             if (
                 not PLACEMENT_RULES[placement].substitutes
                 and (is_worth_trying if wanted is None else wanted)
-                and (trial := boosting.try_reranker(boosting.examples(folds, placement, weights)))
+                and (trial := boosting.try_reranker(folds, placement, weights))
             ):
                 reranker = trial.reranker if wanted or trial.wins else None
                 methods[placement] += f", {'with' if reranker else 'without'} the reranker "

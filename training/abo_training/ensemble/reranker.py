@@ -3,9 +3,9 @@
 import numpy as np
 
 from abo_core.compute.jit import Array
-from abo_core.compute.trees import Trees
 from abo_training.ensemble.features import shortlist_features
 from abo_training.ensemble.pool import Pool
+from abo_training.ensemble.tree_arrays import Trees
 
 SHORTLIST = 80
 

@@ -7,7 +7,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from abo_core.compute.jit import Array
-from abo_core.compute.trees import Trees
+from abo_training.ensemble.tree_arrays import Trees
 
 _BINS = 63
 

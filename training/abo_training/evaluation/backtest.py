@@ -13,6 +13,7 @@ import polars as pl
 from abo_core.compute.arrays import match
 from abo_core.compute.progress import Progress, part_of, silent
 from abo_core.domain.names import DEFAULT_PLACEMENT, PLACEMENTS, Placement
+from abo_core.domain.variety import TOP_PLACES
 from abo_core.errors import InputError
 from abo_core.settings import Settings
 from abo_core.settings.home import Home
@@ -22,7 +23,7 @@ from abo_recommend.query import Options
 from abo_training.engines.base import Dataset, select
 from abo_training.ensemble.folds import choose_periods, during
 from abo_training.evaluation.answers import DEPTH, queries, sightings
-from abo_training.evaluation.metrics import Examiner
+from abo_training.evaluation.metrics import Examiner, most_shown_share
 from abo_training.evaluation.results import Evaluation, PlacementScores
 from abo_training.exports.rows import model_lists, ranked_pairs
 from abo_training.jobs.inputs import Inputs
@@ -194,6 +195,9 @@ def evaluate(
             progress(f"Scoring {placement}", 0.8 + 0.06 * len(placements))
             served = test.pairs(run, all_lists(context, run, Options(placement)))
             ensemble = examiner.score("ensemble", "ensemble", served)
+            ensemble.most_shown = most_shown_share(
+                all_lists(context, run, Options(placement, TOP_PLACES))
+            )
             others = [examiner.score(name, "model", lists) for name, lists in alone.items()]
             others += [
                 examiner.score(name, "baseline", lists)

@@ -1,11 +1,13 @@
 """Scoring lists against the answers of one placement."""
 
 import math
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 import polars as pl
 
+from abo_core.compute.arrays import flat
 from abo_core.compute.jit import Array
 from abo_training.evaluation.answers import DEPTH, DISCOUNTS, answer_pairs
 from abo_training.evaluation.results import METRICS, Estimate, Scores
@@ -100,6 +102,19 @@ class Examiner:
             coverage=lists["other"].n_unique() / self._recommendable,
             popularity_bias=float(to_top) / max(1, float(shown["count"].sum())),
         )
+
+
+def most_shown_share(batches: Iterable[pl.DataFrame]) -> float:
+    """Return the share of the lists, empty ones aside, that hold the most frequent product."""
+    counts, pages = pl.DataFrame(schema={"others": pl.Int32, "count": pl.UInt32}), 0
+    for lists in batches:
+        pages += int((lists["others"].list.len() > 0).sum())
+        counts = (
+            pl.concat([counts, flat(lists["others"]).alias("others").value_counts()])
+            .group_by("others")
+            .sum()
+        )
+    return int(counts["count"].to_numpy().max(initial=0)) / max(1, pages)
 
 
 def _estimate(visits: Array) -> Estimate:

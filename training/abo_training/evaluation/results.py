@@ -43,6 +43,7 @@ class Scores(BaseModel):
     metrics: dict[str, Estimate]  # those of METRICS that the test days allow
     coverage: float
     popularity_bias: float
+    most_shown: float | None = None  # the share of all pages whose top ten holds one product
 
 
 class PlacementScores(BaseModel):
@@ -56,7 +57,17 @@ class PlacementScores(BaseModel):
 
     def table(self) -> list[list[str]]:
         names = [name for name in METRICS if name in self.scores[0].metrics]
-        rows = [["", "NDCG", "±", *(METRICS[name] for name in names[1:]), "coverage", "top 1%"]]
+        rows = [
+            [
+                "",
+                "NDCG",
+                "±",
+                "most shown",
+                *(METRICS[name] for name in names[1:]),
+                "coverage",
+                "top 1%",
+            ]
+        ]
         for scores in self.scores:
             ndcg = scores.metrics["ndcg"]
             rows.append(
@@ -64,6 +75,7 @@ class PlacementScores(BaseModel):
                     scores.name + " (baseline)" * (scores.kind == "baseline"),
                     f"{ndcg.mean:.4f}",
                     f"{ndcg.high - ndcg.mean:.4f}",
+                    "" if scores.most_shown is None else f"{scores.most_shown:.1%}",
                     *(f"{scores.metrics[name].mean:.3f}" for name in names[1:]),
                     f"{scores.coverage:.0%}",
                     f"{scores.popularity_bias:.0%}",
@@ -90,7 +102,7 @@ class Evaluation(BaseModel):
             {"placement": placement.placement}
             | scores.model_dump(include={"name", "kind"})
             | {name: estimate.mean for name, estimate in scores.metrics.items()}
-            | scores.model_dump(include={"coverage", "popularity_bias"})
+            | scores.model_dump(include={"coverage", "popularity_bias", "most_shown"})
             for placement in self.placements
             for scores in placement.scores
         ]

@@ -58,7 +58,9 @@ def rerank(run: Run, settings: Settings) -> Run:
     ):
         load = partial(load_table, engine, run.folder)
         products = load("products", "item")
-        shop = stored_shop(engine, products, run.manifest.counts.products, spec.inputs)
+        shop = stored_shop(
+            engine, products, run.manifest.counts.products, spec.inputs, run.manifest.rules
+        )
         tables = {name: f"candidates/{name}" for name in spec.models}
         candidates = {
             name: Candidates(model, load(tables[name], "key"))

@@ -87,11 +87,7 @@ def _stock_reversed(products: pl.DataFrame) -> pl.DataFrame:
 
 
 def stored_shop(
-    engine: Engine,
-    products: Dataset,
-    size: int,
-    inputs: frozenset[str],
-    rules: RuleSettings = RuleSettings(),  # noqa: B008
+    engine: Engine, products: Dataset, size: int, inputs: frozenset[str], rules: RuleSettings
 ) -> Shop:
     """Return a shop made from a run's stored products. It has no visits, but is enough to rank."""
     item_features = engine.share(engine.apply(_item_features, products), size)

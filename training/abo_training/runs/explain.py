@@ -28,7 +28,9 @@ class Explainer:
         self._products = run.table("products").sort("item")
         self._engine = LocalEngine(1, Path())
         products = self._engine.holding(self._products)
-        self._shop = stored_shop(self._engine, products, self._products.height, self._spec.inputs)
+        self._shop = stored_shop(
+            self._engine, products, self._products.height, self._spec.inputs, run.manifest.rules
+        )
         self._keys = {
             name: [
                 (file, read_table(file, ["key"])["key"]) for file in run.parts(f"candidates/{name}")
