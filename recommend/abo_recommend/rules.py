@@ -45,6 +45,7 @@ class CompiledRules(NamedTuple):
     rules: Array  # pins in the order of their positions
     pins: Array
     program: Program
+    best_sellers: Array  # in rising order; backfill brings them to no further top places
 
 
 def shop_rules(
@@ -92,7 +93,10 @@ def compile_rules(rules: Sequence[Rule], overlay: Overlay) -> CompiledRules:
             (action, *starts, rule.position, rule.most, first_pin, len(pins), rule.multiplier)
         )
     return CompiledRules(
-        frozen(np.array(rows, _RULE)), frozen(np.array(pins, _PIN)), compiler.program()
+        frozen(np.array(rows, _RULE)),
+        frozen(np.array(pins, _PIN)),
+        compiler.program(),
+        overlay.best_sellers,
     )
 
 

@@ -385,7 +385,10 @@ def select(
             at, budget = at + 1, budget - 1
             if budget < 0:
                 return False
-            if turns < 1 and lot_of(viewed_item, item) >= turns:
+            if turns < 1 and (
+                lot_of(viewed_item, item) >= turns
+                or is_among_sorted(rules.best_sellers, 0, len(rules.best_sellers), np.int64(item))
+            ):
                 continue
 
             product = product_of(catalog, item)

@@ -41,7 +41,7 @@ class BuildInfo(BaseModel):
     offers_repeats: bool = True  # whether a session may get its own products back
     # By product number: the score that a best seller must exceed for a session's top places.
     session_thresholds: dict[int, float] = {}
-    best_sellers: frozenset[int] = frozenset()  # that the live layer brings to no further page
+    best_sellers: frozenset[int] = frozenset()  # that live signals and backfill take no further
     merchandising: Rules = ()
     placements: CustomPlacements = {}
     experiment: Experiment | None = None

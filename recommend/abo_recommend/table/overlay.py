@@ -63,6 +63,7 @@ class Overlay:
         read_cards: Callable[[Collection[str]], Mapping[str, bytes]],
     ) -> None:
         self.table, self._build, self._read_cards = table, build, read_cards
+        self.best_sellers = frozen(np.array(sorted(build.best_sellers), np.int64))
         self.new_ids: list[str] = []  # of products that the table lacks, whose numbers follow its
         self._new_items: dict[str, int] = {}
         self._new_families: dict[str, int] = {}
