@@ -10,7 +10,7 @@ from benchmarks.common import REAL_SHOPS, print_table, real_shop
 PAPER = "The paper's nine models, default weights"
 # Each step keeps those before it.
 ADDED = ("together", "two_steps", "three_steps", "family_leads", "similar_leads", "category_leads")
-ADDED += ("popular", "lately_together", "same_shopper", "similar_title")
+ADDED += ("popular", "lately_together", "same_shopper", "similar_title", "same_kind")
 
 
 def steps() -> dict[str, dict[str, Any]]:

@@ -222,7 +222,7 @@ def test_the_demo_exercises_every_model_and_serves_what_it_suggests(tmp_path):
         finally:
             demo.terminate()
     assert demo.returncode == 0
-    absent = (*FACTOR_MODELS, "embedding")
+    absent = (*FACTOR_MODELS, "embedding", "same_kind", "basket_steps", "similar_baskets")
     assert f"Models: {', '.join(name for name in MODELS if name not in absent)}" in lines
     assert len(answers[2]["items"]) == 5
     assert SHOWCASE_ITEM in urls[0]
