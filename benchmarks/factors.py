@@ -12,8 +12,9 @@ import polars as pl
 from threadpoolctl import threadpool_limits
 
 from abo_core.settings import Settings
+from abo_recommend.bulk import all_lists, run_context
+from abo_recommend.query import Options
 from abo_training.evaluation.backtest import backtest
-from abo_training.exports.rows import placement_lists
 from abo_training.jobs.inputs import Inputs
 from abo_training.models.cooccurrence import Together
 from abo_training.models.factors.histories import Examples, actions_of
@@ -144,11 +145,14 @@ def factor_gains() -> None:
             found: dict[str, list[list[str]]] = {}
             for enabled in (False, True):
                 start = time.perf_counter()
-                with test.run(Settings(models={"factors": {"enabled": enabled}})) as run:
+                with (
+                    test.run(Settings(models={"factors": {"enabled": enabled}})) as run,
+                    run_context(run) as context,
+                ):
                     seconds = f"{time.perf_counter() - start:.0f}"
                     for name, examiner in test.examiners.items():
                         scored = examiner.score(
-                            "", "ensemble", test.pairs(run, placement_lists(run, name))
+                            "", "ensemble", test.pairs(run, all_lists(context, run, Options(name)))
                         )
                         means = (
                             scored.metrics[f"ndcg{end}"].mean for end in ("", "_head", "_long_tail")

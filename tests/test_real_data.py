@@ -6,14 +6,17 @@ import pytest
 import abo
 
 
-def test_postage_stays_out_of_a_gift_shops_lists(real_data, tmp_path):
+def test_neither_postage_nor_a_best_seller_fills_a_gift_shops_lists(real_data, tmp_path):
     folder = real_data / "online_retail"
     built = abo.build(folder / "train.parquet", folder / "catalog.parquet", home=tmp_path)
     services = built.summary.service_lines.keys()
     assert {"POST", "DOT", "C2", "M"} <= services
     assert len(services) < 12
     for placement in built.summary.ranking:
-        assert not services & set(abo.export(home=tmp_path, placement=placement)["recommended_id"])
+        lists = abo.export(home=tmp_path, placement=placement)
+        assert not services & set(lists["recommended_id"])
+        shown = lists.filter(pl.col("rank") <= 10)["recommended_id"].value_counts()
+        assert shown["count"].max() <= lists["item_id"].n_unique() / 10
 
 
 def test_jeans_are_not_bought_together_with_themselves(real_data, tmp_path):
