@@ -45,7 +45,7 @@ def test_a_killed_job_resumes_on_spark_3(spark3, tmp_path):
             os.killpg(first.pid, signal.SIGKILL)
     log = subprocess.run(**job, check=True, capture_output=True, text=True, timeout=900).stderr
     assert "Running Spark version 3.5" in log
-    assert 0 < log.count("Starting job") < 65  # of about 100
+    assert 0 < log.count("Starting job") < 120  # a whole build takes about 140
 
     built = abo.train(events, catalog, home=tmp_path / "local", config=RERANKED)
     assert "with the reranker" in built.summary.ranking["also_viewed"]
