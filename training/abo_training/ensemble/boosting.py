@@ -14,10 +14,11 @@ from abo_core.domain.names import Placement
 from abo_training.engines.base import Shared
 from abo_training.ensemble.best_sellers import Layout, limited
 from abo_training.ensemble.blend import blend
+from abo_training.ensemble.cut import ROW_LENGTH
 from abo_training.ensemble.features import shortlist_features
 from abo_training.ensemble.folds import Gains, ValidationFold
 from abo_training.ensemble.pool import Pool, over_pools
-from abo_training.ensemble.reranker import SHORTLIST, Reranker
+from abo_training.ensemble.reranker import Reranker, shortlist_length
 from abo_training.ensemble.trees import Boosting, fit_trees
 from abo_training.evaluation.answers import DEPTH, DISCOUNTS
 from abo_training.models.base import Model
@@ -63,7 +64,7 @@ def _examples(
     def rows(pool: Pool, _: slice) -> pl.DataFrame:
         asked, gain = gains.of_pool(pool)[placement]
         scores = blend(pool, weights, records, PLACEMENT_RULES[placement])[0]
-        places, features = shortlist_features(pool, scores, records, SHORTLIST)
+        places, features = shortlist_features(pool, scores, records, shortlist_length(len(records)))
         viewed = np.searchsorted(pool.offsets, places, "right") - 1
         columns = {
             "item": pool.items[viewed],
@@ -103,7 +104,7 @@ def try_reranker(
 
 def _gain(rows: pl.DataFrame, folds: Sequence[ValidationFold], placement: Placement) -> float:
     total, rules = 0.0, PLACEMENT_RULES[placement]
-    layout = Layout(rules, 1 if rules.other_families else SHORTLIST)
+    layout = Layout(rules, 1 if rules.other_families else ROW_LENGTH)
     for (number,), part in rows.drop("features").group_by("fold", maintain_order=True):
         lists = (
             part.sort("item", "score", "other", descending=[False, True, False])

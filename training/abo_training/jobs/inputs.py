@@ -24,7 +24,7 @@ from abo_training.sources.formats.parquet import ArchivedEvents
 MEMORY_GB = {"local": 8, "spark": 2}
 
 # Peak memory of a job in one partition, measured on generated shops.
-_BYTES_PER_EVENT, _BYTES_PER_PRODUCT = 160, 2500
+_BYTES_PER_EVENT, _BYTES_PER_PRODUCT = 160, 10_000
 _EVENTS_PER_PRODUCT = 20  # assumed where there is no catalog
 _MOST_PARTITIONS = 10_000
 
