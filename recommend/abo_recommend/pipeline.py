@@ -13,13 +13,14 @@ from abo_core.domain.names import check_ids
 from abo_core.errors import WouldWaitError
 from abo_core.stores import StoreError
 from abo_core.stores.base import MAY_WAIT
+from abo_recommend.admission import Scratch
 from abo_recommend.answers import Answer
 from abo_recommend.entries import ENTRY, blend, unpacked
 from abo_recommend.placements import FALLBACK_RETRIEVERS
 from abo_recommend.plans import Context, Plan
 from abo_recommend.query import Query
 from abo_recommend.retrievers import Page, Session
-from abo_recommend.selection import FALLBACK, FOR_FAMILY, MAY_RETURN, Scratch, select
+from abo_recommend.selection import FALLBACK, FOR_FAMILY, MAY_RETURN, select
 from abo_recommend.sessions.neighbours import HISTORY
 from abo_recommend.sessions.towers import CONTEXT_LENGTH
 from abo_recommend.sessions.trail import trail_of

@@ -22,9 +22,8 @@ from abo_core.domain.filters import (
     parse_filter,
 )
 from abo_core.domain.names import CHILDREN, DEFAULT_PLACEMENT, MAX_ID_BYTES, MAX_LIST_LENGTH
-from abo_core.domain.rules import CustomPlacement, Rule
+from abo_core.domain.rules import CustomPlacement, Rule, most_pages
 from abo_core.domain.schemas import folded_category
-from abo_core.domain.variety import most_pages
 from abo_core.errors import InputError
 from abo_core.storage.codec import list_kind
 from abo_recommend.conditions import Compiler, Program

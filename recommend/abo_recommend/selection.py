@@ -5,7 +5,7 @@ parents, and last the products that were added since the build. Each passes the 
 One that would come too early, as a family's fourth does, waits for its place.
 """
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -15,33 +15,38 @@ from abo_core.compute.prefetch import prefetch
 from abo_core.compute.search import is_among_sorted
 from abo_core.compute.top import number_of, pack, score_of
 from abo_core.domain.eligibility import fits_placement, is_near, may_meet, may_show
-from abo_core.domain.names import MAX_LIST_LENGTH
-from abo_core.domain.rules import MAX_RULES
 from abo_core.domain.variety import (
     FIRST_PLACES,
-    HELD_BACK,
     TOP_PLACES,
     are_twins,
     looks_like_itself,
     lot_of,
 )
+from abo_recommend.admission import (
+    BOOSTED_LEADERS,
+    LAST_PLACE,
+    MOST_CANDIDATES,
+    Scratch,
+    admit,
+    admit_waiting,
+    earliest_place,
+    passes,
+    write_list,
+)
 from abo_recommend.conditions import Program, holds
-from abo_recommend.entries import ENTRY, FIRST_BUILT_IN, source_number
-from abo_recommend.query import MAX_OFFSET
-from abo_recommend.rules import BLOCK, BOOST, BRAND_CAP, FAMILY_CAP, PIN, CompiledRules
-from abo_recommend.table.layout import FEATURES, NO_NODE, Catalog, Orders, product_of
+from abo_recommend.entries import FIRST_BUILT_IN, source_number
+from abo_recommend.rules import BLOCK, BOOST, PIN, CompiledRules
+from abo_recommend.table.layout import NO_NODE, Catalog, Orders, product_of
 
 # A page is a product, or -1, and a sum of these.
 FOR_FAMILY, FALLBACK, MAY_RETURN = 1, 2, 4
-PIN_SOURCE, CATEGORY_FILL, SHOP_FILL, FALLBACK_SOURCE = map(
-    source_number, ("pin", "category_fill", "shop_fill", "trending")
+CATEGORY_FILL, SHOP_FILL, FALLBACK_SOURCE = map(
+    source_number, ("category_fill", "shop_fill", "trending")
 )
-_BOOSTED_LEADERS = 200  # of a shop's or a category's order; boosts reach no further
-_MOST_CANDIDATES, _MOST_NODES = 1024, 16
+_MOST_NODES = 16
 _LOOK_AHEAD = 8
 _MOST_LOOKED_AT = 2_000_000  # products, for one list
 _PINS, _CANDIDATES, _NODES, _ADDED = range(4)
-_LAST = MAX_OFFSET + MAX_LIST_LENGTH  # a place that no list reaches
 
 
 SETTINGS = np.dtype(
@@ -57,46 +62,7 @@ SETTINGS = np.dtype(
     ],
     align=True,
 )
-_CHOSEN = np.dtype(
-    [
-        *[(name, "i4") for name in ("item", "source", "family", "earliest_place")],
-        ("score", "f4"),
-        *[(name, "u8") for name in ("brand", "appearance")],
-    ],
-    align=True,
-)
-_PINNED = np.dtype(
-    [("item", "i4"), ("place", "i4"), ("family", "i4"), ("appearance", "u8")], align=True
-)
 _NO_FAMILY = -2
-
-
-class Scratch(NamedTuple):
-    viewed: Array
-    active: Array  # [action, rule]: the rules that hold on the page, after their count
-    candidates: Array
-    keys: Array
-    chosen: Array
-    waiting: Array
-    pinned: Array
-
-    @staticmethod
-    def new() -> "Scratch":
-        return Scratch(
-            np.zeros(1, FEATURES),
-            np.zeros((BRAND_CAP + 1, 4 * MAX_RULES + 8), np.int32),
-            np.empty(_MOST_CANDIDATES + _BOOSTED_LEADERS, ENTRY),
-            np.empty(_MOST_CANDIDATES + _BOOSTED_LEADERS, np.int64),
-            np.empty(_LAST, _CHOSEN),
-            np.empty(_LAST + 1, _CHOSEN),
-            np.empty(_LAST, _PINNED),
-        )
-
-
-@kernel
-def passes(program: Program, start: Any, product: Any, page: Any) -> bool:
-    """Run a condition. `product` and `page` are each a pair of cells and terms."""
-    return holds(program, start, product[0], product[1], page[0], page[1])
 
 
 @inlined
@@ -150,29 +116,6 @@ def _rank_candidates(
 
 
 @inlined
-def _is_capped(
-    catalog: Catalog, rules: CompiledRules, offered: Any, page: Any, count: int, scratch: Scratch
-) -> bool:
-    for action in (FAMILY_CAP, BRAND_CAP):
-        for number in range(1, scratch.active[action, 0] + 1):
-            rule, alike = rules.rules[scratch.active[action, number]], 0
-            for earlier in scratch.chosen[:count]:
-                if action == FAMILY_CAP:
-                    is_alike = earlier.family == offered.family
-                else:
-                    is_alike = earlier.brand == offered.brand and offered.brand != 0
-                if is_alike:
-                    alike += passes(
-                        rules.program, rule.products, product_of(catalog, earlier.item)[1:], page
-                    )
-            if alike >= rule.most and passes(
-                rules.program, rule.products, product_of(catalog, offered.item)[1:], page
-            ):
-                return True
-    return False
-
-
-@inlined
 def _are_siblings(orders: Orders, viewed: Any, other: Any) -> bool:
     """Say whether `other` is in the viewed product's category, or in one with the same parent."""
     if viewed.category == 0 or other.category == viewed.category:
@@ -181,82 +124,6 @@ def _are_siblings(orders: Orders, viewed: Any, other: Any) -> bool:
     return bool(
         parent != NO_NODE and orders.is_category[parent] and orders.next_nodes[other.node] == parent
     )
-
-
-@inlined
-def _earliest_place(settings: Any, viewed: Any, offered: Any, chosen: Array) -> int:
-    if settings.substitutes and offered.family == viewed.family:
-        return _LAST
-    if offered.score == HELD_BACK:
-        return TOP_PLACES
-    relatives = 0
-    for earlier in chosen[: len(chosen) * (len(chosen) < FIRST_PLACES)]:
-        relatives += earlier.family == offered.family
-    return FIRST_PLACES if relatives >= settings.first_per_family else 0
-
-
-@inlined
-def _admit(
-    catalog: Catalog,
-    rules: CompiledRules,
-    settings: Any,
-    page: Any,
-    offered: Any,
-    count: int,
-    scratch: Scratch,
-) -> bool:
-    """Put a product in the list's next place, unless it repeats an earlier one or is capped."""
-    is_repeat = False
-    for earlier in scratch.chosen[:count]:
-        is_repeat |= earlier.item == offered.item
-        is_repeat |= settings.other_families and earlier.family == offered.family
-        is_repeat |= settings.avoids_repeats and are_twins(earlier, offered)
-    if is_repeat or _is_capped(catalog, rules, offered, page, count, scratch):
-        return False
-    scratch.chosen[count] = offered
-    if count and offered.earliest_place:
-        scratch.chosen[count].score = min(offered.score, scratch.chosen[count - 1].score)
-    return True
-
-
-@kernel
-def _admit_waiting(
-    catalog: Catalog,
-    rules: CompiledRules,
-    settings: Any,
-    page: Any,
-    count: int,
-    waiting: int,
-    place: int,
-    scratch: Scratch,
-) -> tuple[int, int]:
-    """Admit those that waited for this place. Return how many are chosen, and how many wait."""
-    left = 0
-    for offered in scratch.waiting[:waiting]:
-        if offered.earliest_place > place:
-            scratch.waiting[left] = offered
-            left += 1
-        elif count < settings.offset + settings.limit:
-            count += _admit(catalog, rules, settings, page, offered, count, scratch)
-    return count, left
-
-
-@kernel
-def _write_list(settings: Any, count: int, pins: int, scratch: Scratch, result: Array) -> int:
-    """Merge the pins into the chosen products, and return the length of the page's part."""
-    taken = pin = length = 0
-    while length < settings.limit and (taken < count or pin < pins):
-        entry, place = result[length], taken + pin
-        if pin < pins and (scratch.pinned[pin].place <= place or taken == count):
-            entry.item, entry.source = scratch.pinned[pin].item, PIN_SOURCE
-            entry.score = scratch.chosen[min(taken, count - 1)].score if count else 1
-            pin += 1
-        else:
-            chosen = scratch.chosen[taken]
-            entry.item, entry.score, entry.source = chosen.item, chosen.score, chosen.source
-            taken += 1
-        length += place >= settings.offset
-    return length
 
 
 @with_fixed_types
@@ -302,7 +169,7 @@ def select(
         _find_active_rules(rules, page, scratch.active)
 
         queued = 0
-        for at in range(first_entry, min(last_entry, first_entry + _MOST_CANDIDATES)):
+        for at in range(first_entry, min(last_entry, first_entry + MOST_CANDIDATES)):
             if 0 <= entries[at].item < len(catalog.slots) and entries[at].score >= 0:
                 prefetch(catalog.base.features, entries[at].item)
                 prefetch(catalog.slots, entries[at].item)
@@ -313,7 +180,7 @@ def select(
         first_entry = last_entry
         if is_ranked_by_order and node != NO_NODE and (queued or scratch.active[BOOST, 0]):
             start, stop = orders.node_starts[node], orders.node_starts[node + 1]
-            for item in orders.members[settings.order, start : min(stop, start + _BOOSTED_LEADERS)]:
+            for item in orders.members[settings.order, start : min(stop, start + BOOSTED_LEADERS)]:
                 leader = scratch.candidates[queued]
                 leader.item, leader.source = item, order_source
                 leader.score = orders.scores[settings.order, item]
@@ -324,11 +191,12 @@ def select(
 
         stage, group, at, stop, count, pins = _PINS, 0, 0, 0, 0, 0
         last_budget = budget - _MOST_LOOKED_AT
-        waiting, released, turns = 0, 0, 1.0
-        while count < wanted and budget > last_budget:
+        waiting, released, repeats, turns = 0, 0, 0, 1.0
+        # Where thousands share a title, each page would otherwise look at all of them.
+        while count < wanted and budget > last_budget and repeats < LAST_PLACE:
             if waiting and (released < FIRST_PLACES <= count or released < TOP_PLACES <= count):
                 released = count
-                count, waiting = _admit_waiting(
+                count, waiting = admit_waiting(
                     catalog, rules, settings, page, count, waiting, count, scratch
                 )
                 continue
@@ -423,8 +291,11 @@ def select(
                 )
             for earlier in scratch.waiting[:waiting]:
                 is_left_out |= earlier.item == item
-            if stage != _PINS and item != viewed_item:
-                is_left_out |= settings.avoids_repeats and looks_like_itself(viewed, features)
+            if stage != _PINS and settings.avoids_repeats:
+                is_twin = item != viewed_item and looks_like_itself(viewed, features)
+                for earlier in scratch.chosen[:count]:
+                    is_twin |= earlier.item != item and are_twins(earlier, features)
+                is_left_out, repeats = is_left_out | is_twin, repeats + is_twin
             for number in range(1, scratch.active[BLOCK, 0] + 1):
                 block = rules.rules[scratch.active[BLOCK, number]]
                 is_left_out |= holds(
@@ -453,18 +324,18 @@ def select(
             offered.family, offered.brand = features.family, features.brand
             offered.appearance, offered.earliest_place = features.appearance, 0
             if settings.avoids_repeats:
-                place = _earliest_place(settings, viewed, offered, scratch.chosen[:count])
+                place = earliest_place(settings, viewed, offered, scratch.chosen[:count])
                 offered.earliest_place = place if place > count else 0
             if offered.earliest_place:
-                waiting += waiting < _LAST
+                waiting, repeats = waiting + 1, repeats + 1
             else:
-                count += _admit(catalog, rules, settings, page, offered, count, scratch)
-        for place in (FIRST_PLACES, TOP_PLACES, _LAST):  # nothing else is left to come first
+                count += admit(catalog, rules, settings, page, offered, count, scratch)
+        for place in (FIRST_PLACES, TOP_PLACES, LAST_PLACE):  # nothing else is left to come first
             if waiting:
-                count, waiting = _admit_waiting(
+                count, waiting = admit_waiting(
                     catalog, rules, settings, page, count, waiting, place, scratch
                 )
-        pages[row, 0] = _write_list(settings, count, pins, scratch, results[row])
+        pages[row, 0] = write_list(settings, count, pins, scratch, results[row])
     return True
 
 

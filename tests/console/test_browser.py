@@ -33,7 +33,10 @@ def shop(tmp_path_factory, console_of):
     }
     odd["url"] = odd["image_url"]
     abo.build(
-        visits_of(["a", HOSTILE]), catalog_of(a=odd, **{HOSTILE: odd}), home=home, retailer="<i>odd"
+        visits_of(["a", HOSTILE]),
+        catalog_of(a=odd | {"size": "S"}, **{HOSTILE: odd}),
+        home=home,
+        retailer="<i>odd",
     )
     site = HTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=folder))
     threading.Thread(target=site.serve_forever, daemon=True).start()

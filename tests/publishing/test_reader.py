@@ -36,19 +36,20 @@ def test_nothing_published(store):
 
 def test_an_item_has_a_score_a_source_and_the_fields_asked_for(reader):
     answer = reader.lookup([P[0]], placement="alternatives", fields=["title", "price", "url"])
-    assert answer["results"][0]["items"][2] == {
-        "item_id": P[3],
-        "score": 0.3333333,
+    assert answer["results"][0]["items"][1] == {  # P[1] is its own variant, and P[3] that of P[2]
+        "item_id": P[4],
+        "score": 0.25,
         "source": "a alternatives",
-        "title": f"a {P[3]}",
-        "price": 3.5,
+        "title": f"a {P[4]}",
+        "price": 4.5,
         "url": None,
     }
 
 
 def test_exclusion_comes_before_the_limit(reader):
     assert listed(reader, P[0], limit=2, exclude=[P[1]]) == (False, P[2:4])
-    assert listed(reader, P[0], limit=10**30) == (False, P[1:])
+    is_fallback, everything = listed(reader, P[0], limit=10**30)
+    assert (is_fallback, everything[:5], sorted(everything)) == (False, P[1:6], P[1:])
 
 
 def test_a_product_id_wins_over_a_family_id(settings, store):

@@ -64,7 +64,7 @@ def test_a_batch_keeps_its_order(client):
     body = {"item_ids": asked, "limit": 1, "exclude": [P[8]]}
     results = client.post(f"{BATCH}?limit=3&placement=alternatives", json=body).json["results"]
     assert [result["item_id"] for result in results] == asked
-    assert [ids(result) for result in results] == [[P[9]], [P[0]], [P[1]], [P[9]]]
+    assert [ids(result) for result in results] == [[P[9]], [P[0]], [P[2]], [P[9]]]
     assert results[0]["items"][0]["source"] == "a alternatives"
     assert client.post(BATCH, json={"item_ids": []}).json["results"] == []
 

@@ -88,3 +88,10 @@ def test_products_that_look_the_same_appear_once(tmp_path):
         assert list(lists["box"]) == ["85049G"]
         assert list(lists["85049G"]) == ["box"]
     assert list(exported(tmp_path, filter="item_id != '85049G'")["box"]) == ["85049g"]
+
+
+def test_a_lookup_gives_up_on_thousands_of_twins(tmp_path):
+    twins = pl.DataFrame({"item_id": [f"a{n}" for n in range(3000)], "title": "Poster"})
+    catalog = pl.concat([twins, catalog_of(b={"title": "Frame"}, c={"title": "Hook"})])
+    abo.build(visits_of("a0 b", "a1 b"), catalog, home=tmp_path)
+    assert list(exported(tmp_path)["a7"]) == ["b"]

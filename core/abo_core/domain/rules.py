@@ -12,6 +12,7 @@ from abo_core.errors import InputError
 
 MAX_RULES = 1000
 BURIED = 1e-6
+LEAST_PAGES = 30  # that any product may stand on, as a small catalog has little else to show
 
 Amount = Annotated[float, Field(ge=0)]
 Listed = Annotated[Names, Field(max_length=10_000)]
@@ -55,6 +56,11 @@ class RuleSettings(Section):
     underwear_categories: Labels = ()
     cross_category_shoppers: int = Field(2, ge=1, le=MAX_SUPPORT)
     max_page_share: float = Field(0.1, ge=0.01, le=1)  # of a placement's top tens, for one product
+
+
+def most_pages(share: float, pages: int) -> int:
+    """Return on how many of a placement's pages one product may stand in the top places."""
+    return max(LEAST_PAGES, int(share * pages))
 
 
 class CustomPlacement(Section):

@@ -11,14 +11,8 @@ from abo_core.domain.schemas import folded
 
 FIRST_PLACES = 6  # in which a placement limits each family
 TOP_PLACES = 10  # the places of a list that `rules.max_page_share` is about
-LEAST_PAGES = 30  # that any product may stand on, as a small catalog has little else to show
 HELD_BACK = 2.0**-100  # the stored score of a best seller that must stay out of the top places
 _VISIBLE = ("title", "category", "brand", "creator", "colour", "size")
-
-
-def most_pages(share: float, pages: int) -> int:
-    """Return on how many of a placement's pages one product may stand in the top places."""
-    return max(LEAST_PAGES, int(share * pages))
 
 
 def appearance(columns: Collection[str]) -> pl.Expr:

@@ -6,8 +6,7 @@ from pydantic import BaseModel
 
 from abo_core.domain.attributes import DeclaredKind
 from abo_core.domain.experiments import Experiment
-from abo_core.domain.rules import CustomPlacements, Rule, Rules, RuleSettings
-from abo_core.domain.variety import most_pages
+from abo_core.domain.rules import CustomPlacements, Rule, Rules, RuleSettings, most_pages
 from abo_core.settings.sections import SessionSettings
 
 

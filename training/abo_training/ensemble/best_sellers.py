@@ -13,28 +13,20 @@ the Lagrangian form of maximising the scores of all top places under the limit.
 
 import math
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
-from abo_core.compute.arrays import Lists, flat, frozen, nest, offsets_of
-from abo_core.compute.jit import Array, kernel
-from abo_core.compute.threads import in_chunks
-from abo_core.compute.top import keep_best, number_of, pack, score_of
-from abo_core.domain.eligibility import PLACEMENT_RULES, PlacementRules
+from abo_core.compute.arrays import flat, frozen, nest, offsets_of
+from abo_core.compute.jit import Array
+from abo_core.domain.eligibility import PLACEMENT_RULES
 from abo_core.domain.names import Placement
-from abo_core.domain.variety import (
-    FIRST_PLACES,
-    HELD_BACK,
-    TOP_PLACES,
-    are_twins,
-    lot_of,
-    most_pages,
-)
+from abo_core.domain.rules import most_pages
 from abo_training.engines.base import Dataset, Shared
 from abo_training.ensemble.cut import RowSize
 from abo_training.ensemble.little_known import caution, half_known_popularity
+from abo_training.ensemble.top_places import Layout, ScoredRows, TopPlaces, keys_for, reorder
 from abo_training.preparation.shop import Shop
 
 MOST_SAMPLED = 25_000  # pages; the penalties for more are set on a sample
@@ -42,7 +34,6 @@ _SAMPLING_ERRORS = 4  # standard errors, by which a sample stays under the limit
 _AIM = 0.98  # of its limit, that a product's penalty is raised to meet
 # The least rise, as a part of the score. It grows with each round, so that bidding ends soon.
 _FIRST_STEP, _STEP_GROWTH = 0.002, 1.2
-_JITTER = 0.05  # of a penalty, so that pages with the same scores do not all lose a product at once
 _BASELINE_UNIT = 0.7  # of a top place's mean score, times `max_page_share`; it halves a score
 _LEAST_BASELINE = 0.02
 _COLUMNS = ("others", "scores", "sources")
@@ -53,24 +44,6 @@ class Handicaps(NamedTuple):
     baselines: Array  # in units of `_BASELINE_UNIT`
     penalties: Array
     half_known: float
-
-
-class Layout(NamedTuple):
-    """What decides a list's top places, besides the scores."""
-
-    rules: PlacementRules
-    per_family: int  # in a whole list
-
-
-class _Rows(NamedTuple):
-    pages: Array
-    offsets: Array
-    others: Array
-    scores: Array
-
-    @staticmethod
-    def of(table: pl.DataFrame) -> "_Rows":
-        return _Rows(frozen(table["item"]), *Lists.of(table))
 
 
 def lists_of(ranked: pl.DataFrame, placement: Placement) -> pl.DataFrame:
@@ -122,8 +95,8 @@ def fit_handicaps(
     lists: pl.DataFrame, item_features: Array, layout: Layout, most: int, share: float
 ) -> Handicaps | None:
     """Return what keeps each product to the top places of `most` lists, or None if they all are."""
-    rows, penalties = _Rows.of(lists), np.zeros(len(item_features), np.float32)
-    top = _TopPlaces(rows, item_features, layout, penalties)
+    rows, penalties = ScoredRows.of(lists), np.zeros(len(item_features), np.float32)
+    top = TopPlaces(rows, item_features, layout, penalties)
     on_top = top.places[top.places >= 0]
     if np.bincount(rows.others[on_top]).max(initial=0) <= most:
         return None
@@ -133,7 +106,7 @@ def fit_handicaps(
     half_known = half_known_popularity(item_features)
 
     rows = _discounted(rows, item_features, baselines, half_known)
-    top, step = _TopPlaces(rows, item_features, layout, penalties), _FIRST_STEP
+    top, step = TopPlaces(rows, item_features, layout, penalties), _FIRST_STEP
     while True:
         pages, slots = np.nonzero(top.places >= 0)
         items = rows.others[top.places[pages, slots]]
@@ -160,11 +133,11 @@ def reordered(
     """
     baselines, amounts = np.zeros(len(item_features)), np.zeros(len(item_features), np.float32)
     baselines[handicaps.items], amounts[handicaps.items] = handicaps.baselines, handicaps.penalties
-    rows = _discounted(_Rows.of(lists), item_features, baselines, handicaps.half_known)
-    places = _TopPlaces(rows, item_features, layout, amounts).places
+    rows = _discounted(ScoredRows.of(lists), item_features, baselines, handicaps.half_known)
+    places = TopPlaces(rows, item_features, layout, amounts).places
     order, scores = np.empty(len(rows.others), np.int64), np.empty(len(rows.others), np.float32)
-    lengths, keys = np.zeros(lists.height, np.int64), _keys_for(rows)
-    _reorder(rows, places, amounts, layout.rules.filled, lengths, order, scores, *keys)
+    lengths, keys = np.zeros(lists.height, np.int64), keys_for(rows)
+    reorder(rows, places, amounts, layout.rules.filled, lengths, order, scores, *keys)
     offsets = offsets_of(lengths)
     order = order[: offsets[-1]]
     moved = {column.name: flat(column).gather(order) for column in lists if column.dtype == pl.List}
@@ -213,112 +186,9 @@ def _reordered(
     return pl.concat(parts).sort("item", "for_family")
 
 
-def _keys_for(rows: _Rows) -> tuple[Array, Array]:
-    longest = int(np.diff(rows.offsets).max(initial=0))
-    return np.empty(longest + 1, np.int64), np.empty(longest + 1, np.int64)
-
-
-def _discounted(rows: _Rows, item_features: Array, baselines: Array, half_known: float) -> _Rows:
+def _discounted(
+    rows: ScoredRows, item_features: Array, baselines: Array, half_known: float
+) -> ScoredRows:
     exponents = caution(item_features, rows.pages, half_known)
     factors = (1 + baselines[rows.others]) ** -np.repeat(exponents, np.diff(rows.offsets))
     return rows._replace(scores=frozen(rows.scores * factors, np.float32))
-
-
-class _TopPlaces:
-    """Each page's top places, as positions in the rows or -1, and their margins over the next."""
-
-    def __init__(self, rows: _Rows, item_features: Array, layout: Layout, penalties: Array) -> None:
-        self._rows, self._arguments = rows, (item_features, layout, penalties)
-        self.places = np.empty((len(rows.pages), TOP_PLACES), np.int64)
-        self.margins = np.zeros(self.places.shape, np.float32)
-        self.update(np.arange(len(rows.pages)))
-
-    def update(self, pages: Array) -> None:
-        def fill(start: int, stop: int) -> None:
-            results, scratch = (self.places, self.margins), _keys_for(self._rows)
-            _fill_top_places(self._rows, pages[start:stop], *self._arguments, *results, *scratch)
-
-        in_chunks(fill, len(pages), 4096)
-
-
-@kernel
-def _penalised(rows: _Rows, page: int, at: int, penalties: Array) -> Any:
-    other = rows.others[at]
-    jitter = 1 + _JITTER * lot_of(rows.pages[page], other)
-    return np.float32(rows.scores[at] - penalties[other] * jitter)
-
-
-@kernel
-def _fill_top_places(
-    rows: _Rows,
-    pages: Array,
-    item_features: Array,
-    layout: Layout,
-    penalties: Array,
-    places: Array,
-    margins: Array,
-    keys: Array,
-    best: Array,
-) -> None:
-    """Find the candidates that a server will put in each page's top places, and their margins."""
-    for page in pages:
-        viewed, count = item_features[rows.pages[page]], 0
-        for at in range(rows.offsets[page], rows.offsets[page + 1]):
-            score = _penalised(rows, page, at, penalties)
-            keys[count] = pack(score, at - rows.offsets[page])
-            count += score > 0
-        taken = late = done = 0
-        runner_up = np.float32(0)
-        while done < count and not runner_up:
-            found = keep_best(keys[done:], count - done, best[: TOP_PLACES + 2])
-            done += found
-            for key in best[:found]:
-                at = rows.offsets[page] + number_of(key)
-                other, relatives = item_features[rows.others[at]], 0
-                is_out = other.sold_out or (
-                    layout.rules.substitutes and other.family == viewed.family
-                )
-                for place in places[page, :taken]:
-                    relatives += item_features[rows.others[place]].family == other.family
-                    is_out |= are_twins(item_features[rows.others[place]], other)
-                is_late = relatives >= layout.rules.first_per_family
-                is_out |= is_late and late == TOP_PLACES - FIRST_PLACES
-                if is_out or relatives >= layout.per_family:
-                    continue
-                if taken == TOP_PLACES:
-                    runner_up = score_of(key)
-                    break
-                places[page, taken], margins[page, taken] = at, score_of(key)
-                taken, late = taken + 1, late + is_late
-        for place in range(TOP_PLACES):
-            margins[page, place] -= runner_up
-            places[page, place] = places[page, place] if place < taken else -1
-
-
-@kernel
-def _reorder(
-    rows: _Rows,
-    places: Array,
-    penalties: Array,
-    is_filled: bool,
-    lengths: Array,
-    order: Array,
-    scores: Array,
-    keys: Array,
-    best: Array,
-) -> None:
-    filled = 0
-    for page in range(len(lengths)):
-        start, count = rows.offsets[page], 0
-        for at in range(start, rows.offsets[page + 1]):
-            score, is_on_top = rows.scores[at], False
-            for place in places[page]:
-                is_on_top |= place == at
-            if not is_on_top:
-                score = max(_penalised(rows, page, at, penalties), np.float32(HELD_BACK))
-            keys[count] = pack(score, at - start)
-            count += is_filled or score > HELD_BACK or places[page, -1] >= 0
-        lengths[page] = keep_best(keys, count, best)
-        for key in best[: lengths[page]]:
-            order[filled], scores[filled] = start + number_of(key), score_of(key)
-            filled += 1

@@ -12,13 +12,14 @@ from abo_core.compute.jit import Array
 from abo_core.domain.eligibility import PLACEMENT_RULES
 from abo_core.domain.names import Placement
 from abo_training.engines.base import Shared
-from abo_training.ensemble.best_sellers import Layout, limited
+from abo_training.ensemble.best_sellers import limited
 from abo_training.ensemble.blend import blend
 from abo_training.ensemble.cut import ROW_LENGTH
 from abo_training.ensemble.features import shortlist_features
 from abo_training.ensemble.folds import Gains, ValidationFold
 from abo_training.ensemble.pool import Pool, over_pools
 from abo_training.ensemble.reranker import Reranker, shortlist_length
+from abo_training.ensemble.top_places import Layout
 from abo_training.ensemble.trees import Boosting, fit_trees
 from abo_training.evaluation.answers import DEPTH, DISCOUNTS
 from abo_training.models.base import Model

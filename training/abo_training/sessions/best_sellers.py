@@ -8,7 +8,8 @@ import polars as pl
 
 from abo_core.compute.arrays import flat, frozen
 from abo_core.compute.jit import Array
-from abo_core.domain.variety import TOP_PLACES, most_pages
+from abo_core.domain.rules import most_pages
+from abo_core.domain.variety import TOP_PLACES
 from abo_core.settings import BuildInfo
 from abo_core.storage.run import lists_table
 from abo_recommend.sessions.blend import Clicks, SessionBlend
