@@ -50,7 +50,7 @@ def recommend(context: Context, query: Query, store_is_down: bool = False) -> An
     overlay = context.overlay
     excluded = excluded_numbers(overlay, query.options.exclude) if query.options.exclude else []
     if query.is_session:
-        excluded += _families_of(overlay, query.bought)
+        excluded += _families_of(overlay, map(overlay.resolve, query.bought))
         retrieved = [_retrieve_for_session(context, plan, query.ids, excluded, store_is_down)]
     else:
         pages = (
@@ -109,10 +109,9 @@ def excluded_numbers(overlay: Overlay, ids: Iterable[str]) -> list[int]:
     ]
 
 
-def _families_of(overlay: Overlay, ids: Iterable[str]) -> list[int]:
-    """Return the complements of the families of the known ids."""
-    items = (overlay.resolve(asked).item for asked in ids)
-    return [~int(overlay.features(item)["family"]) for item in items if item >= 0]
+def _families_of(overlay: Overlay, products: Iterable[Viewed]) -> list[int]:
+    """Return the complements of the known products' families."""
+    return [~int(overlay.features(item)["family"]) for _, item, _ in products if item >= 0]
 
 
 def report_outage(error: Exception) -> None:
@@ -175,7 +174,7 @@ def _retrieve_for_session(
     history = list(map(overlay.resolve, trail))
     features = {viewed: overlay.features(viewed.item) for viewed in history if viewed.item >= 0}
     if placement.is_for_carts:
-        excluded += [~int(product["family"]) for product in features.values()]
+        excluded += _families_of(overlay, history)
     elif not build.offers_repeats:
         excluded += [item for item in map(overlay.find, set(clicks)) if item >= 0]
     page = next(iter(features), _NO_PAGE)

@@ -109,8 +109,9 @@ def _rank(
     products, records = products.sort("item"), item_features.records
     represents = frozen(products["represents_family"])
     dormant = _is_dormant(records) & demote_dormant
-    any_dormant, half_known = dormant.any(), half_known_popularity(records)
+    any_dormant = dormant.any()
     same_kind = next((n for n, model in enumerate(models) if isinstance(model, SameKind)), None)
+    half_known = 1 if same_kind is None else half_known_popularity(records)
 
     def lists(pool: Pool, rows: slice) -> list[Array]:
         viewed = np.repeat(np.arange(len(pool.items)), 1 + represents[rows])
