@@ -62,9 +62,10 @@ class AsgiApp:
                 scope["http_version"],
                 time.monotonic(),
             )
-            reply = (
-                scope["path"] == SINGLE_PATH and await self._gather(request)
-            ) or await self._reply(scope["path"], request)
+            may_join = scope["path"] == SINGLE_PATH and b"user_id=" not in request.query_string
+            reply = (may_join and await self._gather(request)) or await self._reply(
+                scope["path"], request
+            )
             reply_headers = [
                 (b"Content-Type", reply.content_type),
                 (b"Content-Length", b"%d" % len(reply.body)),

@@ -50,6 +50,7 @@ class Lookups:
     def __init__(self, context: ServerContext) -> None:
         self._context, self._serve = context, context.settings.serve
         self._is_open = reads_are_open(self._serve)
+        self._has_redis = bool(context.settings.live.redis)
 
     def reply(self, route: Route, request: Request) -> Reply:
         """Raises only `WouldWaitError`, and then has had no effect."""
@@ -57,7 +58,8 @@ class Lookups:
             query, retailer, session_id = route.read(request)
             retailer = retailer or self._context.settings.retailer
             lists = 1 if query.is_session else len(query.ids)
-            if lists > IDS_PER_DEADLINE or session_id is not None:
+            reads_redis = session_id is not None or (query.user_id and self._has_redis)
+            if lists > IDS_PER_DEADLINE or reads_redis:
                 before_waiting()
             allowed = self._serve.deadline_ms / 1000 * max(1, lists / IDS_PER_DEADLINE)
             with until(request.arrived + allowed):

@@ -26,7 +26,8 @@ Location = Annotated[Path, PlainValidator(_location), PlainSerializer(str, when_
 
 class LearningSettings(Section):
     enabled: bool = True
-    reranker: bool | None = None  # by default, where it wins and the shop's size allows
+    reranker: bool | None = None  # by default, where it wins
+    every_days: int = Field(7, ge=1)
 
 
 class FactorSettings(Section):

@@ -1,7 +1,7 @@
 """The ensemble's validation folds: the input's last days, with models built on earlier ones."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Generator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -72,23 +72,16 @@ def validation_folds(
     builder: Builder,
     settings: Settings,
     progress: Progress,
-) -> list[ValidationFold]:
-    """Return a fold for each validation period, latest first."""
-
-    def fold(period: Window, progress: Progress) -> ValidationFold:
-        shop = shop_on(period.first - 1, engine, products, visits, settings.rules)
-        asked = asked_products(shop, paired, period)
-        candidates = builder.build(shop, asked, progress)
-        return ValidationFold(
-            shop, asked, candidates, gains_of(shop, asked, paired, period), period
-        )
-
+) -> Generator[ValidationFold, None, None]:
+    """Yield a fold for each validation period, latest first."""
     paired = with_follow_ups(engine, visits, products.inputs)
     periods = choose_periods(engine, paired) if settings.learning.enabled else []
-    return [
-        fold(period, part_of(progress, number / len(periods), (number + 1) / len(periods)))
-        for number, period in enumerate(periods)
-    ]
+    for number, period in enumerate(periods):
+        shop = shop_on(period.first - 1, engine, products, visits, settings.rules)
+        asked = asked_products(shop, paired, period)
+        part = part_of(progress, number / len(periods), (number + 1) / len(periods))
+        candidates = builder.build(shop, asked, part)
+        yield ValidationFold(shop, asked, candidates, gains_of(shop, asked, paired, period), period)
 
 
 def _query_weights(gains: pl.DataFrame) -> pl.DataFrame:

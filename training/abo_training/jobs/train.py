@@ -1,6 +1,7 @@
 """Training, from end to end: clean, learn from the last days, build from all days, write a run."""
 
 from datetime import UTC, date, datetime
+from itertools import islice
 from pathlib import Path
 
 from abo_core.compute.progress import Progress, part_of, silent
@@ -24,6 +25,7 @@ from abo_training.ensemble.learning import learn
 from abo_training.evaluation.baseline import best_sellers_ndcg
 from abo_training.evaluation.gate import judge
 from abo_training.evaluation.stored_fold import save_fold
+from abo_training.jobs.carry_over import CarryOver
 from abo_training.jobs.factor_state import FactorState
 from abo_training.jobs.inputs import Inputs, job_name, open_engine
 from abo_training.jobs.workspace import workspace
@@ -130,14 +132,20 @@ def write_run(
     progress("Reading events", 0)
     visits, cleaned, products = prepare(read_events(engine, inputs, settings), inputs, progress)
     plan, large = make_plan(cleaned, products, settings), is_large(cleaned, products)
-    models = configured_models(settings, large=large)
+    configured = configured_models(settings, large=large)
+    models = {name: configured[name] for name in plan.models}
     factors = FactorState(inputs, settings, cleaned.window.last)
-    builder = Builder(factors.remembering({name: models[name] for name in plan.models}))
-    folds = validation_folds(
+    carry_over = CarryOver(engine, live, plan, products, models, settings)
+    builder = Builder(factors.remembering(models), carry_over.text_candidates())
+    each_fold = validation_folds(
         engine, products, visits, builder, settings, part_of(progress, 0.15, 0.4, "Trying ")
     )
-    progress("Learning how to rank", 0.4)
-    learnt = learn(folds, plan.models, settings)
+    folds = list(islice(each_fold, 1))
+    if not (learnt := carry_over.learnt(folds[0]) if folds else None):
+        folds += each_fold
+        progress("Learning how to rank", 0.4)
+        learnt = learn(folds, plan.models, settings)
+    each_fold.close()
     days = [cleaned.window.last, *(fold.shop.today for fold in folds)]
     if folds and learnt.quality:
         save_fold(folds[0], folder)
@@ -148,10 +156,13 @@ def write_run(
         histories = histories if count_shoppers(engine, histories) else None
 
     def learn_networks() -> tuple[Choice, personal.Choice]:
-        choices = (
-            choose_blend(folds, builder, learnt.rankers, build, settings),
-            personal.choose_ranker(folds, histories, learnt.rankers, settings, large),
-        )
+        if kept := carry_over.kept:
+            choices = kept.sessions, kept.shoppers
+        else:
+            choices = (
+                choose_blend(folds, builder, learnt.rankers, build, settings),
+                personal.choose_ranker(folds, histories, learnt.rankers, settings, large),
+            )
         folds.clear()  # to free their memory
         return choices
 
@@ -183,6 +194,7 @@ def write_run(
             reordering=dict(for_users.reordering),
         )
     thresholds = _write_sessions(folder, shop, build, lists, towers, settings)
+    carry_over.save(folder, learnt, choice, for_users)
     reports = factors.finish(shop, builder.models, days)
     manifest = Manifest(
         run_id=folder.name,
@@ -224,6 +236,7 @@ def write_run(
         **dict(plan),
         factors=reports,
         ranking=learnt.methods,
+        kept_from=carry_over.kept.day if carry_over.kept else None,
         sessions=choice.method,
         shoppers=for_users.method,
         most_recommended=lists.favourites,

@@ -1,6 +1,7 @@
 """The candidate models. A model comes after those that it builds on."""
 
 from collections.abc import Collection, Mapping
+from functools import partial
 
 from abo_core.compute.progress import Progress
 from abo_core.domain.sections import validate
@@ -77,9 +78,9 @@ def configured_models(settings: Settings, *, large: bool = False) -> dict[str, M
 class Builder:
     """Builds a shop's models for any day. Models that do not read events are built only once."""
 
-    def __init__(self, models: Mapping[str, Model]) -> None:
-        self.models = models
-        self._event_independent: dict[str, Candidates] = {}
+    def __init__(self, models: Mapping[str, Model], stored: Mapping[str, Candidates]) -> None:
+        """`stored` holds candidates that an earlier run has built from the same catalog."""
+        self.models, self._event_independent = models, dict(stored)
 
     def build(
         self,
@@ -92,10 +93,13 @@ class Builder:
         built = self._event_independent | dict(earlier or {})
         followed = {name for model in self.models.values() for name in model.builds_on[1:]}
 
-        def build_one(name: str) -> Candidates:
+        def covered(name: str) -> Dataset:
+            return shop.products if name in followed else sources
+
+        def build_one(known: Mapping[str, Candidates], name: str) -> Candidates:
             progress(name, min(1, len(built) / len(self.models)))
-            model, covered = self.models[name], shop.products if name in followed else sources
-            table = model.build(shop, built, covered)
+            model = self.models[name]
+            table = model.build(shop, known, covered(name))
             if name in added_models():
                 table = shop.engine.apply(checked, table, name=name, model=model, size=shop.size)
             return Candidates(model, table)
@@ -105,7 +109,9 @@ class Builder:
             for name, model in self.models.items()
             if name not in built and built.keys() >= set(model.builds_on)
         ]:
-            built |= zip(ready, shop.engine.side_by_side(build_one, ready), strict=True)
+            wave = [(self.models[name], covered(name)) for name in ready]
+            job = partial(build_one, walks.with_steps_fetched(shop, wave, built, built))
+            built |= zip(ready, shop.engine.side_by_side(job, ready), strict=True)
         self._event_independent = {
             name: candidates
             for name, candidates in built.items()

@@ -61,6 +61,7 @@ class Model(Section):
 class Candidates:
     model: Model
     table: Dataset
+    fetched: Dataset | None = None  # its rows in the partitions of the walks that follow them
 
 
 def over_candidates(

@@ -7,10 +7,13 @@ import polars as pl
 
 from abo_core.compute.arrays import Lists, frozen, match, offsets_of
 from abo_core.compute.jit import Array, kernel
-from abo_training.engines.base import Dataset, Shared
+from abo_core.domain.eligibility import SOLD_OUT
+from abo_training.engines.base import Dataset, Engine, Shared, select
 from abo_training.models import added_models
 from abo_training.models.base import SOLD_OUT_CANDIDATES, Candidates
 from abo_training.models.own import checked
+from abo_training.models.walks import with_steps_fetched
+from abo_training.preparation.products import NumberedProducts
 from abo_training.preparation.shop import Shop, with_stock_reversed
 
 
@@ -37,12 +40,29 @@ def with_sold_out(shop: Shop, built: Mapping[str, Candidates]) -> dict[str, Cand
 
     for is_derived in (False, True):
         names = [name for name in built if bool(built[name].model.builds_on) == is_derived]
+        wave = [(built[name].model, reversed_shop.products) for name in names]
+        sold_out |= with_steps_fetched(reversed_shop, wave, built, sold_out)
         found = zip(names, engine.side_by_side(build, names), strict=True)
         sold_out |= {name: candidates for name, candidates in found if candidates}
     return {
         **built,
         **dict(zip(sold_out, engine.side_by_side(joined, list(sold_out)), strict=True)),
     }
+
+
+def without_sold_out(engine: Engine, products: NumberedProducts, table: Dataset) -> Dataset:
+    """Return a stored model's candidates as they were before `with_sold_out`."""
+    if not products.left_out[SOLD_OUT]:
+        return table
+    stock = engine.apply(select, products.table, columns=["item", "sold_out"])
+    return engine.apply(_in_stock, table, stock=engine.share(stock, products.size))
+
+
+def _in_stock(table: pl.DataFrame, stock: Shared) -> pl.DataFrame:
+    lists = Lists.of(table)
+    kept = ~stock.records["sold_out"][lists.others]
+    offsets = offsets_of(kept)[lists.offsets]
+    return Lists(offsets, lists.others[kept], lists.scores[kept]).table(table["key"])
 
 
 def _mirrored(shop: Shop, table: Dataset) -> Dataset:

@@ -5,7 +5,9 @@
 `doubt` is a shrinkage term: a product with little evidence passes on less than one with much.
 """
 
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -31,20 +33,47 @@ class Walk(Model):
     breadth: int = Field(20, ge=1, le=MAX_CANDIDATES)  # first candidates that are followed
 
     def build(self, shop: Shop, built: Mapping[str, Candidates], sources: Dataset) -> Dataset:
-        first, then = (built[name].table for name in self.builds_on)
-        if self.key is ITEM:
-            first = shop.engine.apply(_of_sources, first, sources)
-        return self._follow(shop, first, then)
+        return self._follow(shop, self.first_steps(shop, built, sources), built)
 
     def build_sold_out(
         self, shop: Shop, built: Mapping[str, Candidates], sold_out: Mapping[str, Candidates]
     ) -> Dataset:
-        first, then = self.builds_on
-        return self._follow(shop, built[first].table, sold_out[then].table)
+        return self._follow(shop, self.first_steps(shop, built, shop.products), sold_out)
 
-    def _follow(self, shop: Shop, first: Dataset, then: Dataset) -> Dataset:
-        then = shop.engine.fetch(then, "key", _followed, first, breadth=self.breadth)
-        return shop.engine.apply(_walk, first, then, model=self, size=shop.size)
+    def first_steps(self, shop: Shop, built: Mapping[str, Candidates], sources: Dataset) -> Dataset:
+        first = built[self.builds_on[0]].table
+        is_for_all = self.key is not ITEM or sources is shop.products
+        return first if is_for_all else shop.engine.apply(_of_sources, first, sources)
+
+    def _follow(self, shop: Shop, first: Dataset, built: Mapping[str, Candidates]) -> Dataset:
+        then = built[self.builds_on[1]]
+        rows = then.fetched or _fetch(shop, then.table, [(self, first)])
+        return shop.engine.apply(_walk, first, rows, model=self, size=shop.size)
+
+
+def with_steps_fetched(
+    shop: Shop,
+    models: Iterable[tuple[Model, Dataset]],
+    first: Mapping[str, Candidates],
+    then: Mapping[str, Candidates],
+) -> dict[str, Candidates]:
+    """Return `then`, with the rows that the walks among the models follow from their sources.
+
+    Walks that follow one model want much the same rows, so they share a shuffle.
+    """
+    walks = defaultdict(list)
+    for model, sources in models:
+        if isinstance(model, Walk) and shop.engine.partitions > 1:
+            walks[model.builds_on[1]].append((model, model.first_steps(shop, first, sources)))
+    return dict(then) | {
+        name: replace(then[name], fetched=_fetch(shop, then[name].table, sharing))
+        for name, sharing in walks.items()
+    }
+
+
+def _fetch(shop: Shop, then: Dataset, walks: Sequence[tuple[Walk, Dataset]]) -> Dataset:
+    firsts, breadths = [first for _, first in walks], [walk.breadth for walk, _ in walks]
+    return shop.engine.fetch(then, "key", _followed, *firsts, breadths=breadths)
 
 
 class _ThroughVisits(Walk):
@@ -98,8 +127,9 @@ def _of_sources(first: pl.DataFrame, sources: pl.DataFrame) -> pl.DataFrame:
     return first if wanted.all() else first.filter(wanted)
 
 
-def _followed(first: pl.DataFrame, breadth: int) -> pl.DataFrame:
-    return flat(first["others"].list.head(breadth)).to_frame()
+def _followed(*firsts: pl.DataFrame, breadths: list[int]) -> pl.DataFrame:
+    pairs = zip(firsts, breadths, strict=True)
+    return pl.concat(flat(first["others"].list.head(most)) for first, most in pairs).to_frame()
 
 
 def _walk(first: pl.DataFrame, then: pl.DataFrame, model: Walk, size: int) -> pl.DataFrame:

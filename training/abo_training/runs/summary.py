@@ -72,6 +72,7 @@ class FactorReport(BaseModel):
 class Summary(BuildPlan):
     factors: dict[str, FactorReport] = {}
     ranking: dict[Placement, str]
+    kept_from: date | None = None  # the last day of the build that learnt, if not this one
     sessions: str = "default weights"  # how the session blend was chosen
     shoppers: str = "none"  # how the ranker of personal lists was chosen
     most_recommended: list[Favourite]

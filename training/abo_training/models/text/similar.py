@@ -45,6 +45,8 @@ class Similar(Model):
     needs: ClassVar[tuple[tuple[str, ...], ...]] = (("title", "description"),)
     reads_events, finds_substitutes, is_symmetric = False, True, True
     when_large: ClassVar[Mapping[str, Any]] = {"candidates": 40}
+    # Its candidates stay the same while these columns of the products do.
+    columns: ClassVar[tuple[str, ...]] = "title", "description", "adult", "recommendable", "sold_out"
     text: ClassVar[pl.Expr] = pl.concat_str(
         "title", "description", separator=" ", ignore_nulls=True
     )
@@ -86,6 +88,7 @@ class SameKind(Similar):
     candidates: int = Field(40, ge=1, le=MAX_CANDIDATES)
 
     needs, needless_with = (("title",),), ("category",)
+    columns = *Similar.columns, "price"
     text = singular(pl.col("title"))
 
     def term_weights(self, shop: Shop) -> TermWeights:
