@@ -95,7 +95,7 @@ def print_build(built: Build) -> None:
         for category, days in list(trained.bought_again.items())[:10]:
             say(f"  bought again after {days:.0f} days: {category}")
     if summary.kept_from:
-        say(f"Kept what was learnt from the events up to {summary.kept_from}, as it still does well:")
+        say(f"Kept the ranking that was learnt up to {summary.kept_from}, as it still scores well.")
     for placement, method in summary.ranking.items():
         say(f"{placement}: {method}")
         parts = sorted(built.weights[placement].items(), key=lambda part: -part[1])

@@ -8,6 +8,7 @@ import sys
 import polars as pl
 
 from benchmarks import (
+    builds,
     console,
     factors,
     fleet,
@@ -123,6 +124,7 @@ def bigtable() -> None:
 
 USUAL = {part.__name__: part for part in (small, reading, cooccurrence, real, large, lookups)}
 SLOW = {
+    "builds": builds.main,
     "huge": huge,
     "interfaces": interfaces.main,
     "console": console.main,

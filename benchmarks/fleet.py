@@ -1,16 +1,14 @@
 """A thousand retailers in one command: their first build, and the next day's."""
 
 import math
-import time
-from datetime import timedelta
 from functools import cache
 from pathlib import Path
 
 import polars as pl
 
-import abo
-from benchmarks.common import WORK, generated_shop, print_table, scratch
-from benchmarks.generate import FIRST_DAY
+from benchmarks.builds import two_days
+from benchmarks.common import WORK, Files, generated_shop, print_table
+from benchmarks.versions import CHECKOUTS
 
 RETAILERS, LARGEST, SMALLEST, EVENTS = 1000, 50_000, 30, 10_000_000
 
@@ -48,16 +46,11 @@ def main() -> None:
     folder = WORK / f"fleet-{RETAILERS}"
     if not (folder / "catalog.parquet").exists():
         write_fleet(folder)
-    files = folder / "events.parquet", folder / "catalog.parquet"
-    rows = [["", "Seconds", "Of perfect balance"]]
-    with scratch() as home:
-        for name, days in (("The first build", 41), ("The next day's", 42)):
-            start = time.perf_counter()
-            built = abo.build(*files, now=str(FIRST_DAY + timedelta(days)), home=home)
-            seconds = time.perf_counter() - start
-            perfect = (
-                sum(outcome.seconds for outcome in built.retailers.values()) / pl.thread_pool_size()
-            )
-            rows.append([name, f"{seconds:.0f}", f"{seconds / perfect:.2f}x"])
-    events, products = (pl.scan_parquet(file).select(pl.len()).collect().item() for file in files)
+    files = Files("", folder / "events.parquet", folder / "catalog.parquet")
+    rows = [["Seconds", "The first build", "The next day's"]]
+    for name, checkout in CHECKOUTS.items():
+        rows.append([name, *(f"{seconds:.0f}" for seconds in two_days(checkout, files))])
+    events, products = (
+        pl.scan_parquet(file).select(pl.len()).collect().item() for file in files.arguments[1::2]
+    )
     print_table(f"{RETAILERS:,} retailers, {events:,} events, {products:,} products", rows)

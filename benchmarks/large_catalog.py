@@ -29,7 +29,8 @@ from abo_core.storage.run import (
 )
 from abo_training.runs.lists import ROW_LENGTH
 from benchmarks.common import ROOT, print_table, scratch, timed
-from benchmarks.servers import SECONDS, Version, await_ready, lookups, wrk
+from benchmarks.servers import SECONDS, lookups, wrk
+from benchmarks.versions import Version, await_ready
 from tests.support.services import free_ports
 
 PRODUCTS, _PER_FILE = 10_000_000, 500_000

@@ -1,19 +1,13 @@
-"""Lookups a second on one core, with `wrk` on another, under `abo serve` and under Granian.
-
-`ABO_BENCH_BASELINE` may name a checkout of another version, which is then measured in the same run.
-"""
+"""Lookups a second on one core, with `wrk` on another, under `abo serve` and under Granian."""
 
 import json
-import os
 import random
 import re
 import subprocess
-import sys
 import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 from urllib.parse import urlencode
 from urllib.request import Request, urlopen
@@ -21,9 +15,8 @@ from urllib.request import Request, urlopen
 import polars as pl
 import tomlkit
 
-from abo.local_redis import local_redis
-from benchmarks.common import ROOT, Files, print_table, real_shop, scratch
-from tests.support.services import free_ports
+from benchmarks.common import Files, print_table, real_shop, scratch
+from benchmarks.versions import CHECKOUTS, Version
 
 SECONDS, EVENTS_A_SECOND = 5, 500
 _REQUESTS = 200_000
@@ -43,77 +36,6 @@ function request()
   return requests[at]
 end
 """
-
-
-class Version:
-    """A checkout of abo, with a home of its own."""
-
-    def __init__(self, checkout: Path, home: Path) -> None:
-        folders = [checkout, *(package.parent for package in checkout.glob("*/abo_*"))]
-        self.home, self.checkout = home, checkout
-        self.variables = os.environ | {
-            "PYTHONPATH": os.pathsep.join(map(str, folders)),
-            "ABO_HOME": str(home),
-        }
-
-    def run(self, *words: object) -> str:
-        command = [sys.executable, "-m", "abo", *map(str, words)]
-        return subprocess.check_output(
-            command, env=self.variables, cwd=self.checkout, text=True, stderr=subprocess.DEVNULL
-        )
-
-    @contextmanager
-    def running(self, core: int, *words: str) -> Iterator[subprocess.Popen[bytes]]:
-        command = ["taskset", "-c", str(core), sys.executable, "-m", *words]
-        with subprocess.Popen(
-            command, env=self.variables, cwd=self.checkout, stdout=subprocess.DEVNULL
-        ) as process:
-            try:
-                yield process
-            finally:
-                process.terminate()
-
-    @contextmanager
-    def serving(self, is_granian: bool = False) -> Iterator[str]:
-        (port,) = free_ports(1)
-        granian = (
-            "granian",
-            "--interface=wsgi",
-            "--blocking-threads=1",
-            "--backpressure=1024",
-            "--factory",
-            "abo_serving.app:create_app",
-        )
-        with self.running(
-            0, *(granian if is_granian else ("abo", "serve", "--workers=1")), f"--port={port}"
-        ):
-            await_ready(url := f"http://127.0.0.1:{port}")
-            yield url
-
-    def new_key(self) -> str:
-        return re.findall(r"abo_\S+", self.run("keys", "create", "benchmark"))[0]
-
-    @contextmanager
-    def serving_live(self) -> Iterator[str]:
-        """Redis and the stream worker share the client's core."""
-        with local_redis(self.home / "redis") as (redis_url, redis):
-            os.sched_setaffinity(redis.pid, {1})
-            self.variables["ABO_LIVE__REDIS"] = redis_url
-            with self.serving() as url, self.running(1, "abo", "stream"):
-                yield url
-        del self.variables["ABO_LIVE__REDIS"]
-
-
-def await_ready(url: str, seconds: float = 300) -> None:
-    deadline = time.monotonic() + seconds
-    while True:
-        try:
-            urlopen(f"{url}/readyz").close()
-            return
-        except OSError:
-            if time.monotonic() > deadline:
-                raise
-            time.sleep(0.1)
 
 
 def wrk(url: str, lines: Sequence[str], seconds: int = SECONDS, key: str = "") -> float:
@@ -241,14 +163,11 @@ def sessions(version: Version, files: Files) -> list[float]:
 
 
 def main() -> None:
-    checkouts = {"abo": ROOT}
-    if baseline := os.environ.get("ABO_BENCH_BASELINE"):
-        checkouts["The baseline"] = Path(baseline)
     pages, clicks = real_shop("hm_fashion"), real_shop("diginetica")
     rows = [
         ["", "Plain", "Filter, rules, hidden, experiment", "Live", "Plain, Granian", "Sessions"]
     ]
-    for name, checkout in checkouts.items() if pages and clicks else ():
+    for name, checkout in CHECKOUTS.items() if pages and clicks else ():
         with scratch() as one, scratch() as other:
             rates = product_pages(Version(checkout, one), pages) + sessions(
                 Version(checkout, other), clicks

@@ -10,7 +10,8 @@ import polars as pl
 
 from benchmarks.common import ROOT, Files, print_table, real_shop, run_module, scratch
 from benchmarks.lookups import send_at
-from benchmarks.servers import Version, rate
+from benchmarks.servers import rate
+from benchmarks.versions import Version
 
 SHOPS = "online_retail", "tafeng", "amazon_beauty"
 STEADY_RATE, _POSTED = 1000, 20

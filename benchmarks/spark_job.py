@@ -47,12 +47,17 @@ def cooccurrence(events: str, home: str) -> None:
 
 
 def shuffles(events: str, catalog: str, home: str, partitions: str) -> None:
-    """Run a whole training, with the defaults of a large shop whatever the input's size."""
+    """Train the product lists, with the defaults of a large shop whatever the input's size."""
     from abo_training.jobs import train as pipeline
 
     pipeline.LARGE_PRODUCTS = 0
     inputs = Inputs.open(events, catalog)
     with on_spark(inputs, home, partitions=partitions) as (engine, settings):
+        off = {
+            name: getattr(settings, name).model_copy(update={"enabled": False})
+            for name in ("shoppers", "sessions")
+        }
+        settings = settings.model_copy(update=off)
         write_run(engine, inputs, settings, Path(home, "run"))
     Path(home, "shuffles.json").write_text(json.dumps(engine.shuffled))
 

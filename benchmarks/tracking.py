@@ -14,7 +14,7 @@ from abo_core.storage.archive import ARCHIVE_SCHEMA
 from abo_core.storage.parquet import write_table
 from benchmarks.common import ROOT, print_table, real_shop, run_module, scratch, timed
 from benchmarks.lookups import get, post, send_at
-from benchmarks.servers import Version
+from benchmarks.versions import Version
 
 BATCH, SECONDS, LOOKUPS_A_BATCH = 20, 20, 2
 EVENT_RATES = 10_000, 15_000, 20_000

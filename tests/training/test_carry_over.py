@@ -12,7 +12,7 @@ from abo_core.storage.run import Run
 from abo_training.models.text.similar import Similar
 from tests.support.shops import START, all_lists, random_shop
 
-EVENTS, CATALOG = random_shop(3, visits=3000, days=60)
+EVENTS, CATALOG = random_shop(3, visits=1500, days=60)
 LEARNT_ON = (START + timedelta(49)).date()
 
 

@@ -46,7 +46,13 @@ class Similar(Model):
     reads_events, finds_substitutes, is_symmetric = False, True, True
     when_large: ClassVar[Mapping[str, Any]] = {"candidates": 40}
     # Its candidates stay the same while these columns of the products do.
-    columns: ClassVar[tuple[str, ...]] = "title", "description", "adult", "recommendable", "sold_out"
+    columns: ClassVar[tuple[str, ...]] = (
+        "title",
+        "description",
+        "adult",
+        "recommendable",
+        "sold_out",
+    )
     text: ClassVar[pl.Expr] = pl.concat_str(
         "title", "description", separator=" ", ignore_nulls=True
     )
