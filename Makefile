@@ -2,7 +2,7 @@ PYTHON ?= python3
 UV := .tools/bin/uv
 BIN := .venv/bin
 
-.PHONY: demo demo-live test test-slow lint bench drill proto services install extras
+.PHONY: demo demo-live test test-quick test-slow lint bench drill proto services install extras
 
 demo: install
 	$(BIN)/abo demo
@@ -13,6 +13,9 @@ demo-live: install
 
 test: extras
 	$(BIN)/pytest -n 2
+
+test-quick: extras
+	$(BIN)/pytest -n 2 -m quick
 
 # As root. The tests get a network of their own, which has only loopback.
 test-slow: services

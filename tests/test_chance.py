@@ -3,6 +3,8 @@ import pytest
 
 from abo_core.compute.chance import is_beyond_chance, most_expected
 
+pytestmark = pytest.mark.quick
+
 
 @pytest.mark.parametrize("shoppers", [1, 2, 3, 10, 171, 5000, 4_000_000])
 def test_servers_and_builds_draw_the_same_line(shoppers):

@@ -19,6 +19,8 @@ from abo_core.domain.rules import Rule
 from tests.support.console import Forms
 from tests.support.shops import catalog_of, visits_of
 
+pytestmark = pytest.mark.quick
+
 PRODUCTS = {
     f"p{number}": {"title": f"Mug {number}", "brand": "Acme" if number < 6 else "Bolt"}
     | {"available": number != 7, "adult": number == 8}

@@ -7,6 +7,8 @@ from hypothesis import strategies as st
 
 from abo_training.runs.search import TextSearch
 
+pytestmark = pytest.mark.quick
+
 TITLES = [
     *("Tent pegs", "Dome tent", "Tent", "Potent glue", "Øresund Straße", "Men's T-shirt"),
     *("Crème brûlée", "東京タワー", "Чайник", "Lamp 1234", None),

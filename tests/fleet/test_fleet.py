@@ -187,6 +187,7 @@ def test_bins_are_nearly_even(seed):
     assert max(sum(costs[place] for place in packed) for packed in bins) < 1.02 * sum(costs) / 8
 
 
+@pytest.mark.slow
 def test_spark_builds_the_same_fleet(java, shops, fleet, tmp_path):
     events, catalog = (
         pl.concat(with_name(shop[side], name) for name, shop in shops.items()) for side in (0, 1)

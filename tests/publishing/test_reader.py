@@ -6,6 +6,8 @@ from abo_core.stores.base import DEADLINE, until
 from tests.support.runs import Reader, numbered, publish_run
 from tests.support.servers import wait_until
 
+pytestmark = pytest.mark.quick
+
 P = numbered(40)
 
 

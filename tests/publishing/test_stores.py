@@ -8,6 +8,8 @@ from abo_core.errors import AboError
 from abo_core.stores import StoreError, open_store
 from tests.support.store_suite import StoreSuite
 
+pytestmark = pytest.mark.quick
+
 
 class TestSqlite(StoreSuite):
     @pytest.fixture

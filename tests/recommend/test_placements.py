@@ -7,6 +7,8 @@ import abo
 from abo_core.domain.filters import MAX_FILTER_DEPTH, MAX_FILTER_LENGTH
 from tests.support.shops import CASES, catalog_of, visits_of
 
+pytestmark = pytest.mark.quick
+
 PRODUCTS = {
     f"p{n:03}": {"category": f"Shop > {'AB'[n % 2]}", "price": n, "cost": 1} for n in range(260)
 }

@@ -11,6 +11,8 @@ from abo_serving.app import create_app
 from abo_serving.limits import MAX_BATCH, MAX_BODY_BYTES, MAX_EXCLUDE
 from tests.support.runs import numbered, publish_run
 
+pytestmark = pytest.mark.quick
+
 ONE, BATCH = "/v1/recommendations", "/v1/recommendations/batch"
 P = numbered(40)
 ODD_IDS = ["007", "a", "a+b &c=%20", "a,b", "b", "x/../y.z", "靴"]

@@ -6,6 +6,8 @@ from abo_core.stores import KeyPrefix, StoreError
 from abo_serving.admission import Admission
 from abo_serving.cache import CachedStore
 
+pytestmark = pytest.mark.quick
+
 IDS = [str(number) for number in range(100)]
 
 

@@ -17,6 +17,8 @@ from abo_training.evaluation.sessions import replay
 from tests.support.servers import running_server, wait_until
 from tests.support.shops import catalog_of, random_shop, visits_of
 
+pytestmark = pytest.mark.quick
+
 RECENT = 12
 
 

@@ -12,6 +12,8 @@ from abo_core.storage.updates import post_updates
 from abo_core.stores import open_store
 from tests.support.shops import START, by_day, catalog_of, orders_of, visits_of
 
+pytestmark = pytest.mark.quick
+
 ANN = "ann@example.org"
 OWNED = {"nappies-1", "coffee-2", "soap-3", "soap-4", "sofa-0", "series1-4", "series1-5"}
 

@@ -7,6 +7,8 @@ import pytest
 import abo
 from tests.support.shops import CASES, exported
 
+pytestmark = pytest.mark.quick
+
 NOW = "2026-11-04"
 # The other cases, each with the file that tests it.
 ELSEWHERE = {

@@ -10,6 +10,8 @@ import pytest
 import abo
 from abo import terminal
 
+pytestmark = pytest.mark.quick
+
 IDS = ["a", "b", "c"]
 
 

@@ -5,6 +5,8 @@ import pytest
 
 from abo_training.sources import open_source
 
+pytestmark = pytest.mark.quick
+
 CSV = "item_id\na\n"
 
 

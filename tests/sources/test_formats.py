@@ -12,6 +12,8 @@ from abo_training.sources import open_source, read_catalog
 from tests.support.exports import zipped
 from tests.support.shops import CASES
 
+pytestmark = pytest.mark.quick
+
 CSV = "user_id,item_id,timestamp,event\nalice,007,2025-01-31 10:00:00,view\nbob,b,2025-02-01,cart\n"
 JSON = (
     '{"user_id": "alice", "item_id": "007", "timestamp": "2025-01-31 10:00:00", "event": "view"}\n'

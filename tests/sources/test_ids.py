@@ -7,6 +7,8 @@ import pytest
 
 from abo_core.domain.names import MAX_ID_BYTES
 
+pytestmark = pytest.mark.quick
+
 IDS = ["007", "7", "7.0", "98765432109876543210", "a/b", "NA", "null", "靴-1", 'a "b", c', "# 1"]
 
 

@@ -6,6 +6,8 @@ import pytest
 import abo
 from tests.support.shops import catalog_of, exported, visits_of
 
+pytestmark = pytest.mark.quick
+
 
 def test_two_candidates_are_named_with_the_way_to_choose(events):
     table = events.table(sku=["s"], product_id=["p"]).drop("item_id")

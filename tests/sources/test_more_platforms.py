@@ -9,6 +9,8 @@ import pytest
 import abo
 from tests.support import exports
 
+pytestmark = pytest.mark.quick
+
 NOW = {"now": "2026-06-15"}
 OFFER = "family_id", "category", "price", "available", "hidden"
 

@@ -9,6 +9,8 @@ import abo
 from tests.support import exports
 from tests.support.shops import exported
 
+pytestmark = pytest.mark.quick
+
 
 def table(batch, *columns):
     return {

@@ -4,6 +4,8 @@ from zoneinfo import ZoneInfo
 import polars as pl
 import pytest
 
+pytestmark = pytest.mark.quick
+
 MOMENT = datetime(2025, 1, 31, 14, 30)
 SECONDS = 1738333800
 SPELLINGS = [

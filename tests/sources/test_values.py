@@ -1,6 +1,8 @@
 import polars as pl
 import pytest
 
+pytestmark = pytest.mark.quick
+
 
 def column_of_csv(catalog, save, name, cells):
     rows = "".join(f"a;{cell}\n" for cell in cells)

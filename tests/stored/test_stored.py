@@ -12,6 +12,8 @@ from tests.support.console import Forms
 from tests.support.servers import running_server
 from tests.support.shops import random_shop, visits_of
 
+pytestmark = pytest.mark.quick
+
 FORMATS = sorted(Path(__file__).parent.glob("format-*"))
 assert FORMATS
 

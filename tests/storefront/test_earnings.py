@@ -15,6 +15,8 @@ from abo_core.settings.home import Home
 from tests.support.servers import console_client
 from tests.support.tracking import bought, clicked, seen, track
 
+pytestmark = pytest.mark.quick
+
 
 @pytest.mark.parametrize("seed", range(3))
 def test_the_report_equals_a_plain_reference(home, seed):

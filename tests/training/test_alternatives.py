@@ -9,6 +9,8 @@ import pytest
 import abo
 from tests.support.shops import CASES, catalog_of, exported, visits_of
 
+pytestmark = pytest.mark.quick
+
 
 def test_a_narrow_category_borrows_from_its_sibling(tmp_path):
     events, catalog = sorted((CASES / "narrow-category-empty").iterdir())

@@ -6,6 +6,8 @@ import pytest
 import abo
 from tests.support.shops import all_lists, catalog_of, random_shop, visits_of
 
+pytestmark = pytest.mark.quick
+
 EVERYTHING = [f"p{number}" for number in range(300)]
 
 

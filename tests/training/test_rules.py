@@ -8,6 +8,8 @@ from abo_training.models import MODELS
 from tests.support.shops import catalog_of, exported, random_shop, visits_of
 from tests.training.reference import Reference
 
+pytestmark = pytest.mark.quick
+
 BLOCKS = {"block_items": ["3-", "03-"], "block_brands": ["cog"], "block_categories": ["b>Z > 2"]}
 
 

@@ -7,6 +7,8 @@ import abo
 from abo_training.preparation.service_lines import service_line_ids
 from tests.support.shops import CASES, catalog_of, exported, visits_of
 
+pytestmark = pytest.mark.quick
+
 CERTAIN = """Royal postage; Delivery fee (EU); Verzendkosten; Frais de port; Shipping Protection
 Shipping Protection by Route; Route Package Protection; Parcelsafe Package Protection - $0.98
 Shipping Protection - 1.00; Safe Ship Co Shipping Insurance / Tier 3; Order Protection 2,49 €
