@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import closing
+from itertools import chain
 
 from abo_avalanche.claim import abandon, abandoning_on_failure, claim_load, clean_up
 from abo_avalanche.load import Load, reading
@@ -15,6 +16,8 @@ from abo_core.settings import Settings
 from abo_core.storage import control
 from abo_core.storage.run import Run
 from abo_core.stores import Store
+
+_TABLE_PIECES_AHEAD = 100  # of at most 4 MB
 
 
 def publish(
@@ -93,14 +96,18 @@ def _load_with_beam(loads: Sequence[Load], store: Store, wait: bool) -> dict[str
 def _load_here(load: Load, store: Store, progress: Progress) -> None:
     expected = 1 + load.run.manifest.counts.products * len(COMPLETE_KINDS)  # families come on top
     encoder = Encoder(load.run)
-    batches = (batch for file in load.files() for batch in encoder.batches(file))
+    table, *others = map(encoder.batches, load.files())
     written: Counter[str] = Counter()
     with closing(open_pacer(store, load.settings)) as pacer:
         for sweep in load.sweeps():  # first, so that the load reuses the space
             load.sweep(store, pacer, sweep)
             progress("Removing old generations", 0.0)
-        with reading_ahead(batches, depth=4) as encoded:
-            for batch in encoded:
+        # The product table is slow to encode, so a thread does that while the rest is written.
+        with (
+            reading_ahead(table, _TABLE_PIECES_AHEAD) as pieces,
+            reading_ahead(chain.from_iterable(others), depth=4) as encoded,
+        ):
+            for batch in chain(encoded, pieces):
                 written += load.write(store, pacer, batch)
                 progress("Publishing", min(written.total() / expected, 0.99))
     load.finish(store, written)

@@ -60,6 +60,7 @@ def summarise(manifest: Manifest) -> RunSummary:
 
 
 def files_of(run: Run) -> list[RunFile]:
+    """Return what a load reads, with the product table first."""
     variants = "", *run.manifest.variants_with_lists()
     tables = [lists_table(placement, name) for name in variants for placement in PLACEMENTS]
     tables += mapped_tables(run.manifest)
