@@ -77,8 +77,11 @@ class Lists(NamedTuple):
 
     @staticmethod
     def of(table: pl.DataFrame, others: str = "others", scores: str = "scores") -> "Lists":
-        offsets = offsets_of(table[others].list.len())
-        return Lists(offsets, frozen(flat(table[others])), frozen(flat(table[scores])))
+        # Through Arrow, as planning a Polars query takes longer than a small shop's whole table.
+        columns = [table[name].rechunk().to_arrow() for name in (others, scores)]
+        offsets = columns[0].offsets.to_numpy()
+        values = (frozen(column.flatten().to_numpy()) for column in columns)
+        return Lists(frozen(offsets - offsets[0]), *values)
 
     def table(self, keys: pl.Series) -> pl.DataFrame:
         others, scores = nest(self.offsets, self.others), nest(self.offsets, self.scores)

@@ -16,8 +16,8 @@ T = TypeVar("T")
 
 def in_threads(work: Callable[[S], T], items: Sequence[S]) -> list[T]:
     """Call `work` on each item in threads, and return the results in the order of the items."""
-    if len(items) == 1:
-        return [work(items[0])]
+    if min(len(items), pl.thread_pool_size()) == 1:
+        return [work(item) for item in items]
     pool = ThreadPoolExecutor(pl.thread_pool_size())
     try:
         return list(pool.map(work, items))

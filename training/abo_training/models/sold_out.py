@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 import polars as pl
 
-from abo_core.compute.arrays import Lists, frozen, match, offsets_of
+from abo_core.compute.arrays import Lists, distinct, frozen, match, offsets_of, rows_of
 from abo_core.compute.jit import Array, kernel
 from abo_core.domain.eligibility import SOLD_OUT
 from abo_training.engines.base import Dataset, Engine, Shared, select
@@ -91,8 +91,17 @@ def _only_sold_out(table: pl.DataFrame, features: Shared) -> pl.DataFrame:
 
 def _joined(usual: pl.DataFrame, sold_out: pl.DataFrame) -> pl.DataFrame:
     """Each row's sold-out candidates follow its others."""
-    keys = pl.concat([usual["key"], sold_out["key"].cast(usual["key"].dtype)]).unique().sort()
-    parts = [(Lists.of(table), match(keys, table["key"])) for table in (usual, sold_out)]
+    if sold_out.is_empty():
+        return usual
+    keys = pl.concat([usual["key"], sold_out["key"].cast(usual["key"].dtype)])
+    if keys.dtype.is_integer():  # products' numbers need no hashing
+        size = int(frozen(keys).max()) + 1
+        keys = pl.Series(distinct(frozen(keys), size), dtype=keys.dtype)
+        places = [frozen(rows_of(table["key"], size)[frozen(keys)]) for table in (usual, sold_out)]
+    else:
+        keys = keys.unique().sort()
+        places = [match(keys, table["key"]) for table in (usual, sold_out)]
+    parts = list(zip(map(Lists.of, (usual, sold_out)), places, strict=True))
     lengths = [np.append(np.diff(lists.offsets), 0)[rows] for lists, rows in parts]
     offsets = offsets_of(lengths[0] + lengths[1])
     others, scores = np.empty(offsets[-1], np.int32), np.empty(offsets[-1], np.float32)
