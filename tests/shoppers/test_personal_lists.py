@@ -171,3 +171,14 @@ def test_a_rerank_keeps_the_personal_lists(home):
     before = reasons(home, "for_you")
     abo.rerank(home=home)
     assert reasons(home, "for_you") == before
+
+
+def test_a_service_line_leads_to_nothing(tmp_path):
+    events = visits_of(*["post mug"] * 9, *["pot lid"] * 3, "post pot", event="purchase")
+    titles = {"post": "Postage", "mug": "Mug", "pot": "Teapot", "lid": "Lid"}
+    catalog = catalog_of(**{item: {"title": title} for item, title in titles.items()})
+    assert list(abo.build(events, catalog, home=tmp_path).summary.service_lines) == ["post"]
+    assert reasons(tmp_path, "discover", "u12") == {
+        "lid": "because you bought Teapot",
+        "mug": "popular now",
+    }

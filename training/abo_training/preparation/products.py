@@ -210,6 +210,7 @@ def _with_numbers(merged: pl.DataFrame, numbers: pl.DataFrame) -> pl.DataFrame:
         )
         .otherwise(pl.col("item_id").hash(3))
     )
+    is_service = pl.col("left_out").eq_missing("service line")
     return (
         merged.lazy()
         .join(numbers.lazy(), on="item_id")
@@ -221,8 +222,8 @@ def _with_numbers(merged: pl.DataFrame, numbers: pl.DataFrame) -> pl.DataFrame:
             "seen",
             folded(pl.col(_COMPARED)).name.prefix("folded_"),
             "audience",
-            barred=pl.col("left_out").eq_missing("service line")
-            | pl.col("hidden").fill_null(False),
+            is_service=is_service,
+            barred=is_service | pl.col("hidden").fill_null(False),
             recommendable=pl.col("left_out").is_null(),
             sold_out=pl.col("left_out").eq_missing(SOLD_OUT),
             family=family,

@@ -52,11 +52,12 @@ def neighbours_of(
         "lengths": lengths,
         "item_features": shop.item_features,
     }
-    return shop.engine.apply(_merged, sources, *tables.values(), **constants)
+    return shop.engine.apply(_merged, sources, shop.products, *tables.values(), **constants)
 
 
 def _merged(
     sources: pl.DataFrame,
+    products: pl.DataFrame,
     *tables: pl.DataFrame,
     names: list[str],
     lengths: Mapping[str, int],
@@ -68,6 +69,8 @@ def _merged(
         dict(zip(names, tables, strict=True)),
     )
     is_source, relations, entries = rows_of(items, len(records)) >= 0, [], 0
+    # Having paid for postage says nothing of a shopper's taste.
+    is_source[frozen(products["item"].filter(products["is_service"]))] = False
     for name in RELATIONS:
         table = by_name.get(name, _NONE.to_frame())
         table = table.filter(is_source[frozen(table["key"])])
