@@ -21,7 +21,7 @@ from abo.local_redis import local_redis
 from benchmarks.common import generated_shop, print_table, run_module, scratch, timed
 
 SHOPS = (3000, 80), (2_000_000, 150_000)  # events and products
-_SEED, _REQUESTS = 2027, 9
+_SEED, _REQUESTS = 2028, 9
 
 
 def commands(folder: Path, item: str) -> Iterator[tuple[str, float]]:
@@ -33,6 +33,8 @@ def commands(folder: Path, item: str) -> Iterator[tuple[str, float]]:
         ["status"],
         ["show", item],
         ["export", "--out", folder / "lists.csv"],
+        ["export --users", folder / "events.csv", "--out", folder / "users.csv"],
+        ["report"],
         ["hide", item],
         ["unhide", item],
         ["rerank"],
@@ -41,6 +43,7 @@ def commands(folder: Path, item: str) -> Iterator[tuple[str, float]]:
         ["forget-user", "nobody"],
         ["evaluate", *given],
         ["evaluate --sessions", *given],
+        ["evaluate --shoppers", *given],
         ["tune --trials 1", *given, "--out", folder / "tuned.toml"],
         ["capacity"],
     ):

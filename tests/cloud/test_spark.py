@@ -26,7 +26,7 @@ RERANKED = {"learning": {"reranker": True}}
 
 @pytest.fixture(scope="module")
 def shop(tmp_path_factory):
-    """A shop's files, and the lists that the local engine makes of them."""
+    """A shop's files, and the lists that the local engine makes of them, and their folder."""
     folder = tmp_path_factory.mktemp("shop")
     events, catalog = random_shop(7, products=150, visits=1300, days=6)
     (folder / "events").mkdir()
@@ -35,7 +35,7 @@ def shop(tmp_path_factory):
     catalog.write_parquet(folder / "catalog.parquet")
     built = abo.train(events, catalog, home=folder / "local", config=RERANKED)
     assert "with the reranker" in built.summary.ranking["also_viewed"]
-    return folder / "events", folder / "catalog.parquet", all_lists(folder / "local")
+    return folder / "events", folder / "catalog.parquet", all_lists(folder / "local"), folder
 
 
 @pytest.mark.parametrize("partitions", [1, 3])
@@ -65,6 +65,12 @@ def test_a_whole_training_resumes_and_gives_the_local_lists(
     assert len(finished & used - redone) >= 5
     assert_frame_equal(all_lists(tmp_path), shop[2], check_exact=True)
     assert list(tmp_path.glob("retailers/default/stages/*")) == []
+    ours, local = (
+        abo.export(users=shop[0], run="newest", home=home).sort("user_id", "rank")
+        for home in (tmp_path, shop[3] / "local")
+    )
+    assert (ours["source"] != "popular").any()
+    assert_frame_equal(ours, local, check_exact=True)
 
 
 @pytest.mark.slow
