@@ -55,6 +55,9 @@ def routes(folder: Path, ids: list[str]) -> Iterator[tuple[str, float]]:
     rng, headers = random.Random(0), {"Authorization": f"Bearer {abo.create_key('x', home=folder)}"}
     client = build_opener(ProxyHandler({}), HTTPCookieProcessor(CookieJar()))
 
+    track_key = abo.create_key("pages", role="track", home=folder)
+    users = pl.read_csv(folder / "events.csv")["user_id"].drop_nulls().to_list()
+
     def some(count: int) -> list[str]:
         return rng.choices(ids, k=count)
 
@@ -65,6 +68,14 @@ def routes(folder: Path, ids: list[str]) -> Iterator[tuple[str, float]]:
 
     asked = {
         "GET /v1/recommendations": lambda: {"item_id": some(1)[0], "fields": "title,price"},
+        "GET /v1/recommendations for a user": lambda: {
+            "placement": "for_you",
+            "user_id": rng.choice(users),
+        },
+        "POST /v1/track": lambda: {
+            "key": track_key,
+            "events": [{"event": "view", "item_id": item_id} for item_id in some(20)],
+        },
         "POST /v1/recommendations/batch": lambda: {"item_ids": some(500), "fields": "title"},
         "POST /v1/recommendations/session": lambda: {"item_ids": some(10)},
         "POST /v1/events": lambda: [
@@ -74,7 +85,11 @@ def routes(folder: Path, ids: list[str]) -> Iterator[tuple[str, float]]:
         "POST /v1/hidden": lambda: {"hide": some(1)},
         **{
             f"GET {path}": dict
-            for path in ("/v1/hidden", "/readyz", "/metrics", "/openapi.json", "/console/")
+            for path in ("/v1/hidden", "/v1/widget.js", "/readyz", "/metrics", "/openapi.json")
+        },
+        **{
+            f"GET /console/{page}": dict
+            for page in ("", "earnings", "experiment", "data", "builds", "widget", "log")
         },
         "GET /console/search": lambda: {"q": some(1)[0]},
         "GET /console/product": lambda: {"id": some(1)[0]},
