@@ -55,6 +55,7 @@ def routes(folder: Path, ids: list[str]) -> Iterator[tuple[str, float]]:
     rng, headers = random.Random(0), {"Authorization": f"Bearer {abo.create_key('x', home=folder)}"}
     client = build_opener(ProxyHandler({}), HTTPCookieProcessor(CookieJar()))
 
+    headers["User-Agent"] = "Mozilla/5.0"  # tracking ignores scripts
     track_key = abo.create_key("pages", role="track", home=folder)
     users = pl.read_csv(folder / "events.csv")["user_id"].drop_nulls().to_list()
 
@@ -74,6 +75,7 @@ def routes(folder: Path, ids: list[str]) -> Iterator[tuple[str, float]]:
         },
         "POST /v1/track": lambda: {
             "key": track_key,
+            "session_id": "s",
             "events": [{"event": "view", "item_id": item_id} for item_id in some(20)],
         },
         "POST /v1/recommendations/batch": lambda: {"item_ids": some(500), "fields": "title"},

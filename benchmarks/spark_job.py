@@ -14,6 +14,7 @@ from pathlib import Path
 from abo_core.settings import Settings
 from abo_core.settings.home import Home
 from abo_training.engines.spark import SparkEngine
+from abo_training.evaluation.backtest import switched_off
 from abo_training.jobs.inputs import Inputs, job_name, open_engine
 from abo_training.jobs.train import read_events, write_run
 from abo_training.jobs.workspace import workspace
@@ -53,11 +54,7 @@ def shuffles(events: str, catalog: str, home: str, partitions: str) -> None:
     pipeline.LARGE_PRODUCTS = 0
     inputs = Inputs.open(events, catalog)
     with on_spark(inputs, home, partitions=partitions) as (engine, settings):
-        off = {
-            name: getattr(settings, name).model_copy(update={"enabled": False})
-            for name in ("shoppers", "sessions")
-        }
-        settings = settings.model_copy(update=off)
+        settings = switched_off(settings, ("shoppers", "sessions"))
         write_run(engine, inputs, settings, Path(home, "run"))
     Path(home, "shuffles.json").write_text(json.dumps(engine.shuffled))
 

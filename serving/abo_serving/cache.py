@@ -67,8 +67,18 @@ class CachedStore(Readable):
         return rows
 
     def warm(self, retailer: str, old: int, new: int, popular: Iterable[str] = ()) -> None:
-        """Read from the new generation what the old was asked most, and then the popular lists."""
+        """Read from the new generation what the old was asked most, and then the popular lists.
+
+        The retailer's other generations are forgotten.
+        """
         with self._lock:
+            retired = [
+                key
+                for key in self._entries
+                if key[0].retailer == retailer and key[0].generation not in (old, new)
+            ]
+            for key in retired:
+                del self._entries[key]
             asked = [
                 (key, entry.hits)
                 for key, entry in self._entries.items()

@@ -1,5 +1,6 @@
 """The API as an OpenAPI document."""
 
+from functools import cache
 from typing import Any
 
 from pydantic import TypeAdapter
@@ -32,6 +33,7 @@ _WRITE_PROBLEMS = {
 }
 
 
+@cache
 def openapi_document() -> Json:
     return {
         "openapi": "3.1.0",

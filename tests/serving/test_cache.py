@@ -59,3 +59,16 @@ def test_after_failures_one_lookup_waits_and_its_success_admits_more():
         pass
     with admission.turn(), admission.turn(), pytest.raises(StoreError), admission.turn():
         pass
+
+
+def test_warming_forgets_the_retailers_earlier_generations():
+    cache = CachedStore(remote := Remote(), 64)
+    for asked in (prefix(1), prefix(2), prefix(1, "b")):
+        cache.read(asked, ["1"])
+    cache.warm("a", 2, 3)
+    remote.asked.clear()
+    for asked in (prefix(2), prefix(3), prefix(1, "b")):
+        cache.read(asked, ["1"])
+    assert remote.asked == []
+    cache.read(prefix(1), ["1"])
+    assert remote.asked == ["1"]

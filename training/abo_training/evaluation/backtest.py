@@ -97,7 +97,11 @@ class Backtest:
         return sessions
 
     @contextmanager
-    def run(self, settings: Settings, progress: Progress = silent) -> Iterator[Run]:
+    def run(
+        self, settings: Settings, progress: Progress = silent, also: str | None = None
+    ) -> Iterator[Run]:
+        """Build the product lists from the training days, and `also` sessions or shoppers."""
+        settings = switched_off(settings, {"sessions", "shoppers"} - {also or ""})
         now = EPOCH + timedelta(self.period.first, microseconds=-1)
         earlier = {"home": self._home, "input": settings.input.model_copy(update={"now": now})}
         run = train(self._inputs, settings.model_copy(update=earlier), progress=progress)
@@ -133,6 +137,11 @@ class Backtest:
         same = asked.to_frame().with_columns(others=others).explode("others")
         same = same.filter(pl.col("others") != pl.col("item")).group_by("item").agg("others")
         return {"plain counts": ranked_pairs(counted), POPULAR_BASELINE: ranked_pairs(same)}
+
+
+def switched_off(settings: Settings, sections: Iterable[str]) -> Settings:
+    off = {name: getattr(settings, name).model_copy(update={"enabled": False}) for name in sections}
+    return settings.model_copy(update=off)
 
 
 def _count(visits: pl.DataFrame, period: Window) -> pl.DataFrame:

@@ -133,7 +133,7 @@ def _predictors(
     shop, chosen = test.shop, settings.sessions.model_copy(update={"enabled": True})
     start = time.perf_counter()
     with (
-        test.run(settings.model_copy(update={"sessions": chosen}), progress) as run,
+        test.run(settings.model_copy(update={"sessions": chosen}), progress, "sessions") as run,
         run_context(run) as context,
     ):
         whole_build, overlay = time.perf_counter() - start, context.overlay

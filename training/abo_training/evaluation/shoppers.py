@@ -80,7 +80,10 @@ def evaluate_shoppers(
         requests, features = _first_visits(test), test.shop.item_features.records
         leaders = np.argsort(-features["popularity"] * features["recommendable"], kind="stable")
         ids = test.item_ids.to_list()
-        with test.run(settings, part_of(progress, 0.1, 0.8)) as run, run_context(run) as context:
+        with (
+            test.run(settings, part_of(progress, 0.1, 0.8), "shoppers") as run,
+            run_context(run) as context,
+        ):
             progress("Scoring", 0.8)
             ranker = read_summary(run).shoppers
             shoppers = find_shoppers(context, requests["shopper"].to_list())

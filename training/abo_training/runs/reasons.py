@@ -5,8 +5,10 @@ from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from typing import NamedTuple
 
+import numpy as np
 import polars as pl
 
+from abo_core.compute.arrays import flat, offsets_of
 from abo_core.storage.run import HISTORIES, SESSION_VISITS, Run
 from abo_recommend.shoppers.history import PURCHASE
 from abo_training.preparation.visits import BROWSING
@@ -116,8 +118,9 @@ class Evidence:
 
     def _holding(self, items: pl.Series, table: str, *more: str) -> Iterator[pl.DataFrame]:
         """Yield the entries of the table's lists that hold one of the products."""
-        holds_one = pl.col("items").list.eval(pl.element().is_in(items.implode())).list.any()
         for lists in self._run.batches(table, ["items", *more]):
+            is_wanted = flat(lists["items"]).is_in(items.implode())
+            holds_one = np.diff(offsets_of(is_wanted)[offsets_of(lists["items"].list.len())]) > 0
             rows = lists.filter(holds_one).with_row_index("list").explode("items", *more)
             yield rows.with_columns(group=self._groups.gather(rows["items"]))
 
