@@ -67,6 +67,8 @@ class LinkedImage(Image):
         (packages,) = map(Path, site.getsitepackages([str(folder)])[:1])
         sources = [ROOT, *(path.parent for path in ROOT.glob("*/abo_*"))]
         (packages / "abo.pth").write_text("\n".join(map(str, sources)))
+        (metadata,) = Path(site.getsitepackages()[0]).glob("abo_recommender-*.dist-info")
+        (packages / metadata.name).symlink_to(metadata)
         for line in tool(ROOT / "infra/images/install", name, "--list").splitlines():
             if not (wanted := Requirement(line)).marker or wanted.marker.evaluate():
                 _link(distribution(wanted.name), packages)
