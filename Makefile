@@ -2,7 +2,7 @@ PYTHON ?= python3
 UV := .tools/bin/uv
 BIN := .venv/bin
 
-.PHONY: demo demo-live test test-quick test-slow lint bench drill proto services install extras
+.PHONY: demo demo-live test test-quick test-long test-slow lint bench drill proto services install extras
 
 demo: install
 	$(BIN)/abo demo
@@ -16,6 +16,9 @@ test: extras
 
 test-quick: extras
 	$(BIN)/pytest -n 2 -m quick
+
+test-long: extras
+	$(BIN)/pytest -n 2 -m 'long and not slow'
 
 # As root. The tests get a network of their own, which has only loopback.
 test-slow: services

@@ -19,6 +19,7 @@ from tests.test_docs import PAGES
 
 # These need a cloud, a cluster or root. `cloud/test_deployment.py` runs what they would start.
 ELSEWHERE = ("docker", "gcloud", "helm", "kubectl", "spark-submit", "sudo", "terraform")
+LONG = "live.md", "platforms.md"
 
 
 def commands(page):
@@ -58,7 +59,12 @@ def write_shop():
 
 
 @pytest.mark.parametrize(
-    "page", [page for page in PAGES if commands(page)], ids=lambda page: page.name
+    "page",
+    [
+        pytest.param(page, id=page.name, marks=[pytest.mark.long] * (page.name in LONG))
+        for page in PAGES
+        if commands(page)
+    ],
 )
 def test_commands_succeed(page, tmp_path, monkeypatch, request):
     monkeypatch.chdir(tmp_path)

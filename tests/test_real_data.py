@@ -6,6 +6,7 @@ import pytest
 import abo
 
 
+@pytest.mark.long
 def test_neither_postage_nor_a_best_seller_fills_a_gift_shops_lists(real_data, tmp_path):
     folder = real_data / "online_retail"
     built = abo.build(folder / "train.parquet", folder / "catalog.parquet", home=tmp_path)
@@ -19,6 +20,7 @@ def test_neither_postage_nor_a_best_seller_fills_a_gift_shops_lists(real_data, t
         assert shown["count"].max() <= lists["item_id"].n_unique() / 10
 
 
+@pytest.mark.long
 def test_jeans_are_not_bought_together_with_themselves(real_data, tmp_path):
     folder = real_data / "hm_fashion"
     catalog = pl.read_parquet(folder / "catalog.parquet")

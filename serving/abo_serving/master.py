@@ -36,6 +36,7 @@ class _Application(BaseApplication):  # type: ignore[misc]
 
     def load(self) -> Any:
         """gunicorn calls this in each worker, once that has its event loop."""
+        _stop_at_once_until_serving()
         # Imported late: prometheus_client looks for its folder when it is first imported.
         from abo_serving.app import create_app
         from abo_serving.asgi import AsgiApp
@@ -48,6 +49,17 @@ class _Application(BaseApplication):  # type: ignore[misc]
         return AsgiApp(app, connections)
 
 
+def _stop_at_once_until_serving() -> None:
+    """An event loop that has yet to run loses signals, and the master would then wait for long."""
+    handler = signal.signal(signal.SIGTERM, signal.SIG_DFL)
+
+    def restore() -> None:
+        signal.signal(signal.SIGTERM, handler)
+        signal.siginterrupt(signal.SIGTERM, False)
+
+    asyncio.get_event_loop().call_soon(restore)
+
+
 def main(extend: Extend = lambda app, launch: None) -> None:
     """The arguments are a pipe to report boots on, and the sockets. The launch is the input."""
     booted, *listeners = map(int, sys.argv[1:])
@@ -56,7 +68,7 @@ def main(extend: Extend = lambda app, launch: None) -> None:
     scratch = os.environ["PROMETHEUS_MULTIPROC_DIR"] = tempfile.mkdtemp(prefix="abo-server-")
     os.set_blocking(booted, False)
 
-    def report_boot(worker: object) -> None:
+    def report_boot() -> None:
         with suppress(OSError):  # nobody listens for workers that replace others
             os.write(booted, b".")
 
@@ -73,7 +85,8 @@ def main(extend: Extend = lambda app, launch: None) -> None:
         "forwarded_allow_ips": "",  # no header may change the scheme or the path
         "control_socket_disable": True,
         "loglevel": "warning",
-        "post_worker_init": report_boot,
+        "post_fork": lambda master, worker: signal.signal(signal.SIGTERM, signal.SIG_DFL),
+        "post_worker_init": lambda worker: asyncio.get_event_loop().call_soon(report_boot),
         "on_exit": lambda master: shutil.rmtree(scratch, ignore_errors=True),
     }
     _Application(launch, options, Path(scratch, "generations"), extend).run()

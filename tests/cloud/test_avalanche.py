@@ -168,6 +168,7 @@ with open_store(settings := Settings.model_validate_json(sys.stdin.read())) as s
 """
 
 
+@pytest.mark.long
 def test_five_killed_loads_in_a_row(google, settings, store):
     def look_up():
         body = {"item_ids": [*IDS[:15], "f3"], "fields": ["title"]}

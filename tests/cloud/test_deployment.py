@@ -120,6 +120,7 @@ def state(tmp_path_factory):
     return mock_deployment(tmp_path_factory.mktemp("terraform"))
 
 
+@pytest.mark.long
 def test_from_bigquery_through_training_beam_and_bigtable_to_pods(
     state, spark3, upload, bucket_url, google, redis_url, image_of, tmp_path
 ):

@@ -186,6 +186,7 @@ def test_sparks_source_repeats_a_batch_and_goes_on_from_an_offset(
     assert (prices(rows), prices(restarted.read(end)[0])) == (list(range(250, 300)), [])
 
 
+@pytest.mark.long
 def test_spark_takes_events(spark, redis_url, tmp_path, monkeypatch):
     shop, stopping = Shop(tmp_path, {"redis": redis_url, "name": tmp_path.name}), threading.Event()
     monkeypatch.setattr(spark_job, "stopping_on_signals", lambda: nullcontext(stopping))

@@ -128,6 +128,7 @@ def shop(settings):
             yield shop
 
 
+@pytest.mark.long
 def test_kill_9_inside_every_transaction_of_a_publish(shop, store, no_grace):
     outcomes = []
     for transaction in itertools.count():

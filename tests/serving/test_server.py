@@ -238,6 +238,16 @@ def test_shutdown_answers_connections_that_were_still_queued(home):
         assert [receive(client)[0].status for client in clients] == [200] * 50
 
 
+def test_a_worker_that_is_still_booting_stops_too(home):
+    with running_server(home) as server:
+        (worker,) = server.workers()
+        os.kill(worker, signal.SIGKILL)
+        wait_until(lambda: set(server.workers()) - {worker})
+        time.sleep(0.3)
+        server.process.terminate()
+        server.process.wait(15)  # the master would kill it after 25 seconds
+
+
 def test_killing_the_caller_frees_the_port(home):
     with running_server(home) as server:
         server.process.kill()

@@ -45,6 +45,7 @@ def whole(shop, tmp_path_factory):
     return home, built
 
 
+@pytest.mark.long
 def test_partitions_in_separate_processes_give_the_same_lists(tmp_path, monkeypatch):
     monkeypatch.setattr("abo_training.ensemble.folds.MOST_PERIODS", 1)
     shop = random_shop(8, products=60, visits=1000, days=4)
