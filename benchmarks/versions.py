@@ -35,9 +35,13 @@ class Version:
 
     def run(self, *words: object) -> str:
         command = [sys.executable, "-m", "abo", *map(str, words)]
-        return subprocess.check_output(
-            command, env=self.variables, cwd=self.checkout, text=True, stderr=subprocess.DEVNULL
+        done = subprocess.run(
+            command, env=self.variables, cwd=self.checkout, text=True, capture_output=True
         )
+        if done.returncode:
+            sys.stderr.write(done.stderr[-2000:])
+        done.check_returncode()
+        return done.stdout
 
     @contextmanager
     def running(self, core: int, *words: str) -> Iterator[subprocess.Popen[bytes]]:

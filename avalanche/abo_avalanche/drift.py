@@ -8,7 +8,7 @@ from abo_core.domain.profile import Profile
 _VANISHED = 0.1  # of what there was
 _TELLING_EVENTS, _TELLING_SHARE = 20, 0.01  # a rarer kind of event may just have aged out
 _TELLING_FILL = 0.05  # of the products, for a field
-_LEAST_COVERAGE = 0.5
+_LEAST_COVERAGE, _TELLING_LISTS = 0.5, 30  # fewer lists may come from one basket
 _PRICE_JUMP, _JUMPING_SHARE = 8, 0.02  # more than any sale gives
 _PRICE_SHIFT = 2.5  # of the median, as from another currency
 _FLAGS_LOST, _FLAGS_GAINED = 0.9, 0.4
@@ -76,6 +76,9 @@ def _moved_flags(old: Profile, new: Profile) -> Iterator[str]:
 
 
 def _lost_lists(old: Profile, new: Profile) -> Iterator[str]:
+    if old.pairs_follow_ups and not new.pairs_follow_ups:
+        return  # one more basket can end that, and with it most of a small shop's pairs
     for placement, before in old.lists.items():
-        if (after := new.lists.get(placement, 0)) < _LEAST_COVERAGE * before:
+        after = new.lists.get(placement, 0)
+        if before >= _TELLING_LISTS and after < _LEAST_COVERAGE * before:
             yield f"{after:,} products have a {placement} list, down from {before:,}"

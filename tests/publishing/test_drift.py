@@ -1,6 +1,7 @@
 """A run from a broken export is held back, with the cause. An ordinary day is not."""
 
 import shutil
+from datetime import datetime
 
 import numpy as np
 import polars as pl
@@ -67,6 +68,24 @@ def test_a_broken_export_is_held(home, events, catalog, causes):
 def test_a_day_of_trading_is_not(home, catalog):
     for day in (catalog, CATALOG.with_columns(url=pl.lit("/"))):
         assert abo.build(EVENTS, day, home=home).generation
+
+
+@pytest.mark.parametrize("one_line_orders", [200, 0], ids=["follow-ups end", "a basket ages out"])
+def test_one_basket_holds_nothing_back(tmp_path, one_line_orders):
+    def orders(*lines):
+        rows = [(user, item, datetime(2025, 3, day), "purchase") for user, item, day in lines]
+        return pl.DataFrame(rows, ["user_id", "item_id", "timestamp", "event"], orient="row")
+
+    singles = [(f"u{n // 2}", f"p{n % 60}", 1 + n % 2) for n in range(one_line_orders)]
+    singles += [(f"once{n}", f"p{n}", 3) for n in range(60)]
+    baskets = [(f"b{n // 2}", f"p{n % 2}", 3) for n in range(2 * len(singles) // 9 // 2 * 2)]
+    last = [("last", f"p{n}", 4) for n in range(10, 20)]
+    days = [singles + baskets, singles + baskets + last]
+    counts = []
+    for lines in days if one_line_orders else days[::-1]:
+        assert abo.build(orders(*lines), home=tmp_path).generation
+        counts.append(abo.export(home=tmp_path, placement="bought_together")["item_id"].n_unique())
+    assert counts[1] < counts[0] / 2
 
 
 def test_a_build_in_another_home_is_held_if_it_would_lose_tombstones(home, tmp_path):

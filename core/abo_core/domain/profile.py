@@ -21,6 +21,7 @@ class Profile(BaseModel):
     columns: dict[str, list[str]] = {}  # of the events, the catalog and the offers
     events: dict[Event, int] = {}
     lists: dict[Placement, int] = {}  # the products whose list is not empty
+    pairs_follow_ups: bool = False  # whether later orders stand in for baskets
     # The rest is of a sample that is drawn by id, so two runs' samples hold the same products.
     prices: dict[str, float | None] = {}
     flagged: dict[str, list[str]] = {}

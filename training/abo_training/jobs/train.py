@@ -33,6 +33,7 @@ from abo_training.models import FACTOR_MODELS, Builder, configured_models, left_
 from abo_training.models.sold_out import with_sold_out
 from abo_training.preparation.arrivals import with_arrival_days
 from abo_training.preparation.cleaning import Cleaned, clean
+from abo_training.preparation.follow_ups import ONE_LINE_ORDERS
 from abo_training.preparation.products import SHARED_PAGES, NumberedProducts, number_products
 from abo_training.preparation.reading import EventReader
 from abo_training.preparation.shop import Shop, shop_on
@@ -241,8 +242,12 @@ def write_run(
         shoppers=for_users.method,
         most_recommended=lists.favourites,
     )
-    profile = Profile(columns=_columns(plan), events=products.events, lists=lists.listed)
-    profile = profile.with_products([engine.gather(sample_of, products.table)])
+    profile = Profile(
+        columns=_columns(plan),
+        events=products.events,
+        lists=lists.listed,
+        pairs_follow_ups=ONE_LINE_ORDERS in products.inputs,
+    ).with_products([engine.gather(sample_of, products.table)])
     return finish(folder, manifest, summary, profile, settings)
 
 
