@@ -57,6 +57,7 @@ def shuffles(events: str, catalog: str, home: str, partitions: str) -> None:
         settings = switched_off(settings, ("shoppers", "sessions"))
         write_run(engine, inputs, settings, Path(home, "run"))
     Path(home, "shuffles.json").write_text(json.dumps(engine.shuffled))
+    Path(home, "broadcasts.json").write_text(json.dumps(engine.broadcast))
 
 
 if __name__ == "__main__":

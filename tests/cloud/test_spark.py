@@ -22,6 +22,7 @@ from tests.support.shops import all_lists, by_day, random_shop, visits_of
 from tests.support.spark import InlineContext, Preempted
 
 RERANKED = {"learning": {"reranker": True}}
+MOST_BROADCAST = "abo_training.engines.spark.engine.MOST_BROADCAST_BYTES"
 
 
 @pytest.fixture(scope="module")
@@ -38,10 +39,11 @@ def shop(tmp_path_factory):
     return folder / "events", folder / "catalog.parquet", all_lists(folder / "local"), folder
 
 
-@pytest.mark.parametrize("partitions", [1, 3])
+@pytest.mark.parametrize(("partitions", "broadcast_bytes"), [(1, 0), (3, 20_000)])
 def test_a_whole_training_resumes_and_gives_the_local_lists(
-    shop, tmp_path, monkeypatch, partitions
+    shop, tmp_path, monkeypatch, partitions, broadcast_bytes
 ):
+    monkeypatch.setattr(MOST_BROADCAST, broadcast_bytes)  # so that only some tables are broadcast
     monkeypatch.setattr("pyspark.SparkFiles.getRootDirectory", lambda: str(tmp_path / "executor"))
 
     def train(context):
@@ -134,6 +136,17 @@ class TestEngine:
         rows = engine.apply(numbers, engine.positions(), to="absent", calls=tmp_path)
         assert engine.collect(rows)["n"].to_list() == list(range(10))
 
+    @pytest.mark.parametrize(("most_bytes", "rows"), [(0, 2), (10_000, 10)])
+    def test_only_a_small_table_is_broadcast(self, start, tmp_path, monkeypatch, most_bytes, rows):
+        monkeypatch.setattr(MOST_BROADCAST, most_bytes)
+        engine = start()
+        table = engine.apply(numbers, engine.positions(), to="n", calls=tmp_path)
+        table = engine.apply(pl.DataFrame.unique, table)
+        fetched = engine.fetch_widely(table, "n", own_and_next, engine.positions())
+        assert engine.gather(shape, fetched)["column_0"].to_list() == [rows] * 3
+        assert engine.collect(fetched)["n"].unique().len() == max(rows, 4)
+        assert (len(engine.broadcast), len(engine.shuffled)) == ((1, 1) if most_bytes else (0, 3))
+
     def test_a_failed_job_keeps_its_finished_stages_and_partitions(self, start, tmp_path):
         def job(engine, factor):
             rows = engine.apply(numbers, engine.positions(), to="n", calls=tmp_path)
@@ -174,6 +187,10 @@ def shape(rows):
 def numbers(position, calls):
     (calls / f"call-{os.urandom(8).hex()}").touch()
     return pl.DataFrame({"n": range(10)})
+
+
+def own_and_next(position):
+    return pl.DataFrame({"n": [position.item(), position.item() + 1]})
 
 
 def multiplied(rows, factor, broken):

@@ -103,6 +103,12 @@ class Engine(ABC):
         )
         return self.apply(_answer, table, asked, to="partition", key=key)
 
+    def fetch_widely(
+        self, table: Dataset, key: str, wanted: Stage, /, *inputs: Dataset, **constants: Any
+    ) -> Dataset:
+        """Fetch from a table that most partitions want much of. An engine may broadcast it."""
+        return self.fetch(table, key, wanted, *inputs, **constants)
+
 
 def _save(position: pl.DataFrame, *tables: pl.DataFrame, folders: list[Path]) -> pl.DataFrame:
     paths = [folder / f"part-{position.item():05}.parquet" for folder in folders]

@@ -1,6 +1,6 @@
 """What every engine does with a partition's table: route its rows, map it, lay it out."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import chain
 from pathlib import Path
 from typing import cast
@@ -20,6 +20,10 @@ def destinations(table: pl.DataFrame, key: str, partitions: int) -> dict[int, pl
     keys = pl.col(key) if routes[key].dtype.is_integer() else pl.col(key).hash()
     shares = routes.group_by(keys % partitions).agg("index")
     return dict(zip(shares[key], shares["index"], strict=True))
+
+
+def joined(tables: Sequence[pl.DataFrame]) -> pl.DataFrame:
+    return pl.concat([table for table in tables if table.height] or tables[:1])
 
 
 def mapped_table(path: Path) -> pl.DataFrame:

@@ -76,7 +76,9 @@ def over_candidates(
     tables = (
         proposed.table
         if proposed.model.key is ITEM
-        else engine.fetch(proposed.table, "key", select, products, columns=[proposed.model.key])
+        else engine.fetch_widely(
+            proposed.table, "key", select, products, columns=[proposed.model.key]
+        )
         for proposed in candidates.values()
     )
     models = [proposed.model for proposed in candidates.values()]

@@ -117,12 +117,14 @@ class Related(Ordered):
     finds_substitutes = True
     from_events = to_events = BROWSING
     needs = (BROWSING,)
+    when_large: ClassVar[Mapping[str, Any]] = {"candidates": 24}
 
 
 class OrderAfterClick(Ordered):
     finds_substitutes = True
     from_events, to_events = BROWSING, ("purchase",)
     needs = (BROWSING, ("purchase",))
+    when_large: ClassVar[Mapping[str, Any]] = {"candidates": 10}
 
 
 class PurchasedTogether(Cooccurrence):
@@ -147,6 +149,8 @@ class LatelyTogether(Together):
     half_life_days: HalfLife = 5
     length_damping: Power = 0.5
     popularity_damping: Power = 0
+
+    when_large: ClassVar[Mapping[str, Any]] = {"candidates": 20}
 
 
 def _count_pairs(

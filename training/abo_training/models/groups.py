@@ -4,7 +4,7 @@ A group has one list for all its members, so the cost is linear however large th
 """
 
 from collections.abc import Mapping
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import polars as pl
 
@@ -37,16 +37,19 @@ class Trending(PopularInGroup):
 class Creator(PopularInGroup):
     key = group_key(pl.col("folded_creator"))
     needs = (("creator",),)
+    when_large: ClassVar[Mapping[str, Any]] = {"candidates": 20}
 
 
 class Brand(PopularInGroup):
     key = group_key(pl.col("folded_brand"))
     needs = (("brand",),)
+    when_large: ClassVar[Mapping[str, Any]] = {"candidates": 10}
 
 
 class Publisher(PopularInGroup):
     key = group_key(pl.col("folded_publisher"))
     needs = (("publisher",),)
+    when_large: ClassVar[Mapping[str, Any]] = {"candidates": 10}
 
 
 class Popular(PopularInGroup):

@@ -73,14 +73,14 @@ def with_steps_fetched(
 
 def _fetch(shop: Shop, then: Dataset, walks: Sequence[tuple[Walk, Dataset]]) -> Dataset:
     firsts, breadths = [first for _, first in walks], [walk.breadth for walk, _ in walks]
-    return shop.engine.fetch(then, "key", _followed, *firsts, breadths=breadths)
+    return shop.engine.fetch_widely(then, "key", _followed, *firsts, breadths=breadths)
 
 
 class _ThroughVisits(Walk):
     candidates: int = Field(60, ge=1, le=MAX_CANDIDATES)
     breadth: int = Field(30, ge=1, le=MAX_CANDIDATES)
 
-    when_large: ClassVar[Mapping[str, Any]] = {"candidates": 40, "breadth": 20}
+    when_large: ClassVar[Mapping[str, Any]] = {"candidates": 32, "breadth": 16}
 
 
 class TwoSteps(_ThroughVisits):
@@ -89,11 +89,12 @@ class TwoSteps(_ThroughVisits):
 
 class ThreeSteps(_ThroughVisits):
     builds_on = ("two_steps", "together")
-    when_large: ClassVar[Mapping[str, Any]] = {"candidates": 30, "breadth": 12}
+    when_large: ClassVar[Mapping[str, Any]] = {"candidates": 24, "breadth": 10}
 
 
 class FamilyLeads(Walk):
     builds_on = ("family", "together")
+    when_large: ClassVar[Mapping[str, Any]] = {"candidates": 20}
 
 
 class FamilyBaskets(Walk):
@@ -114,12 +115,13 @@ class SimilarLeads(Walk):
     breadth: int = Field(80, ge=1, le=MAX_CANDIDATES)
 
     builds_on = ("similar", "together")
-    when_large: ClassVar[Mapping[str, Any]] = {"breadth": 30}
+    when_large: ClassVar[Mapping[str, Any]] = {"candidates": 20, "breadth": 20}
 
 
 class CategoryLeads(Walk):
     key = Trending.key
     builds_on = ("trending", "together")
+    when_large: ClassVar[Mapping[str, Any]] = {"candidates": 20}
 
 
 def _of_sources(first: pl.DataFrame, sources: pl.DataFrame) -> pl.DataFrame:

@@ -47,7 +47,9 @@ def with_links(
         shards=engine.partitions,
         chance=_Chance(max(total, LEAST_PAIRS), least_shoppers),
     )
-    return engine.apply(_joined, products, engine.fetch(links, "family", _families, products))
+    return engine.apply(
+        _joined, products, engine.fetch_widely(links, "family", _families, products)
+    )
 
 
 class _Chance(NamedTuple):

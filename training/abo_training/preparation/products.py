@@ -95,7 +95,7 @@ def number_products(
         inputs |= {SHARED_PAGES} if 2 * sharing > variants else set()
     root = category_root(engine, table) if "category" in inputs else ""
     table = engine.apply(_name_families, table, to="item", root=root)
-    numbers = engine.fetch(numbers, "item_id", _ids_in, visits)
+    numbers = engine.fetch_widely(numbers, "item_id", _ids_in, visits)
     reasons = engine.gather(_count_reasons, merged).group_by("left_out").sum().sort("left_out")
     services = engine.gather(_service_lines, merged).sort("item_id").head(_SERVICE_LINES_SHOWN)
     products = NumberedProducts(

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 from weakref import WeakSet, WeakValueDictionary
 
 import joblib
@@ -21,18 +21,19 @@ from pyspark import SparkContext
 from abo_core.errors import AboError, first_line
 from abo_core.files import remove
 from abo_training.engines.base import Dataset, Engine, PieceReader, Shared, Stage, concatenate
-from abo_training.engines.spark.stored import WHOLE, SharedOnExecutors, Stages
+from abo_training.engines.spark.stored import WHOLE, SharedOnExecutors, Stages, broadcast
 from abo_training.engines.spark.tasks import (
     LoadTask,
     Received,
     Step,
     TaskPlan,
-    joined,
     receive,
     send,
 )
+from abo_training.engines.tables import joined
 
 _MOST_LOAD_TASKS = 10_000
+MOST_BROADCAST_BYTES = 256 << 20
 
 
 @dataclass(eq=False)
@@ -42,6 +43,8 @@ class _Node:
     inputs: Sequence["_Node"]
     load: tuple[LoadTask, Sequence[Any]] | None = None
     finished: bool = False
+    # A wide fetch waits for its table, the first input, whose size says whether to broadcast it.
+    fetch: Literal["waiting", "broadcast"] | None = None
     users: "WeakSet[_Node | _Handle]" = field(default_factory=WeakSet)
 
 
@@ -59,6 +62,7 @@ class SparkEngine(Engine):
         self._stages = Stages.open(folder, partitions)
         self.partitions = self._stages.partitions
         self.shuffled: dict[str, list[int]] = defaultdict(list)  # each partition's bytes, by stage
+        self.broadcast: dict[str, int] = {}  # the bytes that each executor reads, by stage
         self._nodes: WeakValueDictionary[str, _Node] = WeakValueDictionary()
         self._written: set[str] = set()
         self._pinned: list[Dataset] = []
@@ -82,6 +86,14 @@ class SparkEngine(Engine):
         step = Step(partial(stage, **constants), names, to)
         return self._add(_name(stage, step), step, inputs)
 
+    def fetch_widely(
+        self, table: Dataset, key: str, wanted: Stage, /, *inputs: Dataset, **constants: Any
+    ) -> Dataset:
+        fetched = self.fetch(table, key, wanted, *inputs, **constants)
+        if fetched is not table and not (node := _node(fetched)).finished:
+            node.fetch = node.fetch or "waiting"
+        return fetched
+
     def known_as(self, dataset: Dataset, identity: object) -> Dataset:
         step = Step(concatenate, [_node(dataset).name], None)
         return self._add(_name(concatenate, identity), step, [dataset])
@@ -95,8 +107,8 @@ class SparkEngine(Engine):
     def gather(self, stage: Stage, /, *inputs: Dataset, **constants: Any) -> pl.DataFrame:
         node = _node(self.apply(stage, *inputs, **constants))
         if not self._stages.has(node.name, WHOLE):
-            while shuffles := _ready_shuffles(node):
-                self._shuffle(shuffles)
+            while barriers := self._ready_barriers(node):
+                self._pass(barriers)
             plan = self._plan([node])
             tables = self._run(node.name, plan, range(self.partitions), shuffle=False)
             self._stages.write(node.name, WHOLE, joined(tables))
@@ -124,14 +136,41 @@ class SparkEngine(Engine):
         node.users.add(handle := _Handle(node))
         return handle
 
-    def _shuffle(self, nodes: list[_Node]) -> None:
-        """Run all ready shuffles in one job, which saves start-up time and reads inputs once."""
+    def _ready_barriers(self, last: _Node) -> list[_Node]:
+        """Return the shuffles and fetched tables that `last` waits for, and that can run now."""
+        while fetches := [
+            node
+            for node in _unfinished([last], through_shuffles=True)
+            if node.fetch == "waiting" and node.inputs[0].finished
+        ]:
+            for node in fetches:
+                self._choose_how_to_fetch(node)
+        barriers = dict.fromkeys(
+            node.inputs[0] if node.fetch == "waiting" else node
+            for node in _unfinished([last], through_shuffles=True)
+            if node.step.to
+        )
+        return [
+            barrier
+            for barrier in barriers
+            if not any(node.step.to for node in _unfinished([barrier], through_shuffles=False)[1:])
+        ]
+
+    def _choose_how_to_fetch(self, node: _Node) -> None:
+        table, node.fetch = node.inputs[0], None
+        if (size := self._stages.size(table.name)) <= MOST_BROADCAST_BYTES:
+            node.step = Step(partial(broadcast, self._stages, table.name), (), None)
+            node.inputs, node.fetch, self.broadcast[table.name] = [table], "broadcast", size
+
+    def _pass(self, nodes: list[_Node]) -> None:
+        """Run all ready barriers in one job, which saves start-up time and reads inputs once."""
         for node in nodes:
             if node.load:  # removed since it was first read, and now needed after all
                 self._load(node)
         if nodes := [node for node in nodes if not node.finished]:
-            plan = self._plan(nodes)
-            self._run(", ".join(plan.targets), plan, range(self.partitions), shuffle=True)
+            plan = self._plan(nodes, stored=[node for node in nodes if not node.step.to])
+            shuffle = any(node.step.to for node in nodes)
+            self._run(", ".join(plan.targets), plan, range(self.partitions), shuffle)
             self._finish([*plan.kept, *plan.targets])
 
     def _load(self, node: _Node) -> list[pl.DataFrame]:
@@ -143,13 +182,15 @@ class SparkEngine(Engine):
         self._finish([node.name])
         return notes
 
-    def _plan(self, targets: list[_Node]) -> TaskPlan:
+    def _plan(self, targets: list[_Node], stored: Sequence[_Node] = ()) -> TaskPlan:
         nodes = set(_unfinished(targets, through_shuffles=False))
-        kept = (
-            node.name
+        needed_later = (
+            node
             for node in nodes - set(targets)
-            if node.step.stage and any(not user.finished for user in set(node.users) - nodes)
+            if node.step.stage and node.fetch != "broadcast"
+            if any(not user.finished for user in set(node.users) - nodes)
         )
+        kept = (node.name for node in (*stored, *needed_later))
         steps = {node.name: node.step for node in nodes}
         return TaskPlan(self._stages, steps, [node.name for node in targets], frozenset(kept))
 
@@ -185,7 +226,7 @@ class SparkEngine(Engine):
     def _mark_finished(self, name: str) -> None:
         self._written.add(name)
         if node := self._nodes.get(name):
-            node.finished, node.inputs = True, ()
+            node.finished, node.inputs, node.fetch = True, (), None
 
 
 def _node(dataset: Dataset) -> _Node:
@@ -202,22 +243,13 @@ def _unfinished(nodes: list[_Node], through_shuffles: bool) -> list[_Node]:
     """Return these nodes and the unfinished nodes that they depend on, in a fixed order."""
     reached, waiting = dict.fromkeys(nodes), list(nodes)
     while waiting:
-        for node in waiting.pop().inputs:
+        later = waiting.pop()
+        for node in later.inputs[: 1 if later.fetch == "waiting" else None]:
             if not node.finished and node not in reached:
                 reached[node] = None
                 if through_shuffles or not node.step.to:
                     waiting.append(node)
     return list(reached)
-
-
-def _ready_shuffles(last: _Node) -> list[_Node]:
-    """Return the shuffles that `last` waits for, and that wait for no other shuffle."""
-    shuffles = [node for node in _unfinished([last], through_shuffles=True) if node.step.to]
-    return [
-        shuffle
-        for shuffle in shuffles
-        if not any(node.step.to for node in _unfinished([shuffle], through_shuffles=False)[1:])
-    ]
 
 
 def _nothing(table: pl.DataFrame, attempt: str) -> pl.DataFrame:

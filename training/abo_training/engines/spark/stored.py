@@ -1,6 +1,7 @@
 """Finished stages: an Arrow file for each partition, where the driver and all tasks reach it."""
 
 import fcntl
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,9 +12,10 @@ from pyspark import SparkFiles
 from abo_core.compute.jit import Array
 from abo_core.errors import AboError, InputError
 from abo_core.files import children, is_remote, remove, replacing, write_file
-from abo_training.engines.tables import as_records, from_ipc, mapped_records, mapped_table
+from abo_training.engines.tables import as_records, from_ipc, joined, mapped_records, mapped_table
 
 WHOLE = -1  # in place of a partition: a table that the driver has gathered
+_SAMPLED_PARTITIONS = 4
 
 
 @dataclass(frozen=True)
@@ -57,6 +59,15 @@ class Stages:
             remove(file)
             raise AboError(f"{file}: was damaged, as by a power cut; run the job again") from None
 
+    def read_all(self, name: str) -> Iterator[pl.DataFrame]:
+        return (self.read(name, partition) for partition in range(self.partitions))
+
+    def size(self, name: str) -> int:
+        """Return a finished stage's stored bytes, estimated from those of a few partitions."""
+        sample = range(min(self.partitions, _SAMPLED_PARTITIONS))
+        sampled = sum(self._file(name, partition).stat().st_size for partition in sample)
+        return int(sampled * self.partitions / len(sample))
+
     def _file(self, name: str, partition: int) -> Path:
         return self.folder / (
             f"{name}.arrow" if partition == WHOLE else f"{name}/{partition}.arrow"
@@ -73,13 +84,34 @@ class SharedOnExecutors:
 
     @property
     def records(self) -> Array:
-        folder = Path(SparkFiles.getRootDirectory())  # which Spark removes at the end
-        path = folder / f"abo-{self.stages.folder.name}-{self.name}.npy"
-        folder.mkdir(parents=True, exist_ok=True)
-        with path.with_suffix(".lock").open("w") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
-            if not path.exists():
-                parts = (self.stages.read(self.name, n) for n in range(self.stages.partitions))
-                as_records(parts, self.size, path.with_suffix(".draft"))
-                path.with_suffix(".draft").rename(path)
-        return mapped_records(path)
+        def write(path: Path) -> None:
+            as_records(self.stages.read_all(self.name), self.size, path)
+
+        return mapped_records(_executor_copy(self.stages, self.name, "npy", write))
+
+
+def broadcast(stages: Stages, name: str) -> pl.DataFrame:
+    """Return all rows of a finished stage, mapped from the executor's disk."""
+
+    def write(path: Path) -> None:
+        table = joined(list(stages.read_all(name))).rechunk()
+        table.write_ipc(path, record_batch_size=max(1, table.height))
+
+    return mapped_table(_executor_copy(stages, name, "arrow", write))
+
+
+def _executor_copy(stages: Stages, name: str, suffix: str, write: Callable[[Path], None]) -> Path:
+    """Return a stage's file on this executor, which the first task to ask for it writes."""
+    # Spark removes its folder at the end.
+    folder = Path(SparkFiles.getRootDirectory(), f"abo-{stages.folder.name}")
+    folder.mkdir(parents=True, exist_ok=True)
+    path = folder / f"{name}.{suffix}"
+    with path.with_suffix(".lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not path.exists():
+            for copy in folder.glob("*.arrow"):
+                if not stages.has(copy.stem, 0):  # the driver has removed the stage
+                    copy.unlink(missing_ok=True)
+            write(path.with_suffix(".draft"))
+            path.with_suffix(".draft").rename(path)
+    return path

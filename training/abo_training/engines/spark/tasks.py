@@ -11,7 +11,7 @@ import polars as pl
 from abo_core.errors import AboError
 from abo_training.engines.base import PieceReader
 from abo_training.engines.spark.stored import Stages
-from abo_training.engines.tables import destinations, from_ipc
+from abo_training.engines.tables import destinations, from_ipc, joined
 
 _BLOCK_BYTES = 4 << 20  # the JVM holds many at a time
 
@@ -42,7 +42,7 @@ class TaskPlan:
 
     stages: Stages
     steps: Mapping[str, Step]
-    targets: Sequence[str]
+    targets: Sequence[str]  # each is shuffled, or kept, or else sent to the driver
     kept: frozenset[str]  # those that a later plan may read
 
     def run(self, partition: int) -> Iterator[Message]:
@@ -67,12 +67,13 @@ class TaskPlan:
                 self.stages.write(name, partition, table)
             return table
 
+        uses.update(self.targets)
         for name in self.targets:
-            table = make(name)
-            if (key := self.steps[name].to) is None:
-                yield partition, table.rechunk()
-            else:
+            table = take(name)
+            if (key := self.steps[name].to) is not None:
                 yield from _blocks(name, table, key, self.stages.partitions, first=partition == 0)
+            elif name not in self.kept:
+                yield partition, table.rechunk()
             del table
 
 
@@ -120,10 +121,6 @@ def receive(stages: Stages, partition: int, messages: Iterable[Message]) -> list
         stages.write(name, partition, joined(list(map(from_ipc, payloads))))
         for_the_driver.append(Received(name, sum(map(len, payloads))))
     return for_the_driver
-
-
-def joined(tables: Sequence[pl.DataFrame]) -> pl.DataFrame:
-    return pl.concat([table for table in tables if table.height] or tables[:1])
 
 
 def _blocks(

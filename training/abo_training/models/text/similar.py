@@ -44,7 +44,7 @@ class Similar(Model):
 
     needs: ClassVar[tuple[tuple[str, ...], ...]] = (("title", "description"),)
     reads_events, finds_substitutes, is_symmetric = False, True, True
-    when_large: ClassVar[Mapping[str, Any]] = {"candidates": 40}
+    when_large: ClassVar[Mapping[str, Any]] = {"candidates": 32}
     # Its candidates stay the same while these columns of the products do.
     columns: ClassVar[tuple[str, ...]] = (
         "title",
@@ -69,12 +69,12 @@ class Similar(Model):
         length = self.shortlist or min(max(2 * 10**7 // (documents + 1), 50), 200)
         length = max(length, self.candidates + 1)
         postings = index_terms(engine, vectors, terms, longest=effort // 4)
-        postings = engine.fetch(postings, "key", _all_others, vectors)
+        postings = engine.fetch_widely(postings, "key", _all_others, vectors)
         shortlists = engine.apply(
             _shortlist, vectors, postings, size=size, terms=terms, effort=effort, length=length
         )
         del postings
-        rivals = engine.fetch(vectors, "key", _all_others, shortlists)
+        rivals = engine.fetch_widely(vectors, "key", _all_others, shortlists)
         return engine.apply(
             _rescore, vectors, shortlists, rivals, to="key", model=self, size=size, terms=terms
         )
@@ -84,7 +84,7 @@ class SimilarTitle(Similar):
     """Compares titles only, as long descriptions would drown the name that a series shares."""
 
     needs = (("title",), ("description",))
-    when_large: ClassVar[Mapping[str, Any]] = {"candidates": 20}
+    when_large: ClassVar[Mapping[str, Any]] = {"candidates": 10, "effort": 1000, "shortlist": 20}
     text = pl.col("title")
 
 

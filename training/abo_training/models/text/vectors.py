@@ -48,7 +48,7 @@ def vectorise(
     vocabulary = engine.apply(_frequencies, documents, to="term")
     vocabulary = engine.apply(_number_terms, vocabulary, engine.positions(), step=engine.partitions)
     sizes = engine.gather(_sizes, documents, vocabulary)
-    vocabulary = engine.fetch(vocabulary, "term", _frequencies, documents)
+    vocabulary = engine.fetch_widely(vocabulary, "term", _frequencies, documents)
     vectors = engine.apply(
         _weigh, documents, vocabulary, products=int(sizes["products"].sum()), term_weights=weights
     )
