@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 from abo_core.settings import Settings
 from abo_training.jobs.inputs import Inputs
 from abo_training.jobs.train import prepare, read_events
-from abo_training.preparation.shop import Shop, shop_on
+from abo_training.preparation.shop import Shop, ShopDays
 from abo_training.sources import Source
 
 T = TypeVar("T")
@@ -72,7 +72,7 @@ def prepared_shop(events: Source, catalog: Source | None) -> Shop:
         inputs = Inputs.open(events, catalog)
         engine = inputs.engine(settings, home)
         visits, cleaned, products = prepare(read_events(engine, inputs, settings), inputs)
-    return shop_on(cleaned.window.last, engine, products, visits, settings.rules)
+    return ShopDays(engine, products, visits, settings.rules).on(cleaned.window.last)
 
 
 def timed(work: Callable[[], T], repeats: int = 1) -> tuple[float, T]:

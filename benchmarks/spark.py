@@ -39,18 +39,29 @@ def spark_speed() -> None:
 
 
 def spark_shuffles() -> None:
-    rows = [("", "Partitions", "Seconds", "Shuffled, GB", "Largest partition, MB", "Of its mean")]
+    rows = [
+        (
+            "",
+            "Partitions",
+            "Seconds",
+            "Shuffled, GB",
+            "Broadcast, GB",
+            "Largest partition, MB",
+            "Of its mean",
+        )
+    ]
     for events, products, partitions in SHUFFLED:
         files = generated_shop(events, products)
         with scratch() as home:
             words = "shuffles", files.events, files.catalog, home, partitions
             seconds, _ = run_module("benchmarks.spark_job", *words)
             shuffles = json.loads((home / "shuffles.json").read_text())
+            broadcast = sum(json.loads((home / "broadcasts.json").read_text()).values())
         name = max(shuffles, key=lambda name: max(shuffles[name]))
         total, largest = sum(map(sum, shuffles.values())), max(shuffles[name])
         skew = f"{largest * partitions / sum(shuffles[name]):.2f}x, in {name.partition('-')[0]}"
-        figures = f"{seconds:.0f}", f"{total / 1e9:.2f}", f"{largest / 1e6:.0f}", skew
-        rows.append((files.name, str(partitions), *figures))
+        figures = f"{seconds:.0f}", f"{total / 1e9:.2f}", f"{broadcast / 1e9:.2f}"
+        rows.append((files.name, str(partitions), *figures, f"{largest / 1e6:.0f}", skew))
     print_table("A whole training on Spark", rows)
 
 

@@ -21,7 +21,7 @@ from abo_training.jobs.workspace import workspace
 from abo_training.models.cooccurrence import Cooccurrence
 from abo_training.preparation.cleaning import clean
 from abo_training.preparation.products import number_products
-from abo_training.preparation.shop import shop_on
+from abo_training.preparation.shop import ShopDays
 
 
 @contextmanager
@@ -41,7 +41,7 @@ def cooccurrence(events: str, home: str) -> None:
         visits, cleaned = clean(reader := read_events(engine, inputs, settings))
         start = time.perf_counter()
         products, visits = number_products(reader, visits, [], [])
-        shop = shop_on(cleaned.window.last, engine, products, visits, settings.rules)
+        shop = ShopDays(engine, products, visits, settings.rules).on(cleaned.window.last)
         lists = Cooccurrence(candidates=21, length_damping=0).build(shop, {}, shop.products)
         engine.save({Path(home, "lists"): lists, Path(home, "products"): products.table})
         Path(home, "seconds").write_text(str(time.perf_counter() - start))

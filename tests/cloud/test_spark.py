@@ -125,10 +125,10 @@ class TestEngine:
         rows = pl.DataFrame(
             {"key": [[0, 3], [3], []], "big": [2**64 - 1, 0, 1], "text": ["é" * 99, None, ""]},
             schema_overrides={"big": pl.UInt64},
-        )
+        ).with_columns(blank=pl.lit(None, pl.String))
         engine = start(4)
         table, _ = engine.load(as_it_is, [rows], rows.clear(), to="key")
-        assert engine.gather(shape, table).rows() == [(1, 3), (0, 3), (0, 3), (2, 3)]
+        assert engine.gather(shape, table).rows() == [(1, 4), (0, 4), (0, 4), (2, 4)]
         assert_frame_equal(engine.collect(table), rows[[0, 0, 1]], check_row_order=False)
 
     def test_one_partition_needs_no_key(self, start, tmp_path):

@@ -16,6 +16,7 @@ T = TypeVar("T")
 Stage = Callable[..., pl.DataFrame]
 # Yields a piece's rows in batches, each with a small table of notes for the driver.
 PieceReader = Callable[[Any], Iterator[tuple[pl.DataFrame, pl.DataFrame | None]]]
+ADDRESS = "address"  # a key that no later stage reads, so that an engine need not send it
 
 
 class Dataset:

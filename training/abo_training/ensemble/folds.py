@@ -20,9 +20,7 @@ from abo_training.engines.base import Dataset, Engine, Shared, Stage
 from abo_training.evaluation.answers import answer_pairs, queries, sightings
 from abo_training.models import Builder
 from abo_training.models.base import Candidates, over_candidates
-from abo_training.preparation.follow_ups import with_follow_ups
-from abo_training.preparation.products import NumberedProducts
-from abo_training.preparation.shop import Shop, shop_on
+from abo_training.preparation.shop import Shop, ShopDays
 from abo_training.preparation.timeline import Window
 
 LONGEST_PERIOD_DAYS = 14
@@ -66,18 +64,16 @@ class ValidationFold:
 
 
 def validation_folds(
-    engine: Engine,
-    products: NumberedProducts,
-    visits: Dataset,
+    days: ShopDays,
     builder: Builder,
     settings: Settings,
     progress: Progress,
 ) -> Generator[ValidationFold, None, None]:
     """Yield a fold for each validation period, latest first."""
-    paired = with_follow_ups(engine, visits, products.inputs)
-    periods = choose_periods(engine, paired) if settings.learning.enabled else []
+    paired = days.paired
+    periods = choose_periods(days.engine, paired) if settings.learning.enabled else []
     for number, period in enumerate(periods):
-        shop = shop_on(period.first - 1, engine, products, visits, settings.rules)
+        shop = days.on(period.first - 1)
         asked = asked_products(shop, paired, period)
         part = part_of(progress, number / len(periods), (number + 1) / len(periods))
         candidates = builder.build(shop, asked, part)

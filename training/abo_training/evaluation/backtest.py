@@ -30,8 +30,7 @@ from abo_training.jobs.inputs import Inputs
 from abo_training.jobs.train import prepare, read_events, train
 from abo_training.jobs.workspace import passing_home
 from abo_training.models.cooccurrence import Cooccurrence
-from abo_training.preparation.follow_ups import with_follow_ups
-from abo_training.preparation.shop import shop_on
+from abo_training.preparation.shop import ShopDays
 from abo_training.preparation.timeline import DAY, EPOCH, Window, as_date
 from abo_training.runs.files import read_summary
 
@@ -46,7 +45,8 @@ class Backtest:
         engine = inputs.engine(settings, settings.home / "backtest")
         self._settings = settings
         visits, cleaned, products = prepare(read_events(engine, inputs, settings), inputs)
-        window, paired = cleaned.window, with_follow_ups(engine, visits, products.inputs)
+        days = ShopDays(engine, products, visits, settings.rules)
+        window, paired = cleaned.window, days.paired
         if test_days is None:
             usual = choose_periods(engine, paired)
             test_days = (
@@ -61,7 +61,7 @@ class Backtest:
             )
         self.older_orders = cleaned.older_orders
         self.training_days = self.period.first - window.first
-        self.shop = shop_on(self.period.first - 1, engine, products, visits, settings.rules)
+        self.shop = days.on(self.period.first - 1)
         self.item_ids = engine.gather(select, products.table, columns=["item", "item_id"]).sort(
             "item"
         )["item_id"]

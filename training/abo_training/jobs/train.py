@@ -36,7 +36,7 @@ from abo_training.preparation.cleaning import Cleaned, clean
 from abo_training.preparation.follow_ups import ONE_LINE_ORDERS
 from abo_training.preparation.products import SHARED_PAGES, NumberedProducts, number_products
 from abo_training.preparation.reading import EventReader
-from abo_training.preparation.shop import Shop, shop_on
+from abo_training.preparation.shop import Shop, ShopDays
 from abo_training.preparation.timeline import LONGEST_WINDOW, as_date
 from abo_training.preparation.visits import BROWSING
 from abo_training.runs.files import finish, read_summary, write_tables
@@ -138,8 +138,9 @@ def write_run(
     factors = FactorState(inputs, settings, cleaned.window.last)
     carry_over = CarryOver(engine, live, plan, products, models, settings)
     builder = Builder(factors.remembering(models), carry_over.text_candidates())
+    shop_days = ShopDays(engine, products, visits, settings.rules)
     each_fold = validation_folds(
-        engine, products, visits, builder, settings, part_of(progress, 0.15, 0.4, "Trying ")
+        shop_days, builder, settings, part_of(progress, 0.15, 0.4, "Trying ")
     )
     folds = list(islice(each_fold, 1))
     if not (learnt := carry_over.learnt(folds[0]) if folds else None):
@@ -168,7 +169,7 @@ def write_run(
         return choices
 
     def write_the_lists() -> tuple[Shop, WrittenLists, Dataset | None]:
-        shop = shop_on(cleaned.window.last, engine, products, visits, settings.rules)
+        shop = shop_days.on(cleaned.window.last)
         candidates = builder.build(shop, shop.products, part_of(progress, 0.5, 0.66, "Building "))
         if histories:
             write_shopper_tables(folder, shop, histories, candidates, large)

@@ -8,7 +8,7 @@ import polars as pl
 from abo_core.compute.arrays import flat, nest, offsets_of
 from abo_training.models.cooccurrence import Cooccurrence
 from abo_training.preparation.shop import Shop
-from abo_training.preparation.spread import Spread, spread
+from abo_training.preparation.spread import Spread, spread_on
 from abo_training.preparation.visits import Visits
 
 LONGEST_HISTORY = 500  # products; a shopper's older days are left out
@@ -21,7 +21,7 @@ class SameShopper(Cooccurrence):
 
     def visits(self, shop: Shop) -> Spread:
         histories = shop.engine.apply(_join_days, shop.visits.by_shopper, today=shop.today)
-        return spread(shop.engine, histories, shop.today, shop.visits.hot_keys)
+        return spread_on(shop.today, shop.engine, histories, shop.visits.hot_keys)
 
 
 def _join_days(visits: pl.DataFrame, today: int) -> pl.DataFrame:

@@ -13,7 +13,7 @@ from abo_core.compute.arrays import flat, frozen, nest, offsets_of
 from abo_core.compute.chance import LEAST_PAIRS, most_expected
 from abo_core.compute.jit import Array, kernel
 from abo_core.compute.top import best_lists, keep_best, pack
-from abo_training.engines.base import Dataset, Engine, Shared
+from abo_training.engines.base import ADDRESS, Dataset, Engine, Shared
 from abo_training.preparation.spread import with_pairs
 
 MOST_LINKS = 200  # per family; those with the most shoppers are kept
@@ -37,7 +37,7 @@ def with_links(
     total = int(engine.gather(_total, pairs)["pairs"].sum())
     weights = engine.share(pairs, size)
     crossing = engine.apply(
-        _crossing, baskets, to="shard", weights=weights, shards=engine.partitions
+        _crossing, baskets, to=ADDRESS, weights=weights, shards=engine.partitions
     )
     links = engine.apply(
         _links,
@@ -136,13 +136,13 @@ def _crossing(baskets: pl.DataFrame, weights: Shared, shards: int) -> pl.DataFra
     """Return the visits that cross departments, each with the partitions that need it."""
     baskets = baskets.filter("crosses").drop("crosses")
     if shards == 1:
-        return baskets.with_columns(shard=0)
+        return baskets
     wanted = (
         _sightings(baskets, weights)
         .group_by("visit")
         .agg(shard=(pl.col("family") % shards).unique())
     )
-    return baskets[wanted["visit"]].with_columns(wanted["shard"])
+    return baskets[wanted["visit"]].with_columns(wanted["shard"].alias(ADDRESS))
 
 
 def _links(

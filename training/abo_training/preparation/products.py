@@ -39,6 +39,7 @@ _SERVICE_LINES_SHOWN = 50
 _COMPARED = ("category", "brand", "creator", "publisher", "colour", "size")
 # Names normalised for comparison, computed once.
 NAME_COLUMNS = (*(f"folded_{name}" for name in _COMPARED), "department")
+_PAGE = ("family_id", "url")
 _IDENTITY = ("title", "description", "brand", "creator", "publisher", "category")
 
 
@@ -84,17 +85,19 @@ def number_products(
     reading = reading.also_dropped({"duplicate item_id, the last one is used": twice})
 
     numbers = _number(engine, merged)
-    table = engine.apply(_with_numbers, merged, numbers, to="family")
+    table = engine.apply(_with_numbers, merged, numbers, to="item")
+    members = engine.apply(select, table, to="family", columns=["item", "family", *_PAGE])
     inputs = {name for name in (*CATALOG_SCHEMA, *EVENTS) if counts.get(name)}
     embeddings = number_embeddings(engine, vectors, numbers) if vectors else None
     inputs |= {"embedding"} if embeddings else set()
     if "purchase" in inputs and has_one_line_orders(engine, visits):
         inputs.add(ONE_LINE_ORDERS)
     if {"url", "family_id"} <= inputs:
-        variants, sharing = engine.gather(_count_shared_pages, table).sum().row(0)
+        variants, sharing = engine.gather(_count_shared_pages, members).sum().row(0)
         inputs |= {SHARED_PAGES} if 2 * sharing > variants else set()
     root = category_root(engine, table) if "category" in inputs else ""
-    table = engine.apply(_name_families, table, to="item", root=root)
+    families = engine.apply(_name_families, members, to="item")
+    table = engine.apply(_with_families, table, families, root=root)
     numbers = engine.fetch_widely(numbers, "item_id", _ids_in, visits)
     reasons = engine.gather(_count_reasons, merged).group_by("left_out").sum().sort("left_out")
     services = engine.gather(_service_lines, merged).sort("item_id").head(_SERVICE_LINES_SHOWN)
@@ -233,19 +236,24 @@ def _with_numbers(merged: pl.DataFrame, numbers: pl.DataFrame) -> pl.DataFrame:
 
 
 def _count_shared_pages(table: pl.DataFrame) -> pl.DataFrame:
-    variants = table.select("family_id", "url").drop_nulls()
+    variants = table.select(_PAGE).drop_nulls()
     return variants.select(
         variants=pl.col("family_id").is_duplicated().sum(),
-        sharing=pl.struct("family_id", "url").is_duplicated().sum(),
+        sharing=pl.struct(_PAGE).is_duplicated().sum(),
     )
 
 
-def _name_families(table: pl.DataFrame, root: str) -> pl.DataFrame:
-    return table.with_columns(
-        department=department_of(root),
+def _name_families(members: pl.DataFrame) -> pl.DataFrame:
+    return members.select(
+        "item",
         family=pl.col("item").min().over("family"),
         family_size=pl.len().over("family").cast(pl.Int32),
     )
+
+
+def _with_families(table: pl.DataFrame, families: pl.DataFrame, root: str) -> pl.DataFrame:
+    named = families.drop("item")[match(table["item"], families["item"])]
+    return table.with_columns(*named, department=department_of(root))
 
 
 def _ids_in(visits: pl.DataFrame) -> pl.DataFrame:

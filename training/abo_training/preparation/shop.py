@@ -17,7 +17,7 @@ from abo_training.preparation.embeddings import Embeddings
 from abo_training.preparation.follow_ups import with_follow_ups
 from abo_training.preparation.links import with_links
 from abo_training.preparation.products import NumberedProducts
-from abo_training.preparation.spread import Spread, spread
+from abo_training.preparation.spread import Spread, spread, spread_on
 from abo_training.preparation.visits import BROWSING, PURCHASE, Visits
 
 RECENT_HALF_LIFE = 1.5
@@ -47,32 +47,48 @@ class Shop:
         return not self.inputs.isdisjoint(BROWSING)
 
 
-def shop_on(
-    today: int, engine: Engine, products: NumberedProducts, visits: Dataset, rules: RuleSettings
-) -> Shop:
-    activity = engine.apply(_activity, visits, to="item", today=today, size=products.size)
-    table = engine.apply(_with_activity, products.table, activity)
-    hot_keys = (
-        engine.gather(_hot_keys, table)["item"].sort().to_list() if engine.partitions > 1 else []
-    )
-    item_features = engine.share(engine.apply(_item_features, table), products.size)
-    paired = with_follow_ups(engine, visits, products.inputs)
-    plain = spread(engine, visits, today, hot_keys)
-    if "category" in products.inputs:
-        support = rules.cross_category_shoppers
-        table = with_links(engine, table, paired, item_features, products.size, today, support)
-    return Shop(
-        engine=engine,
-        products=table,
-        visits=plain,
-        paired_visits=plain if paired is visits else spread(engine, paired, today, hot_keys),
-        item_features=item_features,
-        size=products.size,
-        today=today,
-        inputs=products.inputs,
-        rules=rules,
-        embeddings=products.embeddings,
-    )
+class ShopDays:
+    """Gives the shop as it was known on any day. All days share one shuffle of the visits."""
+
+    def __init__(
+        self, engine: Engine, products: NumberedProducts, visits: Dataset, rules: RuleSettings
+    ) -> None:
+        self.engine, self._products, self._visits, self._rules = engine, products, visits, rules
+        self.paired = with_follow_ups(engine, visits, products.inputs)
+        self._hot_keys: list[int] = []  # of the first day asked for; they never affect a result
+        self._sent: dict[Dataset, Dataset] = {}
+
+    def on(self, today: int) -> Shop:
+        engine, products, visits = self.engine, self._products, self._visits
+        activity = engine.apply(_activity, visits, to="item", today=today, size=products.size)
+        table = engine.apply(_with_activity, products.table, activity)
+        if not self._sent:
+            if engine.partitions > 1:
+                self._hot_keys = engine.gather(_hot_keys, table)["item"].sort().to_list()
+            tables = dict.fromkeys([visits, self.paired])
+            self._sent = {rows: spread(engine, rows, self._hot_keys) for rows in tables}
+        item_features = engine.share(engine.apply(_item_features, table), products.size)
+        spreads = {
+            rows: spread_on(today, engine, rows, self._hot_keys, sent)
+            for rows, sent in self._sent.items()
+        }
+        if "category" in products.inputs:
+            least = self._rules.cross_category_shoppers
+            table = with_links(
+                engine, table, self.paired, item_features, products.size, today, least
+            )
+        return Shop(
+            engine=engine,
+            products=table,
+            visits=spreads[visits],
+            paired_visits=spreads[self.paired],
+            item_features=item_features,
+            size=products.size,
+            today=today,
+            inputs=products.inputs,
+            rules=self._rules,
+            embeddings=products.embeddings,
+        )
 
 
 def with_stock_reversed(shop: Shop) -> Shop:

@@ -7,7 +7,7 @@ import polars as pl
 
 from abo_core.compute.arrays import nest
 from abo_core.compute.jit import Array, kernel
-from abo_training.engines.base import Dataset, Engine
+from abo_training.engines.base import ADDRESS, Dataset, Engine
 from abo_training.preparation.visits import Visits
 
 
@@ -23,32 +23,38 @@ class Spread:
     hot_keys: list[int]
 
 
-def spread(engine: Engine, visits: Dataset, today: int, hot_keys: list[int]) -> Spread:
-    shards = engine.apply(
-        _spread, visits, to="shard", today=today, shards=engine.partitions, hot_keys=hot_keys
-    )
-    return Spread(engine.apply(_in_one_piece, shards), visits, hot_keys)
-
-
-def with_pairs(visits: pl.DataFrame, today: int) -> pl.DataFrame:
-    return visits.select("shopper", "day", "products", *Visits._fields[1:]).filter(
-        pl.col("day") <= today, pl.col("products") > 1
-    )
-
-
-def _in_one_piece(visits: pl.DataFrame) -> pl.DataFrame:
-    """Make the visits contiguous in memory once, so that each model need not copy them."""
-    return visits.drop("shard", strict=False).rechunk()
-
-
-def _spread(visits: pl.DataFrame, today: int, shards: int, hot_keys: list[int]) -> pl.DataFrame:
-    visits = with_pairs(visits, today)
-    if shards == 1:
+def spread(engine: Engine, visits: Dataset, hot_keys: list[int]) -> Dataset:
+    """Send each visit with pairs to the partitions of its products, whatever its day."""
+    if engine.partitions == 1:
         return visits
+    return engine.apply(_addressed, visits, to=ADDRESS, shards=engine.partitions, hot_keys=hot_keys)
+
+
+def spread_on(
+    today: int, engine: Engine, visits: Dataset, hot_keys: list[int], sent: Dataset | None = None
+) -> Spread:
+    """Return the visits up to a day. `sent` is their `spread`, if another day has needed it."""
+    sent = sent or spread(engine, visits, hot_keys)
+    return Spread(engine.apply(_in_one_piece, sent, today=today), visits, hot_keys)
+
+
+def with_pairs(visits: pl.DataFrame, today: int | None = None) -> pl.DataFrame:
+    return visits.select("shopper", "day", "products", *Visits._fields[1:]).filter(
+        pl.col("products") > 1, today is None or pl.col("day") <= today
+    )
+
+
+def _in_one_piece(visits: pl.DataFrame, today: int) -> pl.DataFrame:
+    """Make the visits contiguous in memory once, so that each model need not copy them."""
+    return with_pairs(visits, today).rechunk()
+
+
+def _addressed(visits: pl.DataFrame, shards: int, hot_keys: list[int]) -> pl.DataFrame:
+    visits = with_pairs(visits)
     arrays, ends = Visits.of(visits), np.zeros(visits.height + 1, np.int64)
     touched, is_hot_key = np.empty(len(arrays.items), np.int32), np.isin(arrays.items, hot_keys)
     _list_shards(arrays, is_hot_key, np.full(shards, -1), ends, touched)
-    return visits.with_columns(shard=nest(ends, touched[: ends[-1]]))
+    return visits.with_columns(nest(ends, touched[: ends[-1]]).alias(ADDRESS))
 
 
 @kernel

@@ -11,7 +11,7 @@ from abo_training.engines.base import Dataset
 from abo_training.models.cooccurrence import Cooccurrence, HalfLife, Power
 from abo_training.models.pairs.index import ENTRY, SIGHTING, UNIT, PairIndex, local_products
 from abo_training.preparation.shop import Shop
-from abo_training.preparation.spread import spread
+from abo_training.preparation.spread import spread_on
 from abo_training.shoppers.histories import HistoryVisits
 
 
@@ -70,7 +70,7 @@ def with_histories(shop: Shop, histories: Dataset) -> Shop:
     """Return the shop whose pairs are counted in the histories of returning shoppers."""
     as_visits = shop.engine.apply(_as_visits, histories)
     rules = shop.rules.model_copy(update={"cross_category_shoppers": 1})  # the ranker weighs them
-    paired = spread(shop.engine, as_visits, shop.today, shop.visits.hot_keys)
+    paired = spread_on(shop.today, shop.engine, as_visits, shop.visits.hot_keys)
     return replace(shop, paired_visits=paired, rules=rules)
 
 

@@ -1,15 +1,19 @@
 """What runs on the executors. Rows cross Spark's shuffle as Arrow blocks that it never opens."""
 
+import gc
 import io
+import sys
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, NamedTuple
 
 import polars as pl
+from pyspark import TaskContext
 
 from abo_core.errors import AboError
-from abo_training.engines.base import PieceReader
+from abo_training.engines.base import ADDRESS, PieceReader
 from abo_training.engines.spark.stored import Stages
 from abo_training.engines.tables import destinations, from_ipc, joined
 
@@ -25,6 +29,10 @@ class Step(NamedTuple):
 class Block(NamedTuple):
     name: str
     rows: bytes
+    blank: tuple[str, ...] = ()  # text columns without values, which travel as type Null
+
+    def table(self) -> pl.DataFrame:
+        return from_ipc(self.rows).cast(dict.fromkeys(self.blank, pl.String))
 
 
 class Received(NamedTuple):
@@ -96,8 +104,16 @@ class LoadTask:
                     yield 0, note
 
 
+@cache
+def _freeze_imports(modules: int) -> None:
+    """Spark collects garbage after each task, and walking the libraries would outlast most tasks."""
+    if TaskContext.get():  # which the driver does not have
+        gc.freeze()
+
+
 def send(job: TaskPlan | LoadTask, share: Any) -> Iterator[Message]:
     """Yield the job's messages, or its `AboError`, which Spark would try four times and bury."""
+    _freeze_imports(len(sys.modules))  # again after each new import
     try:
         job.stages.require_reachable()
         yield from job.run(share)
@@ -107,35 +123,38 @@ def send(job: TaskPlan | LoadTask, share: Any) -> Iterator[Message]:
 
 
 def receive(stages: Stages, partition: int, messages: Iterable[Message]) -> list[object]:
-    blocks: dict[str, list[bytes]] = defaultdict(list)
+    blocks: dict[str, list[Block]] = defaultdict(list)
     for_the_driver: list[object] = []
     for _, content in messages:
         if isinstance(content, AboError):
             return [content]  # so that an incomplete partition is not written
         if isinstance(content, Block):
-            blocks[content.name].append(content.rows)
+            blocks[content.name].append(content)
         else:
             for_the_driver.append(content)
     while blocks:
-        name, payloads = blocks.popitem()
-        stages.write(name, partition, joined(list(map(from_ipc, payloads))))
-        for_the_driver.append(Received(name, sum(map(len, payloads))))
+        name, arrived = blocks.popitem()
+        stages.write(name, partition, joined([block.table() for block in arrived]))
+        for_the_driver.append(Received(name, sum(len(block.rows) for block in arrived)))
     return for_the_driver
 
 
 def _blocks(
     name: str, table: pl.DataFrame, key: str, partitions: int, first: bool
 ) -> Iterator[Message]:
-    if first:  # so that a partition without rows still has the columns
-        empty = Block(name, _as_bytes(table.clear()))
-        yield from ((partition, empty) for partition in range(partitions))
-    length = max(1, int(_BLOCK_BYTES * table.height / (table.estimated_size() + 1)))
     # With one partition a stage may leave its key out, as every row has the same destination.
     everything = {0: pl.int_range(table.height, eager=True)}
     routes = everything if partitions == 1 else destinations(table, key, partitions)
+    table = table.drop(ADDRESS, strict=False) if key == ADDRESS else table
+    if first:  # so that a partition without rows still has the columns
+        empty = Block(name, _as_bytes(table.clear()))
+        yield from ((partition, empty) for partition in range(partitions))
+    blank = tuple(c.name for c in table if c.dtype == pl.String and c.null_count() == len(c) > 0)
+    table = table.with_columns(pl.Series(name, dtype=pl.Null).clear(table.height) for name in blank)
+    length = max(1, int(_BLOCK_BYTES * table.height / (table.estimated_size() + 1)))
     for partition, rows in routes.items():
         for start in range(0, len(rows), length):
-            yield partition, Block(name, _as_bytes(table[rows[start : start + length]]))
+            yield partition, Block(name, _as_bytes(table[rows[start : start + length]]), blank)
 
 
 def _as_bytes(table: pl.DataFrame) -> bytes:
