@@ -31,6 +31,8 @@ LEAST_VISITS = 150
 MOST_PRODUCTS = 15_000  # per period; more are sampled
 
 _MOST_QUERIES = 24  # of one visit, on average, as its pairs would grow with its length squared
+# One number is grouped faster than two.
+_PAIR = (pl.col("item").cast(pl.Int64) * 2**32 + pl.col("other")).alias("pair")
 _UNIT = 2.0**30  # whole numbers add up the same in any order
 
 
@@ -185,13 +187,18 @@ def _gains(
         )
         weights = asked_rows.select("item", other="item", gain="weight")
         units = (pl.col("gain") * _UNIT).cast(pl.Int64).sum().alias(placement)
-        parts.append(pl.concat([pairs, weights]).group_by("item", "other").agg(units))
-    return pl.concat(parts, how="diagonal").collect()
+        parts.append(pl.concat([pairs, weights]).group_by(_PAIR).agg(units))
+    return _unpaired(pl.concat(parts, how="diagonal")).collect()
 
 
 def _add_up(gains: pl.DataFrame) -> pl.DataFrame:
     totals = (pl.col(PLACEMENTS).sum() / _UNIT).cast(pl.Float32)
-    return gains.group_by("item", "other").agg(totals)
+    return _unpaired(gains.lazy().group_by(_PAIR).agg(totals)).collect()
+
+
+def _unpaired(rows: pl.LazyFrame) -> pl.LazyFrame:
+    halves = {"item": pl.col("pair") // 2**32, "other": pl.col("pair") % 2**32}
+    return rows.with_columns(**{n: half.cast(pl.Int32) for n, half in halves.items()}).drop("pair")
 
 
 class Gains:

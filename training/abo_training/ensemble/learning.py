@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from abo_core.compute.arrays import frozen
+from abo_core.compute.jit import Array
 from abo_core.domain.eligibility import PLACEMENT_RULES
 from abo_core.domain.names import DEFAULT_PLACEMENT, PLACEMENTS, Placement
 from abo_core.settings import Settings
@@ -67,26 +68,30 @@ def learn(folds: Sequence[ValidationFold], models: Sequence[str], settings: Sett
     learnable = [placement for placement in PLACEMENTS if placement not in methods]
     rows = [evidence(fold, learnable) for fold in folds if learnable]
 
+    def learn_one(placement: Placement) -> tuple[Ranker, Array]:
+        """Return the ranker, and each model's part in its scores."""
+        weights = uniform_weights(starts[placement][0], models)
+        if placement not in learnable:
+            return Ranker(weights), weights[0, 0].astype(np.float64)
+        weights, parts = fit_weights(pl.concat(rows).filter(placement=placement), weights[0, 0])
+        count, reranker = round(visits[placement].sum()), None
+        methods[placement] = f"weights learnt from {count:,} visits"
+        wanted = settings.learning.reranker
+        is_worth_trying = count >= RERANKER_LEAST_VISITS
+        if (
+            not PLACEMENT_RULES[placement].substitutes
+            and (is_worth_trying if wanted is None else wanted)
+            and (trial := boosting.try_reranker(folds, placement, weights, parts.sum()))
+        ):
+            reranker = trial.reranker if wanted or trial.wins else None
+            methods[placement] += f", {'with' if reranker else 'without'} the reranker "
+            methods[placement] += f"({trial.lift:+.1%} NDCG on held-out products)"
+        return Ranker(weights, reranker), parts
+
+    each = folds[0].shop.engine.side_by_side if folds else map
     rankers, shares = {}, {}
-    for placement, (start, _) in starts.items():
-        weights = uniform_weights(start, models)
-        parts, reranker = weights[0, 0].astype(np.float64), None
-        if placement in learnable:
-            weights, parts = fit_weights(pl.concat(rows).filter(placement=placement), weights[0, 0])
-            count = round(visits[placement].sum())
-            methods[placement] = f"weights learnt from {count:,} visits"
-            wanted = settings.learning.reranker
-            is_worth_trying = count >= RERANKER_LEAST_VISITS
-            if (
-                not PLACEMENT_RULES[placement].substitutes
-                and (is_worth_trying if wanted is None else wanted)
-                and (trial := boosting.try_reranker(folds, placement, weights, parts.sum()))
-            ):
-                reranker = trial.reranker if wanted or trial.wins else None
-                methods[placement] += f", {'with' if reranker else 'without'} the reranker "
-                methods[placement] += f"({trial.lift:+.1%} NDCG on held-out products)"
-        rankers[placement] = Ranker(weights, reranker)
-        parts = parts / (parts.sum() or 1)
+    for placement, (ranker, parts) in zip(PLACEMENTS, each(learn_one, PLACEMENTS), strict=True):
+        rankers[placement], parts = ranker, parts / (parts.sum() or 1)
         shares[placement] = {
             n: round(p, 4) for n, p in zip(models, parts.tolist(), strict=True) if p
         }

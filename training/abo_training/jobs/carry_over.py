@@ -5,6 +5,7 @@ import logging
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from datetime import date
+from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 
@@ -69,11 +70,9 @@ class CarryOver:
         self._models, self._every_days = models, settings.learning.every_days
         chosen = settings.model_dump_json(include=_LEARNING_SETTINGS, exclude_unset=True)
         self._conditions = _digest(chosen, models, sorted(products.inputs))
-        self._texts = {
-            name: _digest(model, self._hash_of(model.columns))
-            for name, model in models.items()
-            if isinstance(model, Similar)
-        }
+        texts = {name: model for name, model in models.items() if isinstance(model, Similar)}
+        hash_of = cache(self._hash_of)
+        self._texts = {name: _digest(text, hash_of(text.columns)) for name, text in texts.items()}
         self.kept: Lessons | None = None
         self._earlier = _Record()
         if live and (live.folder / _FILE).exists():

@@ -127,9 +127,9 @@ def _sightings(baskets: pl.DataFrame, weights: Shared) -> pl.DataFrame:
         frozen(flat(baskets["families"])),
         np.repeat(np.arange(len(lengths)), lengths),
     )
-    shares = _sampled_share(weights.records["pairs"][families])
+    ends = (_sampled_share(weights.records["pairs"]) * _BUCKETS).astype(np.int32)
     rows = pl.DataFrame({"family": families, "visit": visits})
-    return rows.filter(frozen(baskets["lot"])[visits] < shares * _BUCKETS)
+    return rows.filter(frozen(baskets["lot"])[visits] < ends[families])
 
 
 def _crossing(baskets: pl.DataFrame, weights: Shared, shards: int) -> pl.DataFrame:
@@ -150,8 +150,9 @@ def _links(
 ) -> pl.DataFrame:
     baskets, pairs = baskets.sort("shopper"), frozen(weights.records["pairs"])
     sightings = _sightings(baskets, weights).filter(pl.col("family") % shards == position.item())
-    sightings = sightings.sort("family", maintain_order=True)
-    visit_counts, sources = sightings["family"].rle().struct.unnest()
+    # Sorting one number is several times faster than a stable sort by the family.
+    packed = np.sort(frozen(sightings["family"], np.int64) << 32 | frozen(sightings["visit"]))
+    visit_counts, sources = pl.Series(packed >> 32, dtype=pl.Int32).rle().struct.unnest()
     bounds = most_expected(np.arange(visit_counts.to_numpy().max(initial=0) + 1))
     bounds[: chance.least_shoppers] = -1
     source_pairs = pairs[frozen(sources)]
@@ -159,7 +160,7 @@ def _links(
         frozen(sources),
         frozen(source_pairs * _sampled_share(source_pairs) / chance.pairs),
         offsets_of(visit_counts),
-        frozen(sightings["visit"], np.int64),
+        frozen(packed & 0xFFFFFFFF),
         frozen(baskets["shopper"].rle_id(), np.int64),
         offsets_of(baskets["families"].list.len()),
         frozen(flat(baskets["families"])),

@@ -54,6 +54,7 @@ class ShopDays:
         self, engine: Engine, products: NumberedProducts, visits: Dataset, rules: RuleSettings
     ) -> None:
         self.engine, self._products, self._visits, self._rules = engine, products, visits, rules
+        self._table = engine.apply(_with_codes, products.table)
         self.paired = with_follow_ups(engine, visits, products.inputs)
         self._hot_keys: list[int] = []  # of the first day asked for; they never affect a result
         self._sent: dict[Dataset, Dataset] = {}
@@ -61,7 +62,7 @@ class ShopDays:
     def on(self, today: int) -> Shop:
         engine, products, visits = self.engine, self._products, self._visits
         activity = engine.apply(_activity, visits, to="item", today=today, size=products.size)
-        table = engine.apply(_with_activity, products.table, activity)
+        table = engine.apply(_with_activity, self._table, activity)
         if not self._sent:
             if engine.partitions > 1:
                 self._hot_keys = engine.gather(_hot_keys, table)["item"].sort().to_list()
@@ -109,6 +110,7 @@ def stored_shop(
     engine: Engine, products: Dataset, size: int, inputs: frozenset[str], rules: RuleSettings
 ) -> Shop:
     """Return a shop made from a run's stored products. It has no visits, but is enough to rank."""
+    products = engine.apply(_with_codes, products)
     item_features = engine.share(engine.apply(_item_features, products), size)
     no_visits = Spread(Dataset(), Dataset(), [])
     return Shop(engine, products, no_visits, no_visits, item_features, size, 0, inputs, rules)
@@ -157,41 +159,41 @@ def _with_activity(products: pl.DataFrame, activity: pl.DataFrame) -> pl.DataFra
     )
 
 
+def _with_codes(products: pl.DataFrame) -> pl.DataFrame:
+    """Add the names that kernels compare, as hashes, or 0 where missing."""
+    names = {
+        "category": pl.col("folded_category"),
+        "parent": pl.col("folded_category").str.extract(f"^(.+){CATEGORY_SEPARATOR}"),
+        "department": pl.col("department"),
+        "appearance": appearance(products.columns),
+        "colour": pl.col("folded_colour"),
+        "brand": pl.col("folded_brand"),
+        "first_word": pl.coalesce("brand", "title").str.extract(r"(\w+)").str.to_lowercase(),
+    }
+    hashes = (
+        pl.when(name.is_not_null()).then(name.hash()).otherwise(0) for name in map(pl.col, names)
+    )
+    return products.with_columns(codes=products.select(**names).select(hashes).to_struct())
+
+
 def _item_features(products: pl.DataFrame) -> pl.DataFrame:
-    """Return the item features that kernels need. Names become hashes, or 0 where missing."""
-
-    def code(name: pl.Expr) -> pl.Expr:
-        return pl.when(name.is_not_null()).then(name.hash()).otherwise(0)
-
-    parent = pl.col("folded_category").str.extract(f"^(.+){CATEGORY_SEPARATOR}")
-    first_word = pl.coalesce("brand", "title").str.extract(r"(\w+)").str.to_lowercase()
     # A run in format 1 has none of these, and only a shop that tracks has the last.
     audience, sold_out, is_explored = (
         pl.col(name) if name in products else pl.lit(0)
         for name in ("audience", "sold_out", "is_explored")
     )
-    return (
-        products.lazy()
-        .select(
-            "item",
-            code(pl.col("folded_category")).alias("category"),
-            code(parent).alias("parent"),
-            code(pl.col("department")).alias("department"),
-            code(appearance(products.columns)).alias("appearance"),
-            code(pl.col("folded_colour")).alias("colour"),
-            code(pl.col("folded_brand")).alias("brand"),
-            code(first_word).alias("first_word"),
-            "family",
-            pl.col("price").cast(pl.Float32).fill_null(0),
-            *ACTIVITY,
-            audience.cast(pl.UInt8).alias("audience"),
-            "adult",
-            pl.col("family_id").is_not_null().alias("is_variant"),
-            "recommendable",
-            sold_out.cast(pl.Boolean).alias("sold_out"),
-            is_explored.cast(pl.Boolean).alias("is_explored"),
-        )
-        .collect()
+    return products.select(
+        "item",
+        pl.col("codes").struct.unnest(),
+        "family",
+        pl.col("price").cast(pl.Float32).fill_null(0),
+        *ACTIVITY,
+        audience.cast(pl.UInt8).alias("audience"),
+        "adult",
+        pl.col("family_id").is_not_null().alias("is_variant"),
+        "recommendable",
+        sold_out.cast(pl.Boolean).alias("sold_out"),
+        is_explored.cast(pl.Boolean).alias("is_explored"),
     )
 
 

@@ -106,7 +106,7 @@ class LoadTask:
 
 @cache
 def _freeze_imports(modules: int) -> None:
-    """Spark collects garbage after each task, and walking the libraries would outlast most tasks."""
+    """Spark collects garbage after each task, and scanning the libraries outlasts most tasks."""
     if TaskContext.get():  # which the driver does not have
         gc.freeze()
 
