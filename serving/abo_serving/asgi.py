@@ -62,6 +62,7 @@ class AsgiApp:
                 scope["http_version"],
                 time.monotonic(),
             )
+            # `reply_together` would decline a personal lookup, so it need not wait for that.
             may_join = scope["path"] == SINGLE_PATH and b"user_id=" not in request.query_string
             reply = (may_join and await self._gather(request)) or await self._reply(
                 scope["path"], request

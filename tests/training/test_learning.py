@@ -60,7 +60,7 @@ def test_a_large_shop_keeps_the_reranker(tmp_path, monkeypatch):
     monkeypatch.setattr(pipeline, "LARGE_PRODUCTS", 50)
     summary = abo.train(*random_shop(5, visits=3500), home=tmp_path).summary
     assert "the reranker" in summary.ranking["also_viewed"]
-    assert max(map(len, exported(tmp_path, model="two_steps").values())) == 32
+    assert max(map(len, exported(tmp_path, model="two_steps").values())) == 40
 
 
 def test_source_names_a_model_that_proposed_the_product(tmp_path):

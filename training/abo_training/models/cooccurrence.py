@@ -117,7 +117,6 @@ class Related(Ordered):
     finds_substitutes = True
     from_events = to_events = BROWSING
     needs = (BROWSING,)
-    when_large: ClassVar[Mapping[str, Any]] = {"candidates": 24}
 
 
 class OrderAfterClick(Ordered):
@@ -149,8 +148,6 @@ class LatelyTogether(Together):
     half_life_days: HalfLife = 5
     length_damping: Power = 0.5
     popularity_damping: Power = 0
-
-    when_large: ClassVar[Mapping[str, Any]] = {"candidates": 20}
 
 
 def _count_pairs(

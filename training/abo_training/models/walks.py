@@ -80,7 +80,7 @@ class _ThroughVisits(Walk):
     candidates: int = Field(60, ge=1, le=MAX_CANDIDATES)
     breadth: int = Field(30, ge=1, le=MAX_CANDIDATES)
 
-    when_large: ClassVar[Mapping[str, Any]] = {"candidates": 32, "breadth": 16}
+    when_large: ClassVar[Mapping[str, Any]] = {"candidates": 40, "breadth": 20}
 
 
 class TwoSteps(_ThroughVisits):
@@ -89,12 +89,11 @@ class TwoSteps(_ThroughVisits):
 
 class ThreeSteps(_ThroughVisits):
     builds_on = ("two_steps", "together")
-    when_large: ClassVar[Mapping[str, Any]] = {"candidates": 24, "breadth": 10}
+    when_large: ClassVar[Mapping[str, Any]] = {"candidates": 30, "breadth": 12}
 
 
 class FamilyLeads(Walk):
     builds_on = ("family", "together")
-    when_large: ClassVar[Mapping[str, Any]] = {"candidates": 20}
 
 
 class FamilyBaskets(Walk):
@@ -121,7 +120,6 @@ class SimilarLeads(Walk):
 class CategoryLeads(Walk):
     key = Trending.key
     builds_on = ("trending", "together")
-    when_large: ClassVar[Mapping[str, Any]] = {"candidates": 20}
 
 
 def _of_sources(first: pl.DataFrame, sources: pl.DataFrame) -> pl.DataFrame:

@@ -150,17 +150,17 @@ def _links(
 ) -> pl.DataFrame:
     baskets, pairs = baskets.sort("shopper"), frozen(weights.records["pairs"])
     sightings = _sightings(baskets, weights).filter(pl.col("family") % shards == position.item())
-    # Sorting one number is several times faster than a stable sort by the family.
-    packed = np.sort(frozen(sightings["family"], np.int64) << 32 | frozen(sightings["visit"]))
-    visit_counts, sources = pl.Series(packed >> 32, dtype=pl.Int32).rle().struct.unnest()
-    bounds = most_expected(np.arange(visit_counts.to_numpy().max(initial=0) + 1))
+    visits = _sorted_by_both(frozen(sightings["family"]), frozen(sightings["visit"]))
+    visit_counts = np.bincount(frozen(sightings["family"]))
+    sources = np.flatnonzero(visit_counts).astype(np.int32)
+    bounds = most_expected(np.arange(visit_counts.max(initial=0) + 1))
     bounds[: chance.least_shoppers] = -1
-    source_pairs = pairs[frozen(sources)]
+    source_pairs = pairs[sources]
     arguments = (
         frozen(sources),
         frozen(source_pairs * _sampled_share(source_pairs) / chance.pairs),
-        offsets_of(visit_counts),
-        frozen(packed & 0xFFFFFFFF),
+        offsets_of(visit_counts[sources]),
+        frozen(visits, np.int64),
         frozen(baskets["shopper"].rle_id(), np.int64),
         offsets_of(baskets["families"].list.len()),
         frozen(flat(baskets["families"])),
@@ -173,8 +173,14 @@ def _links(
         return np.zeros((len(pairs), 2), np.int32), np.empty(most, np.int64)
 
     best = best_lists(_count_shoppers, len(sources), MOST_LINKS, *arguments, scratch=scratch)
-    links = pl.DataFrame({"family": sources, "linked": nest(best.offsets, best.others).list.sort()})
+    linked = _sorted_by_both(np.repeat(sources, np.diff(best.offsets)), best.others)
+    links = pl.DataFrame({"family": sources, "linked": nest(best.offsets, linked)})
     return links.filter(pl.col("linked").list.len() > 0)
+
+
+def _sorted_by_both(groups: Array, values: Array) -> Array:
+    """Return the values, ordered by group and then by value. One packed number sorts fastest."""
+    return np.sort(groups.astype(np.int64) << 32 | values).astype(np.int32)
 
 
 @kernel

@@ -44,7 +44,7 @@ class Similar(Model):
 
     needs: ClassVar[tuple[tuple[str, ...], ...]] = (("title", "description"),)
     reads_events, finds_substitutes, is_symmetric = False, True, True
-    when_large: ClassVar[Mapping[str, Any]] = {"candidates": 32}
+    when_large: ClassVar[Mapping[str, Any]] = {"candidates": 40}
     # Its candidates stay the same while these columns of the products do.
     columns: ClassVar[tuple[str, ...]] = (
         "title",
