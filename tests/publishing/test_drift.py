@@ -43,6 +43,7 @@ def home(built, tmp_path):
     ],
     ids=range(10),
 )
+@pytest.mark.long
 def test_a_broken_export_is_held(home, events, catalog, causes):
     live = abo.status(home=home).live
     with pytest.raises(abo.HeldError) as held:

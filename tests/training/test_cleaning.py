@@ -164,6 +164,7 @@ def test_keyed_hash_matches_the_published_siphash_vectors():
     assert keyed_hash(texts, bytes(range(16))).to_list() == expected
 
 
+@pytest.mark.long
 class TestDailyFiles:
     @pytest.fixture(params=[1, 3])
     def build(self, tmp_path, request):
