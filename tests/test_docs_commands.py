@@ -66,6 +66,7 @@ def write_shop():
         if commands(page)
     ],
 )
+@pytest.mark.long
 def test_commands_succeed(page, tmp_path, monkeypatch, request):
     monkeypatch.chdir(tmp_path)
     write_shop()

@@ -195,6 +195,7 @@ def is_known(server, key, user_id):
     return not answer["fallback"]
 
 
+@pytest.mark.long
 def test_the_small_set_up_builds_serves_and_keeps_tracked_events(image_of, tmp_path):
     values = (CHART / "values-small.yaml").read_text()
     manifests = rendered(values, tmp_path, "--set=settings.live.archive_every=1h")

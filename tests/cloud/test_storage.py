@@ -16,6 +16,7 @@ from abo_core.storage.parquet import read_table, write_table
 from tests.support.shops import all_lists, by_day, random_shop, visits_of
 
 
+@pytest.mark.long
 def test_a_home_with_daily_files_works_as_on_disk(bucket_url, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("abo_training.sources.formats.parquet.PART_ROWS", 300)

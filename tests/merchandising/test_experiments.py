@@ -188,6 +188,7 @@ def as_goals(rng, counts):
     return counts > 0, counts * 1.0, counts * rng.lognormal(3, 1, len(counts))
 
 
+@pytest.mark.long
 def test_reading_the_report_every_day_finds_no_winner_where_there_is_none():
     rng, start, winners = np.random.default_rng(0), datetime(2025, 1, 1), 0
     design = TWO.model_copy(update={"least_lift": 0.5, "least_days": 0})

@@ -212,6 +212,7 @@ def test_only_the_listed_origins_may_read_from_a_page(home):
     assert allowed("OPTIONS", "/v1/hidden") is None
 
 
+@pytest.mark.long
 def test_schemathesis_finds_no_server_error(tmp_path, redis_url):
     publish_run(Settings(home=tmp_path), "a")
     key = abo.create_key("test", home=tmp_path)
