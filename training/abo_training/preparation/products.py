@@ -134,8 +134,8 @@ def _seen_ids(visits: pl.DataFrame) -> pl.DataFrame:
         pl.LazyFrame({"item_id": flat(visits["item_ids"]), "kind": kinds, "alone": is_alone})
         .group_by("item_id")
         .agg(
-            *((kind == n).cast(pl.Int64).sum().alias(name) for n, name in enumerate(EVENTS)),
-            bought_alone=pl.col("alone").cast(pl.Int64).sum(),
+            *((kind == n).sum().alias(name) for n, name in enumerate(EVENTS)),
+            bought_alone=pl.col("alone").sum(),
         )
         .collect()
     )
@@ -143,9 +143,10 @@ def _seen_ids(visits: pl.DataFrame) -> pl.DataFrame:
 
 def _merge(catalog: pl.DataFrame, seen: pl.DataFrame) -> pl.DataFrame:
     listed = pl.col("position").is_not_null()
+    totals = seen.lazy().group_by("item_id").agg(pl.all().cast(pl.Int64).sum())
     return (
         last_rows(catalog.lazy().drop("embedding"))
-        .join(seen.lazy().group_by("item_id").sum(), on="item_id", how="full", coalesce=True)
+        .join(totals, on="item_id", how="full", coalesce=True)
         .with_columns(
             pl.col(*EVENTS, "bought_alone").fill_null(0), pl.col("adult").fill_null(False)
         )

@@ -94,7 +94,7 @@ def _appearances(lists: pl.DataFrame, length: int) -> pl.DataFrame:
         frozen(flat(lists.filter(~pl.col("for_family"))["others"].list.head(length)))
     )
     items = np.flatnonzero(counts)
-    return pl.DataFrame({"item": items.astype(np.int32), "lists": counts[items]})
+    return pl.DataFrame({"item": items.astype(np.int32), "lists": counts[items].astype(np.int32)})
 
 
 def _named_top(counts: pl.DataFrame, products: pl.DataFrame) -> pl.DataFrame:
