@@ -13,6 +13,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import abo
+from abo_core.files import locate
 from abo_training.engines.base import concatenate, select
 from abo_training.engines.spark import SparkEngine
 from abo_training.engines.spark.stored import WHOLE, Stages
@@ -107,6 +108,18 @@ def test_a_killed_job_resumes_on_spark_3(shop, spark3, tmp_path):
     assert 0 < log.count("Starting job") < 120  # a whole build takes about 140
     assert_frame_equal(all_lists(tmp_path / "h"), shop[2], check_exact=True)
     assert stages() == []
+
+
+def test_a_table_is_broadcast_from_cloud_storage(bucket_url, tmp_path, monkeypatch):
+    monkeypatch.setattr("pyspark.SparkFiles.getRootDirectory", lambda: str(tmp_path))
+    engine = SparkEngine(InlineContext(), 3, locate(f"{bucket_url}/stages"))
+    fetched = engine.fetch_widely(
+        engine.apply(own_and_next, engine.positions(), to="n"),
+        "n",
+        own_and_next,
+        engine.positions(),
+    )
+    assert engine.gather(shape, fetched).rows() == [(6, 1)] * 3
 
 
 class TestEngine:
