@@ -31,8 +31,6 @@ LEAST_VISITS = 150
 MOST_PRODUCTS = 15_000  # per period; more are sampled
 
 _MOST_QUERIES = 24  # of one visit, on average, as its pairs would grow with its length squared
-# One number is grouped faster than two.
-_PAIR = (pl.col("item").cast(pl.Int64) * 2**32 + pl.col("other")).alias("pair")
 _UNIT = 2.0**30  # whole numbers add up the same in any order
 
 
@@ -187,18 +185,20 @@ def _gains(
         )
         weights = asked_rows.select("item", other="item", gain="weight")
         units = (pl.col("gain") * _UNIT).cast(pl.Int64).sum().alias(placement)
-        parts.append(pl.concat([pairs, weights]).group_by(_PAIR).agg(units))
-    return _unpaired(pl.concat(parts, how="diagonal")).collect()
+        parts.append(_by_pair(pl.concat([pairs, weights]), units))
+    return pl.concat(parts, how="diagonal").collect()
 
 
 def _add_up(gains: pl.DataFrame) -> pl.DataFrame:
     totals = (pl.col(PLACEMENTS).sum() / _UNIT).cast(pl.Float32)
-    return _unpaired(gains.lazy().group_by(_PAIR).agg(totals)).collect()
+    return _by_pair(gains.lazy(), totals).collect()
 
 
-def _unpaired(rows: pl.LazyFrame) -> pl.LazyFrame:
-    halves = {"item": pl.col("pair") // 2**32, "other": pl.col("pair") % 2**32}
-    return rows.with_columns(**{n: half.cast(pl.Int32) for n, half in halves.items()}).drop("pair")
+def _by_pair(rows: pl.LazyFrame, totals: pl.Expr) -> pl.LazyFrame:
+    """Group by `item` and `other`, packed, as one number is grouped faster than two."""
+    sums = rows.group_by(pair=_pair(pl.col("item"), pl.col("other"))).agg(totals)
+    item, other = pl.col("pair") // 2**32, pl.col("pair") % 2**32
+    return sums.with_columns(item=item.cast(pl.Int32), other=other.cast(pl.Int32)).drop("pair")
 
 
 class Gains:
@@ -231,5 +231,6 @@ def _find_pairs(keys: Array, wanted: Array, rows: Array) -> None:
         rows[at] = row if keys[row] == key else -1
 
 
-def _pair(items: Array, others: Array) -> Array:
-    return np.asarray(items.astype(np.int64) << 32 | others)
+def _pair(items: Any, others: Any) -> Any:
+    """Pack two item numbers into one, as arrays or as Polars expressions."""
+    return items * np.int64(2**32) + others

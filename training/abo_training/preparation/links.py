@@ -127,9 +127,9 @@ def _sightings(baskets: pl.DataFrame, weights: Shared) -> pl.DataFrame:
         frozen(flat(baskets["families"])),
         np.repeat(np.arange(len(lengths)), lengths),
     )
-    ends = (_sampled_share(weights.records["pairs"]) * _BUCKETS).astype(np.int32)
+    shares = _sampled_share(weights.records["pairs"][families])
     rows = pl.DataFrame({"family": families, "visit": visits})
-    return rows.filter(frozen(baskets["lot"])[visits] < ends[families])
+    return rows.filter(frozen(baskets["lot"])[visits] < shares * _BUCKETS)
 
 
 def _crossing(baskets: pl.DataFrame, weights: Shared, shards: int) -> pl.DataFrame:
